@@ -1,0 +1,1 @@
+"""Flags in, tables and progress out. The only package that prints."""

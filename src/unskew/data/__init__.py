@@ -1,0 +1,1 @@
+"""Tables, folders, splits, image decoding and the image cache."""

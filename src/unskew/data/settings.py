@@ -1,0 +1,60 @@
+"""The settings that say which rows a command works on."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from unskew.options import Flag, Options, Texts
+
+USER_MIN_GROUP = 10
+
+
+class TableSettings(Options):
+    """Which columns and rows of a table count."""
+
+    label: Annotated[str | None, Flag("Data", "COLUMN")] = Field(None, description="The label's column (label).")
+    attributes: Annotated[Texts, Flag("Data", "COLUMN", "--attribute")] = Field(
+        [], description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands."
+    )
+    unit: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description=r"A patient or other source of several images. 'path:patient\d+' takes part of a column."
+    )
+    split: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None,
+        description="The column holding train, validation or test (split). "
+        "'center:test=2,validation=1' splits by a column's values.",
+    )
+    where: Annotated[Texts, Flag("Data", "COLUMN=A,B")] = Field([], description="Keep only these rows; repeatable.")
+    map: Annotated[Texts, Flag("Data", "COLUMN:OLD=NEW")] = Field(
+        [], description="Recode a column, as in 'Edema:blank=0,-1=drop'; repeatable."
+    )
+    positive: Annotated[str | None, Flag("Data", "CLASS")] = Field(
+        None, description="The positive class. With more than two, or cells such as A|B: this one against the rest."
+    )
+    min_group: Annotated[int | None, Flag("Data", "ROWS")] = Field(
+        None,
+        ge=1,
+        description=f"Smaller groups are reported but decide nothing ({USER_MIN_GROUP}; 1 for a benchmark).",
+    )
+
+
+class DataSettings(TableSettings):
+    """A table, a folder or a benchmark, and how its images are found and split."""
+
+    data: str
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="The column of image paths (path), or a template such as '*/{image_id}.jpg'."
+    )
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="Where paths start (the table's folder), or where benchmarks lie (UNSKEW_DATA)."
+    )
+    aligned: Annotated[float | None, Flag("Data", "SHARE")] = Field(
+        None, ge=0, le=1, description="A synthetic benchmark's share of training rows that follow the shortcut."
+    )
+    limit: Annotated[int | None, Flag("Data", "ROWS")] = Field(
+        None, ge=2, description="Use a seeded sample of this many training rows."
+    )
+    data_seed: Annotated[int, Flag("Data", "N")] = Field(
+        0, ge=0, description="Seeds the splits, --limit and a synthetic benchmark's draws."
+    )

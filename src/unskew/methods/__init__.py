@@ -1,0 +1,1 @@
+"""The remedies, and the sweeps that tune them."""

@@ -1,0 +1,1 @@
+"""Groups, per-group metrics, intervals and selection rules. Arrays in, no torch."""

@@ -1,0 +1,75 @@
+"""The base of every command's settings: one typed field serves as flag, keyword argument and TOML key."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from unskew.errors import UnskewError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Annotates a field with its place on the command line. `name` is needed where it is not the field's own."""
+
+    panel: str
+    metavar: str | None = None
+    name: str | None = None
+
+
+def as_list(value: object) -> object:
+    """Let one value stand for a list of one."""
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+
+
+class Options(BaseModel):
+    """Settings that are checked when they are made, and whose errors name the flag."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def flag(cls, field: str) -> str:
+        """The flag that sets `field`."""
+        names = [item.name for item in cls.model_fields[field].metadata if isinstance(item, Flag) and item.name]
+        return names[0] if names else "--" + field.replace("_", "-")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Check keyword arguments, laid over those of the TOML file that `config` names. `None` means not given."""
+        values = {key: value for key, value in given.items() if value is not None}
+        config = values.pop("config", None)
+        from_file = cls._by_field(_read_toml(Path(config)), f" in {config}") if config else {}
+        try:
+            return cls(**from_file | cls._by_field(values, ""))
+        except ValidationError as error:
+            raise UnskewError(" ".join(cls._explain(problem) for problem in error.errors())) from None
+
+    @classmethod
+    def _by_field(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+        fields = {cls.flag(field)[2:].replace("-", "_"): field for field in cls.model_fields}
+        fields |= {field: field for field in cls.model_fields}
+        for key in values:
+            if key.replace("-", "_") not in fields:
+                raise UnskewError(f'There is no setting "{key}"{where}.{did_you_mean(key, fields)}')
+        return {fields[key.replace("-", "_")]: value for key, value in values.items()}
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            return str(reason)
+        flag = cls.flag(problem["loc"][0])
+        return f"{flag} is needed." if problem["type"] == "missing" else f"{flag} cannot be {problem['input']}: {reason}."
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UnskewError(f"{path} cannot be read as TOML: {error}") from error

@@ -1,0 +1,1 @@
+"""The loop, checkpoints, devices and feature extraction."""
