@@ -1,0 +1,82 @@
+"""Groups: a label with one value of each attribute."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's class and subgroup. Every class is paired with every subgroup, so a group may have no rows."""
+
+    classes: list[str]
+    subgroups: list[dict[str, str]]  # each combination of attribute values that occurs
+    labels: Indices
+    subgroup_ids: Indices
+
+    @classmethod
+    def of(cls, labels: pd.Series, attributes: pd.DataFrame, classes: Sequence[str]) -> Self:
+        """Number the groups in an order that depends on neither the order of rows nor that of attributes."""
+        ids = np.zeros(len(labels), dtype=np.intp)
+        for name in sorted(attributes.columns):
+            values = pd.Index(sorted(attributes[name].unique(), key=_reading_order))
+            ids = np.unique(ids * len(values) + values.get_indexer(pd.Index(attributes[name])), return_inverse=True)[1]
+        firsts = np.unique(ids, return_index=True)[1]
+        columns = {str(name): attributes[name].iloc[firsts].tolist() for name in attributes.columns}
+        subgroups = [{name: values[place] for name, values in columns.items()} for place in range(len(firsts))]
+        return cls(list(classes), subgroups, pd.Index(classes).get_indexer(pd.Index(labels)), ids)
+
+    @property
+    def count(self) -> int:
+        return len(self.classes) * len(self.subgroups)
+
+    @property
+    def ids(self) -> Indices:
+        """Each row's group."""
+        return self.labels * len(self.subgroups) + self.subgroup_ids
+
+    @property
+    def sizes(self) -> Indices:
+        """Each group's number of rows."""
+        return np.bincount(self.ids, minlength=self.count)
+
+    @property
+    def largest_of_class(self) -> NDArray[np.bool_]:
+        """For each group, whether no other group of its class has more rows."""
+        sizes = self.sizes.reshape(len(self.classes), -1)
+        return (sizes == sizes.max(axis=1, keepdims=True)).ravel()
+
+    def take(self, rows: Indices) -> Self:
+        """These rows, with the groups numbered as before."""
+        return replace(self, labels=self.labels[rows], subgroup_ids=self.subgroup_ids[rows])
+
+    def key(self, group: int) -> tuple[str, dict[str, str]]:
+        """A group's label and attribute values."""
+        label, subgroup = divmod(int(group), len(self.subgroups))
+        return self.classes[label], self.subgroups[subgroup]
+
+    def name(self, group: int) -> str:
+        return group_name(*self.key(group))
+
+
+def group_name(label: str, attributes: Mapping[str, str]) -> str:
+    """How a group is named in a sentence: `sick (hospital North, sex F)`."""
+    return f"{label} ({subgroup_name(attributes)})" if attributes else label
+
+
+def subgroup_name(attributes: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in attributes.items()) or "all rows"
+
+
+def _reading_order(value: str) -> tuple[float, bool, str]:
+    """Numbers and bands by their size, then the rest by the alphabet."""
+    number = re.match(r"<?(-?\d+(?:\.\d+)?)", value)
+    return (float(number[1]) if number else math.inf, not value.startswith("<"), value)

@@ -1,0 +1,90 @@
+"""Intervals for accuracies, which stay honest for small groups and for several rows of one unit."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from unskew.metrics.groups import Indices
+
+Floats = NDArray[np.float64]
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What an interval needs to know of each group's rows."""
+
+    rows: Indices
+    units: Indices
+    accuracy: Floats  # NaN for a group without rows
+    variance: Floats  # of the accuracy, robust to correlation within a unit
+
+    @classmethod
+    def of(cls, correct: NDArray[np.bool_], ids: Indices, count: int, units: Indices | None = None) -> Self:
+        """Tally `count` groups. Without `units`, every row is one."""
+        rows = np.bincount(ids, minlength=count)
+        accuracy = _ratio(np.bincount(ids, correct, count), rows)
+        if units is None:
+            return cls(rows, rows, accuracy, _ratio(accuracy * (1 - accuracy), rows))
+        cells, cell_of_row = np.unique(units * count + ids, return_inverse=True)
+        residuals = np.bincount(cell_of_row, correct - accuracy[ids])
+        unit_counts = np.bincount(cells % count, minlength=count)
+        squares = np.bincount(cells % count, residuals**2, count)
+        return cls(rows, unit_counts, accuracy, _ratio(squares * unit_counts, rows**2.0 * (unit_counts - 1)))
+
+    def effective_size(self, alpha: float = ALPHA) -> Floats:
+        """The number of independent rows that would pin each accuracy as well as these do."""
+        spread = self.accuracy * (1 - self.accuracy)
+        size = np.where(self.variance > 1e-15, _ratio(spread, self.variance), self.units)
+        # The variance is itself estimated from few units. A lone unit is given the penalty of two.
+        penalty = (ndtri(1 - alpha / 2) / stdtrit(np.maximum(self.units - 1, 1), 1 - alpha / 2)) ** 2
+        return np.where(self.units == self.rows, self.rows, np.clip(size, self.units, self.rows) * penalty)
+
+    def wilson(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+        """Each group's Wilson score interval."""
+        p, pull = self.accuracy, _ratio(ndtri(1 - alpha / 2) ** 2, self.effective_size(alpha))
+        centre = (p + pull / 2) / (1 + pull)
+        half = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
+        return np.where(p == 0, 0, centre - half), np.where(p == 1, 1, centre + half)
+
+    def clopper_pearson(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
+        """Each group's exact interval: wider than Wilson's, which one error in ten rows can mislead."""
+        size = self.effective_size(alpha)
+        right, wrong = size * self.accuracy, size * (1 - self.accuracy)
+        low = np.where(right == 0, 0, betaincinv(right, wrong + 1, alpha / 2))
+        return low, np.where(wrong == 0, 1, betaincinv(right + 1, wrong, 1 - alpha / 2))
+
+
+def worst_interval(tally: Tally) -> tuple[float, float]:
+    """From the lowest lower bound to the lowest upper bound, the latter corrected for the number of groups."""
+    present = np.count_nonzero(tally.rows)
+    return float(np.nanmin(tally.wilson()[0])), float(np.nanmin(tally.wilson(ALPHA / present)[1]))
+
+
+def weighted_mean(tally: Tally, weights: Floats, inflation: float = 1.0) -> tuple[float, tuple[float, float]]:
+    """A weighted mean of the groups' accuracies, with their Wilson bounds combined in quadrature (MOVER)."""
+    used = weights > 0
+    weights, accuracy = weights[used] / weights.sum(), tally.accuracy[used]
+    low, high = (bound[used] for bound in tally.wilson())
+    mean = min(1.0, float(weights @ accuracy))
+    below, above = (inflation * float(np.linalg.norm(weights * side)) for side in (accuracy - low, high - accuracy))
+    return mean, (max(0.0, mean - below), min(1.0, mean + above))
+
+
+def shared_unit_inflation(
+    tally: Tally, weights: Floats, correct: NDArray[np.bool_], ids: Indices, units: Indices | None
+) -> float:
+    """How much wider a weighted mean's interval must be because one unit has rows in several groups."""
+    if units is None:
+        return 1.0
+    residuals = (correct - tally.accuracy[ids]) * weights[ids] / tally.rows[ids]
+    apart = np.sum(np.bincount(np.unique(units * len(weights) + ids, return_inverse=True)[1], residuals) ** 2)
+    together = np.sum(np.bincount(units, residuals) ** 2)
+    return float(np.sqrt(max(1.0, together / apart))) if apart > 1e-15 else 1.0
+
+
+def _ratio(top: Floats | float, bottom: NDArray[np.number]) -> Floats:
+    return np.divide(top, bottom, out=np.full(bottom.shape, np.nan), where=bottom > 0)

@@ -1,0 +1,18 @@
+"""The names of the ways to choose on validation data."""
+
+from typing import Literal, NamedTuple, get_args
+
+Rule = Literal["worst-group", "worst-class", "group-mean", "accuracy"]
+ValidationKind = Literal["as-given", "train-like"]
+
+
+class Criterion(NamedTuple):
+    """Which validation rows are looked at, and which figure on them is to be highest."""
+
+    validation: ValidationKind
+    select: Rule
+
+
+RULES: tuple[Rule, ...] = get_args(Rule)
+VALIDATION_KINDS: tuple[ValidationKind, ...] = get_args(ValidationKind)
+CRITERIA = tuple(Criterion(kind, rule) for kind in VALIDATION_KINDS for rule in RULES)
