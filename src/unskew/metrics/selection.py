@@ -43,12 +43,15 @@ class Judge:
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:
-    """The groups with at least `min_group` rows, and the largest of a class that has none so large.
+    """The groups with at least `min_group` rows.
 
-    Without the latter, a model that never predicts a rare class would look perfect.
+    Where those cover fewer than two classes, always answering with one class would look perfect, so then each class's
+    largest group decides too.
     """
     by_class = sizes.reshape(classes, -1)
-    return (by_class >= np.clip(by_class.max(axis=1, keepdims=True), 1, min_group)).ravel()
+    largest = by_class.max(axis=1, keepdims=True)
+    enough = min_group if np.count_nonzero(largest >= min_group) > 1 else np.clip(largest, 1, min_group)
+    return (by_class >= enough).ravel()
 
 
 def train_like_rows(validation: Groups, train_sizes: Indices, seed: int) -> Indices:

@@ -1,0 +1,54 @@
+"""Opening a finished run."""
+
+import json
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from unskew.errors import UnskewError
+from unskew.runs import layout
+from unskew.runs.record import FORMAT, AnyRecord, Example
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder and its `run.json`."""
+
+    folder: Path
+    record: AnyRecord
+
+    def history(self) -> pd.DataFrame:
+        return pd.read_csv(self.file(layout.HISTORY))
+
+    def picture(self, example: Example) -> bytes:
+        """An example's PNG."""
+        return self.file(f"{layout.EXAMPLES}/{Path(example.file).name}").read_bytes()
+
+    def file(self, name: str) -> Path:
+        if not (self.folder / name).exists():
+            raise UnskewError(f"The run {self.folder} lacks {name}. Copy a run folder whole.")
+        return self.folder / name
+
+
+def is_run(path: Path) -> bool:
+    return (path / layout.RECORD).is_file()
+
+
+def open_run(path: str | PathLike[str]) -> Run:
+    folder = Path(path).expanduser()
+    if not is_run(folder):
+        if (folder / layout.UNFINISHED).is_dir():
+            raise UnskewError(f"The run {folder} has not finished. Give its command again with --resume.")
+        raise UnskewError(f"{folder} is not a run: it has no {layout.RECORD}. Give the folder that --out named.")
+    try:
+        stored = json.loads((folder / layout.RECORD).read_bytes())
+        if stored["format"] <= FORMAT:
+            record: AnyRecord = TypeAdapter(AnyRecord).validate_python(stored)
+            results = record.results.model_copy(update={"folder": folder})  # it may have moved
+            return Run(folder, record.model_copy(update={"results": results}))
+    except (ValueError, KeyError, TypeError) as error:
+        raise UnskewError(f"{folder / layout.RECORD} is damaged, or is not unskew's: {error}") from error
+    raise UnskewError(f"The run {folder} has format {stored['format']}; this unskew reads up to {FORMAT}. Upgrade it.")

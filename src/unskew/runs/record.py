@@ -1,0 +1,98 @@
+"""The contents of `run.json`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from unskew.metrics.results import GroupMetrics, Result
+from unskew.metrics.rules import Rule, ValidationKind
+from unskew.models.architecture import SavedModel
+from unskew.runs.results import Audit, ChosenSettings, Comparison, Pretraining, SplitSizes, Training
+
+FORMAT = 1
+
+
+class DataSummary(Result):
+    name: str
+    fingerprint: str
+    classes: list[str]
+    attributes: list[str]
+    has_units: bool
+    splits: dict[str, SplitSizes]
+
+
+class Example(Result):
+    """An image kept for the report, as a PNG in `state/examples/`."""
+
+    file: str
+    path: str
+    label: str
+    attributes: dict[str, str]
+    prediction: str | None = None
+    value: float  # the predicted class's probability, or the learning speed
+
+
+class BalancedTrial(Result):
+    """Validation accuracy by group at the end of one downsampling trial (Nguyen et al., Figure 2)."""
+
+    settings: ChosenSettings
+    groups: list[GroupMetrics]
+
+
+class SpeedCurve(Result):
+    """Mean learning speed by epoch. None for `label` or `aligned` means that it covers them all."""
+
+    label: str | None
+    aligned: bool | None
+    n: int
+    speeds: list[float]
+
+
+class Record(Result):
+    format: int = FORMAT
+    command_line: list[str]  # runs it again
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    data: DataSummary
+
+
+class SupervisedRecord(Record):
+    """`history.csv` has method, trial, its settings, epoch, loss, and a `<validation>:<rule>` column a criterion."""
+
+    model: SavedModel
+    frozen: bool
+    validation: ValidationKind
+    select: Rule
+    errors_of: str  # the method whose mistakes `errors` shows: the baseline where one ran
+    errors: list[Example]  # the most confident mistakes in its worst test group
+    balanced: list[BalancedTrial]
+
+
+class TrainRecord(SupervisedRecord):
+    command: Literal["train"] = "train"
+    results: Training
+
+
+class CompareRecord(SupervisedRecord):
+    command: Literal["compare"] = "compare"
+    results: Comparison
+
+
+class PretrainRecord(Record):
+    """`history.csv` has epoch, loss, support and effective_size."""
+
+    command: Literal["pretrain"] = "pretrain"
+    model: SavedModel
+    results: Pretraining
+    curves: list[SpeedCurve]
+    spectrum: list[float]  # the training features' singular values, over the largest
+    slowest: list[Example]
+    fastest: list[Example]
+
+
+class AuditRecord(Record):
+    command: Literal["audit"] = "audit"
+    results: Audit
+
+
+AnyRecord = Annotated[TrainRecord | CompareRecord | PretrainRecord | AuditRecord, Field(discriminator="command")]

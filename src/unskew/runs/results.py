@@ -1,0 +1,91 @@
+"""What the commands return, print with `--json`, and keep in `run.json`."""
+
+from pathlib import Path
+
+from unskew.metrics.results import GroupSize, Interval, Metrics, Result
+from unskew.metrics.rules import Rule, ValidationKind
+from unskew.metrics.verdicts import Verdict
+
+
+class Saved(Result):
+    """A result with a run folder. It stands for that folder wherever a path is taken."""
+
+    folder: Path
+    warnings: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+class ChosenSettings(Result):
+    """The trial and epoch that validation chose. None marks what does not apply to the method."""
+
+    trial: int | None = None
+    epoch: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    margin_scale: float | None = None
+    adjustment: float | None = None
+    threshold: float | None = None  # on the positive class's probability, before it was folded into the model
+
+
+class Selection(Result):
+    """What the same sweep gives under one kind of validation and one rule."""
+
+    validation: ValidationKind
+    select: Rule
+    settings: ChosenSettings
+    validation_score: float
+    test_n: int
+    test_accuracy: float
+    test_worst_group_accuracy: float
+    test_worst_group_interval: Interval
+
+
+class MethodResult(Result):
+    method: str
+    settings: ChosenSettings
+    trials: int
+    failed_trials: list[str]  # why each ended early
+    validation_score: float  # the figure that --select names, over the groups that decide
+    validation: Metrics
+    test: Metrics
+    selections: list[Selection]
+
+
+class Training(MethodResult, Saved):
+    """What `train` returns."""
+
+
+class Comparison(Saved):
+    """What `compare` and `demo` return. `tied` names the others that validation cannot tell from `recommended`."""
+
+    recommended: str
+    tied: list[str]
+    methods: dict[str, MethodResult]
+    skipped: dict[str, str]  # each method that did not run, and why
+
+
+class Pretraining(Saved):
+    """What `pretrain` returns. The figures are the last epoch's."""
+
+    epochs: int
+    loss: float
+    support: float
+    effective_size: float
+    conflict_auroc: float | None  # how well low speed picks out the rows that go against the correlation
+
+
+class Audit(Metrics):
+    """What `audit` returns."""
+
+    verdicts: list[Verdict]
+    split: str | None  # "test" where the table's other rows were left out
+    passed: bool | None  # whether the worst group reached --min-worst-group, if that was given
+    folder: Path | None
+    warnings: list[str]
+
+
+class SplitSizes(Result):
+    n: int
+    groups: list[GroupSize]
