@@ -1,0 +1,36 @@
+"""The table of benchmarks. A new one is a file with a `load` function, and a line here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from unskew.data.dataset import Dataset
+from unskew.data.settings import DataSettings
+from unskew.datasets import celeba, celeba_cut, colored_mnist, corrupted_cifar10, mimic_cxr, ten_color_mnist, waterbirds
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A named data set and its defaults. Where a model or the views are None, the general default applies."""
+
+    name: str
+    loader: Callable[[DataSettings], Dataset]
+    model: str | None = None  # for `train` and `compare`
+    pretrain_model: str | None = None
+    views: Literal["digits", "cifar10", "celeba", "mimic-cxr"] | None = None
+    aligned: float | None = None  # None where the correlation is not ours to set
+    takes: tuple[str, ...] = ()  # the table settings that its loader reads
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    benchmark.name: benchmark
+    for benchmark in (
+        Benchmark("colored-mnist", colored_mnist.load, "mlp", "small-cnn", "digits", aligned=0.9),
+        Benchmark("ten-color-mnist", ten_color_mnist.load, "small-cnn", "small-cnn", "digits", aligned=0.95),
+        Benchmark("corrupted-cifar10", corrupted_cifar10.load, "small-cnn", "resnet18", "cifar10", aligned=0.95),
+        Benchmark("waterbirds", waterbirds.load),
+        Benchmark("celeba", celeba.load, views="celeba", takes=("label", "attributes")),
+        Benchmark("celeba-cut", celeba_cut.load, views="celeba"),
+        Benchmark("mimic-cxr", mimic_cxr.load, views="mimic-cxr"),
+    )
+}

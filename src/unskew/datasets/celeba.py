@@ -1,0 +1,92 @@
+"""Faces, where blond hair goes with being a woman (Liu et al. 2015; *LA-SSL*, appendix B.1)."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.settings import DataSettings
+from unskew.datasets.roots import benchmark_root, find
+from unskew.datasets.tables import assemble, decode, read_published
+from unskew.errors import UnskewError, did_you_mean, listing
+
+LABEL = "Blond_Hair"
+ATTRIBUTE = "Male"
+FOLDERS = ("celeba", "CelebA", "celeba-dataset", "celebA_v1.0")
+IMAGES = "img_align_celeba"
+_WORDS = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
+
+
+def load(settings: DataSettings) -> Dataset:
+    annotation_path, partition_path, images = _locate(benchmark_root(settings))
+    annotations = _read_annotations(annotation_path)
+    label = _column(settings.label or LABEL, annotations, "--label")
+    attributes = [_column(name, annotations, "--attribute") for name in settings.attributes or [ATTRIBUTE]]
+    if label in attributes:
+        raise UnskewError(f"{label} cannot be both the label and an attribute. Name another with --attribute.")
+    partition = _read_partition(partition_path).reindex(annotations.index)
+    if partition.isna().any():
+        raise UnskewError(
+            f"{partition_path} has no split for {listing(partition.index[partition.isna()], 3)}. Download it again."
+        )
+
+    def in_words(column: str) -> pd.Series:
+        return decode(annotations[column], dict(zip(("-1", "1"), words(column), strict=True)), annotation_path)
+
+    return assemble(
+        settings.data,
+        paths=annotations.index,
+        splits=decode(partition, dict(zip("012", SPLITS, strict=True)), partition_path),
+        labels=in_words(label),
+        attributes={column: in_words(column) for column in attributes},
+        images=images,
+        positive=words(label)[1],
+    )
+
+
+def words(column: str) -> tuple[str, str]:
+    """What −1 and 1 mean in one of the forty columns."""
+    phrase = column.replace("_", " ").lower()
+    return _WORDS.get(column, (f"not {phrase}", phrase))
+
+
+def _locate(root: Path) -> tuple[Path, Path, Path]:
+    # The official download keeps its parts in Anno/, Eval/ and Img/.
+    folders = [f"{folder}/{part}" for folder in (*FOLDERS, ".") for part in (".", "Anno", "Eval", "Img")]
+    annotations = find(root, folders, "list_attr_celeba.txt", "list_attr_celeba.csv")
+    partition = find(root, folders, "list_eval_partition.txt", "list_eval_partition.csv")
+    images = find(root, folders, f"{IMAGES}/{IMAGES}", IMAGES)
+    if annotations and partition and images:
+        return annotations, partition, images
+    parts = {f"{IMAGES}/": images, "list_attr_celeba.txt": annotations, "list_eval_partition.txt": partition}
+    raise UnskewError(
+        f"CelebA is not under {root}: {listing(name for name, path in parts.items() if not path)} not found. "
+        "Its terms do not let us download it for you.\n"
+        "  1. Read the agreement at https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html\n"
+        f"  2. Download {IMAGES}.zip, list_attr_celeba.txt and list_eval_partition.txt (Kaggle's .csv files do too).\n"
+        f"  3. Unzip the images and put all three in {root / FOLDERS[0]}, or give their folder as --root."
+    )
+
+
+def _read_annotations(path: Path) -> pd.DataFrame:
+    """Forty columns of ±1, by file name."""
+    if path.suffix == ".csv":
+        return read_published(path, ["image_id"]).set_index("image_id")
+    # The header has no name for the first column, which makes pandas take that for the index.
+    return read_published(path, [LABEL, ATTRIBUTE], sep=r"\s+", skiprows=1)
+
+
+def _read_partition(path: Path) -> pd.Series:
+    columns = ["image_id", "partition"]
+    options = {} if path.suffix == ".csv" else {"sep": r"\s+", "names": columns}
+    return read_published(path, columns, **options).drop_duplicates("image_id").set_index("image_id")["partition"]
+
+
+def _column(name: str, annotations: pd.DataFrame, flag: str) -> str:
+    columns = {column.casefold(): column for column in annotations.columns}
+    if name.casefold() not in columns:
+        raise UnskewError(
+            f'CelebA has no column "{name}" for {flag}.{did_you_mean(name, columns.values())} '
+            f"It has: {listing(columns.values(), 40)}."
+        )
+    return columns[name.casefold()]

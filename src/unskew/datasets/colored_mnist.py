@@ -1,0 +1,36 @@
+"""Digits below five are red and the others green, most of the time (*Bridging*, appendix A.1)."""
+
+from functools import partial
+
+import numpy as np
+
+from unskew.data.dataset import Dataset
+from unskew.data.settings import DataSettings
+from unskew.data.sources import ImageArray
+from unskew.datasets.mnist import VALIDATION_SHARE, open_mnist, tint
+from unskew.datasets.roots import benchmark_root
+from unskew.datasets.synthetic import Draw, hold_out
+from unskew.datasets.tables import assemble
+
+CLASSES = ("0-4", "5-9")
+COLORS = {"red": (255, 0, 0), "green": (0, 255, 0)}
+HELD_OUT_FLIP = 0.9
+
+
+def load(settings: DataSettings) -> Dataset:
+    draw = Draw.of(settings)
+    mnist = open_mnist(benchmark_root(settings))
+    classes = (mnist.digits >= 5).astype(np.intp)
+    splits = hold_out(mnist.digits, mnist.train_rows, VALIDATION_SHARE, draw)
+    flip_probability = np.where(splits == "train", 1 - draw.aligned, HELD_OUT_FLIP)
+    colors = classes ^ (draw.generator("flips").random(len(classes)) < flip_probability)
+    pixels = partial(tint, mnist, tuple(COLORS.values()), colors)
+    return assemble(
+        draw.name,
+        paths=draw.paths(len(classes)),
+        splits=splits,
+        labels=np.take(CLASSES, classes),
+        attributes={"color": np.take(list(COLORS), colors)},
+        images=ImageArray(draw.key(mnist.files), pixels, np.arange(len(classes))),
+        positive=CLASSES[1],
+    )

@@ -1,0 +1,69 @@
+"""CIFAR-10 where each class mostly has a corruption of its own (*LA-SSL*, appendix B.1)."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unskew import feedback
+from unskew.data.dataset import Dataset
+from unskew.data.settings import DataSettings
+from unskew.data.sources import ImageArray
+from unskew.datasets.cifar10 import CLASSES, SIZE, Cifar10, open_cifar10, read_pixels
+from unskew.datasets.corruptions import corrupt, corruptions
+from unskew.datasets.frost import find_photographs, read_photograph
+from unskew.datasets.roots import benchmark_root
+from unskew.datasets.synthetic import Draw, correlate, hold_out
+from unskew.datasets.tables import assemble
+from unskew.files import build_once, cache_folder, require_free_space
+
+CORRUPTIONS = tuple(corruptions(photographs=[]))  # in the order of the classes that they go with
+VALIDATION_SHARE = 0.1
+BATCH = 500
+
+
+def load(settings: DataSettings) -> Dataset:
+    draw = Draw.of(settings)
+    root = benchmark_root(settings)
+    cifar = open_cifar10(root)
+    photographs = find_photographs(root, cifar.files[0].parent)
+    splits = hold_out(cifar.classes, cifar.train_rows, VALIDATION_SHARE, draw)
+    kinds = correlate(cifar.classes, splits, len(CORRUPTIONS), draw)
+    key = draw.key(cifar.files + photographs)
+    pixels = partial(_cached_pixels, key, cifar, photographs, kinds, draw)
+    return assemble(
+        draw.name,
+        paths=draw.paths(len(splits)),
+        splits=splits,
+        labels=np.take(CLASSES, cifar.classes),
+        attributes={"corruption": np.take(CORRUPTIONS, kinds)},
+        images=ImageArray(key, pixels, np.arange(len(splits))),
+    )
+
+
+def _cached_pixels(
+    key: str, cifar: Cifar10, photographs: list[Path], kinds: NDArray[np.intp], draw: Draw
+) -> NDArray[np.uint8]:
+    def build(path: Path) -> None:
+        require_free_space(path.parent, len(kinds) * SIZE * SIZE * 3, draw.name)
+        np.save(path, _make_pixels(cifar, photographs, kinds, draw))
+
+    return np.load(build_once(cache_folder("benchmarks") / f"{key}.npy", build), mmap_mode="r")
+
+
+def _make_pixels(cifar: Cifar10, photographs: list[Path], kinds: NDArray[np.intp], draw: Draw) -> NDArray[np.uint8]:
+    by_name = corruptions([read_photograph(path, SIZE) for path in photographs])
+    # The test rows have streams of their own, so that their pixels are the same at every `aligned`.
+    parts = dict(zip(("train", "test"), np.split(np.arange(len(kinds)), [cifar.train_rows]), strict=True))
+    with feedback.track("Corrupting CIFAR-10", len(kinds)) as advance:
+        pixels = read_pixels(cifar)
+        for part, part_rows in parts.items():
+            for kind, (name, corruption) in enumerate(by_name.items()):
+                generator = draw.generator(f"{name} in {part}")
+                rows = part_rows[kinds[part_rows] == kind]
+                for start in range(0, len(rows), BATCH):
+                    batch = rows[start : start + BATCH]
+                    pixels[batch] = corrupt(pixels[batch], corruption, generator)
+                    advance(len(batch))
+    return pixels

@@ -1,0 +1,160 @@
+"""Fetching an open data set: checked, and whole or absent."""
+
+import gzip
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from unskew import feedback
+from unskew.errors import UnskewError
+from unskew.files import build_once, remove_partials
+
+CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A published file. `checksum` is "algorithm:digits", of the file or else of the archive's `checked_member`."""
+
+    url: str
+    checksum: str
+    checked_member: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+def fetch_files(remotes: Sequence[Remote], folder: Path) -> list[Path]:
+    """The files in `folder`, after downloading those that are not there."""
+    missing = [remote for remote in remotes if not (folder / remote.name).exists()]
+    for done, remote in enumerate(missing):
+        addresses = "".join(f"\n  {other.url}" for other in missing[done:])
+        by_hand = f"put these files in {folder}:{addresses}"
+        _install(remote, folder / remote.name, _save, by_hand)
+    return [folder / remote.name for remote in remotes]
+
+
+def fetch_archive(remote: Remote, folder: Path) -> Path:
+    """`folder`, which is the top folder of a .tar.gz. An archive that lies beside it is unpacked, not downloaded."""
+
+    def save_unpacked(remote: Remote, scratch: Path) -> None:
+        archive = folder.with_name(remote.name)
+        if archive.exists():
+            _unpack(archive, folder.name, scratch)
+            return
+        remove_partials(folder.parent, remote.name)
+        with tempfile.TemporaryDirectory(prefix=f".{remote.name}.", suffix=".partial", dir=folder.parent) as holder:
+            archive = Path(holder, remote.name)
+            _save(remote, archive)
+            _unpack(archive, folder.name, scratch)
+        if remote.checked_member:
+            _verify(scratch / remote.checked_member, remote.checksum)
+
+    _install(remote, folder, save_unpacked, f"unpack {remote.url} in {folder.parent}, so that {folder} exists.")
+    return folder
+
+
+def _install(remote: Remote, path: Path, save: Callable[[Remote, Path], None], by_hand: str) -> None:
+    try:
+        build_once(path, lambda scratch: save(remote, scratch))
+    except (_FetchError, OSError) as error:
+        reason = error if isinstance(error, _FetchError) else f"{path.parent} cannot be written ({error.strerror})"
+        raise UnskewError(
+            f"{path} is missing and could not be fetched: {reason}. "
+            f"Point --root or UNSKEW_DATA at a copy, or by hand {by_hand}"
+        ) from error
+
+
+def _save(remote: Remote, path: Path) -> None:
+    import pooch
+    import requests
+
+    with ExitStack() as stack:
+        # A server that labels a .gz file as compressed in transit would have it unpacked under us.
+        download = pooch.HTTPDownloader(
+            _Progress(f"Downloading {remote.name}", stack), CHUNK, headers={"Accept-Encoding": "identity"}
+        )
+        try:
+            download(remote.url, path, None)
+        except requests.HTTPError as error:
+            raise _FetchError(f"the server refused ({error})") from error
+        except requests.RequestException as error:
+            raise _FetchError(f"there is no network, or the connection failed ({type(error).__name__})") from error
+    if not remote.checked_member:
+        _verify(path, remote.checksum)
+
+
+def _verify(path: Path, checksum: str) -> None:
+    import pooch
+
+    algorithm, expected = checksum.split(":")
+    if not path.is_file():
+        raise _FetchError(f"the archive has no {path.name}")
+    if (found := pooch.file_hash(str(path), algorithm)) != expected:
+        raise _FetchError(f"what arrived has the {algorithm} checksum {found}, not {expected}, and was discarded")
+
+
+def _unpack(archive: Path, top: str, target: Path) -> None:
+    """Copy the plain files under `top` to `target`. Links, owners and modes are never taken from an archive."""
+    try:
+        with (
+            feedback.track(f"Unpacking {archive.name}", archive.stat().st_size) as advance,
+            archive.open("rb") as packed,
+            gzip.GzipFile(fileobj=packed) as stream,
+            tarfile.open(fileobj=stream, mode="r|") as tar,
+        ):
+            done = 0
+            for member in tar:
+                name = PurePosixPath(member.name)
+                escapes = name.is_absolute() or ".." in name.parts or "\\" in member.name or ":" in member.name
+                if escapes or not (member.isfile() or member.isdir()):
+                    raise _FetchError(f"{archive.name} holds {member.name}, which is a link or leads out of its folder")
+                if name.parts[:1] == (top,) and (content := tar.extractfile(member)):
+                    path = target.joinpath(*name.parts[1:])
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+                advance(packed.tell() - done)
+                done = packed.tell()
+            # gzip checks its CRC at the end of the stream, and tar stops reading before that.
+            while stream.read(CHUNK):
+                pass
+            advance(packed.tell() - done)
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise _FetchError(f"{archive.name} is damaged ({error})") from error
+    if not target.is_dir():
+        raise _FetchError(f"{archive.name} has no folder {top}")
+
+
+class _FetchError(Exception):
+    """Why a file did not arrive, as a clause."""
+
+
+class _Progress:
+    """The part of tqdm's interface that pooch calls. It counts whole chunks, and at the end the total once more."""
+
+    def __init__(self, description: str, stack: ExitStack) -> None:
+        self.total = 0
+        self._done = 0
+        self._description = description
+        self._stack = stack
+        self._advance: feedback.Advance | None = None
+
+    def update(self, size: int) -> None:
+        if self._advance is None:
+            self._advance = self._stack.enter_context(feedback.track(self._description, self.total))
+        step = min(size, self.total - self._done)
+        self._done += step
+        self._advance(step)
+
+    def reset(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,72 @@
+"""MNIST's four files (LeCun, Cortes and Burges), and its digits in colour."""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unskew.datasets.download import Remote, fetch_files
+from unskew.datasets.roots import find
+from unskew.errors import UnskewError
+
+_MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
+REMOTES = (
+    Remote(f"{_MIRROR}/train-images-idx3-ubyte.gz", "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873"),
+    Remote(f"{_MIRROR}/t10k-images-idx3-ubyte.gz", "md5:9fb629c4189551a2d022fa330f9573f3"),
+    Remote(f"{_MIRROR}/train-labels-idx1-ubyte.gz", "md5:d53e105ee54ea40749a09fcbcd1e9432"),
+    Remote(f"{_MIRROR}/t10k-labels-idx1-ubyte.gz", "md5:ec29112dd5afa0611ce80d1b7f02629c"),
+)
+FOLDERS = ("mnist", "MNIST/raw", "raw")  # ours, then torchvision's
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Mnist:
+    """The training rows, then the test rows."""
+
+    files: list[Path]  # in the order of `REMOTES`
+    digits: NDArray[np.intp]
+    train_rows: int
+
+
+def open_mnist(root: Path) -> Mnist:
+    """Find or download the files, and read the labels alone."""
+    present = find(root, FOLDERS, "*-idx[13]-ubyte", "*-idx[13]-ubyte.gz")
+    folder = present.parent if present else root / FOLDERS[0]
+    unzipped = [folder / remote.name.removesuffix(".gz") for remote in REMOTES]
+    files = unzipped if all(path.is_file() for path in unzipped) else fetch_files(REMOTES, folder)
+    train, test = (_read_idx(path, dimensions=1) for path in files[2:])
+    return Mnist(files, np.concatenate([train, test]).astype(np.intp), len(train))
+
+
+def tint(mnist: Mnist, palette: Iterable[tuple[int, int, int]], colors: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """Every digit in its colour of the palette, on black: N×28×28×3."""
+    gray = np.concatenate([_read_idx(path, dimensions=3) for path in mnist.files[:2]])
+    if len(gray) != len(colors):
+        raise UnskewError(
+            f"{mnist.files[0].parent} has {len(gray):,} images for {len(colors):,} labels. "
+            "Delete its files to have them downloaded again."
+        )
+    pixels = np.empty((*gray.shape, 3), dtype=np.uint8)
+    for index, color in enumerate(palette):
+        shades = np.rint(np.outer(np.arange(256) / 255, color)).astype(np.uint8)  # 256×3
+        for rows in np.array_split(np.flatnonzero(colors == index), 16):  # `take` widens its indices to 8 bytes
+            pixels[rows] = shades.take(gray[rows], axis=0)
+    return pixels
+
+
+def _read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+    try:
+        content = path.read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.decompress(content)
+        if content[:4] != bytes([0, 0, 8, dimensions]):
+            raise ValueError("it has no idx header")
+        shape = np.frombuffer(content, ">u4", count=dimensions, offset=4)
+        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise UnskewError(f"{path} cannot be read ({error}). Delete it to have it downloaded again.") from error

@@ -1,0 +1,117 @@
+"""From DATA, as the user wrote it, to its rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from unskew import feedback
+from unskew.data.dataset import Dataset
+from unskew.data.opening import finish, open_folder, open_table
+from unskew.data.settings import DataSettings
+from unskew.datasets.catalog import BENCHMARKS, Benchmark
+from unskew.datasets.synthetic import MADE_PATH
+from unskew.errors import UnskewError, did_you_mean, listing
+
+_EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive")
+
+
+def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+    """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark."""
+    if settings.data in BENCHMARKS:
+        dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
+    else:
+        dataset = _open_path(settings, labelled)
+    return finish(dataset, settings, labelled=labelled)
+
+
+def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
+    takes = {*_EVERY_BENCHMARK_TAKES, *benchmark.takes}
+    if benchmark.aligned is None:
+        _refuse_aligned(settings)
+    elif settings.aligned is None:
+        settings = settings.model_copy(update={"aligned": benchmark.aligned})
+    refused = [
+        DataSettings.flag(name)
+        for name, field in DataSettings.model_fields.items()
+        if name not in {*takes, "aligned"} and getattr(settings, name) != field.default
+    ]
+    if refused:
+        path_hint = (
+            f" For your own folder of that name, write ./{settings.data}." if Path(settings.data).exists() else ""
+        )
+        raise UnskewError(
+            f"{listing(refused)} cannot be used with the benchmark {benchmark.name}, which brings its own rows, labels "
+            f"and attribute. To reshape it, give a run's splits.csv as DATA.{path_hint}"
+        )
+    return _with_positive(benchmark.loader(settings), settings.positive)
+
+
+def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
+    if positive is None:
+        return dataset
+    classes = dataset.classes
+    if len(classes) > 2:
+        raise UnskewError(
+            f"--positive needs a benchmark of two classes, and {dataset.name} has {len(classes)}. "
+            "For one class against the rest, give a run's splits.csv as DATA."
+        )
+    if positive not in classes:
+        raise UnskewError(
+            f'{dataset.name} has no class "{positive}" for --positive. It has: {listing(classes)}.'
+            f"{did_you_mean(positive, classes)}"
+        )
+    return replace(dataset, positive=positive)
+
+
+def _open_path(settings: DataSettings, labelled: bool) -> Dataset:
+    path = Path(settings.data).expanduser()
+    if not settings.data or not path.exists():
+        if path.suffix or path.name != settings.data:
+            raise UnskewError(f"There is no table or folder {settings.data} (looked for {path.absolute()}).")
+        raise UnskewError(
+            f'"{settings.data}" is not a table, a folder or a benchmark.{did_you_mean(settings.data, BENCHMARKS)} '
+            f"The benchmarks are: {listing(BENCHMARKS)}."
+        )
+    _refuse_aligned(settings)
+    if path.is_dir():
+        return open_folder(settings, labelled=labelled)
+    return _with_made_images(open_table(settings, labelled=labelled), settings)
+
+
+def _refuse_aligned(settings: DataSettings) -> None:
+    if settings.aligned is not None:
+        synthetic = [name for name, benchmark in BENCHMARKS.items() if benchmark.aligned is not None]
+        raise UnskewError(
+            f"--aligned cannot be used with {settings.data}: it sets the correlation of a synthetic benchmark "
+            f"({listing(synthetic)}). Leave it out."
+        )
+
+
+def _with_made_images(table: Dataset, settings: DataSettings) -> Dataset:
+    """Where every path names a synthetic benchmark's image, as in a run's splits.csv, make those images."""
+    draws, rows = set(), []
+    for path in table.rows["path"].tolist():
+        match = MADE_PATH.fullmatch(path)
+        if not match or match["name"] not in BENCHMARKS or BENCHMARKS[match["name"]].aligned is None:
+            return table
+        draws.add(match.group("name", "aligned", "seed"))
+        rows.append(int(match["row"]))
+    if not draws:
+        return table
+    if len(draws) > 1:
+        mixed = listing(sorted(f"{name}/aligned-{aligned}/seed-{seed}" for name, aligned, seed in draws))
+        raise UnskewError(f"{settings.data} mixes the images of {mixed}. Keep the rows of one of them.")
+    name, aligned, seed = draws.pop()
+    drawn = DataSettings.parse({"data": name, "root": settings.root, "aligned": aligned, "data_seed": seed})
+    whole = BENCHMARKS[name].loader(drawn)
+    if max(rows) >= len(whole):
+        raise UnskewError(f"{settings.data} names image {max(rows)} of {name}, which has only {len(whole):,}.")
+    made = whole.take(np.array(rows))
+    labels = table.rows["label"]
+    if labels.isin(whole.classes).all() and (labels != made.rows["label"]).mean() > 0.5:
+        feedback.warn(
+            f"Most labels in {settings.data} differ from those of {name} on this machine. If you did not change them, "
+            "the table was made from a copy with its rows in another order: point --root at that copy."
+        )
+    return replace(table, images=made.images, root=None)

@@ -1,0 +1,61 @@
+"""From a benchmark's published tables to a `Dataset`."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from unskew.data.dataset import Dataset
+from unskew.data.sources import ImageFiles, ImageSource
+from unskew.errors import UnskewError, listing
+
+
+def read_published(path: Path, columns: Sequence[str], **options: Any) -> pd.DataFrame:
+    """A published table as text, which must have `columns`. `options` are `pandas.read_csv`'s."""
+    try:
+        table: pd.DataFrame = pd.read_csv(path, dtype=str, keep_default_na=False, **options)
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise UnskewError(f"{path} cannot be read ({str(error).strip()}). Download it again.") from error
+    if absent := [column for column in columns if column not in table]:
+        raise UnskewError(f"{path} is not the published file: it has no column {listing(absent)}. Download it again.")
+    return table
+
+
+def decode(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
+    """The words that a published column's codes stand for."""
+    if unknown := sorted(set(column.fillna("").unique()) - set(meanings)):
+        raise UnskewError(
+            f'{path} is not the published file: its column {column.name} holds "{unknown[0]}", '
+            f"where {listing(filter(None, meanings))} are expected. Download it again."
+        )
+    return column.map(meanings)
+
+
+def assemble(
+    name: str,
+    *,
+    paths: ArrayLike,
+    splits: ArrayLike,
+    labels: ArrayLike,
+    attributes: Mapping[str, ArrayLike],
+    images: ImageSource | Path,
+    units: ArrayLike | None = None,
+    positive: str | None = None,
+) -> Dataset:
+    """A benchmark's rows. `images` is the folder where `paths` start, or the made images."""
+    columns = {"path": paths, "split": splits, "unit": "" if units is None else units, "label": labels}
+    rows = _as_text(columns)
+    root = None
+    if isinstance(images, Path):
+        root = images
+        images = ImageFiles(np.array([f"{root}/{path}" for path in rows["path"].tolist()], dtype=object))
+    return Dataset(name, rows, _as_text(attributes), pd.DataFrame(index=rows.index), images, root, positive)
+
+
+def _as_text(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    arrays: dict[str, NDArray[np.object_]] = {name: np.asarray(cells, dtype=object) for name, cells in columns.items()}
+    return pd.DataFrame(arrays).astype(str)
