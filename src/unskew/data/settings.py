@@ -8,6 +8,7 @@ from pydantic import Field
 from unskew.options import Flag, Options, Texts
 
 USER_MIN_GROUP = 10
+DEFAULT_THRESHOLD = 0.5
 
 
 class TableSettings(Options):
@@ -57,4 +58,18 @@ class DataSettings(TableSettings):
     )
     data_seed: Annotated[int, Flag("Data", "N")] = Field(
         0, ge=0, description="Seeds the splits, --limit and a synthetic benchmark's draws."
+    )
+
+
+class PredictionSettings(TableSettings):
+    """Where a table holds a model's predictions."""
+
+    prediction: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
+        None, description="The column of predicted classes (prediction)."
+    )
+    score: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
+        None, description="The column of scores for the positive class. Beside --prediction, it gives only the AUROC."
+    )
+    threshold: Annotated[float | None, Flag("Predictions", "SCORE")] = Field(
+        None, description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD})."
     )

@@ -1,5 +1,8 @@
 """Where a data set's pixels come from: files on disk, or an array that a benchmark makes."""
 
+import hashlib
+import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
@@ -35,6 +38,24 @@ class ImageFiles:
 
     paths: NDArray[np.object_]
 
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return replace(self, paths=self.paths[rows])
+
+    def fingerprint(self) -> str:
+        state = hashlib.blake2b()
+        for path in self.paths:
+            state.update(repr((str(path), _version(path))).encode())
+        return digest("files", state.digest())
+
+    def shape(self, row: int) -> tuple[int, int]:
+        return image_shape(self.paths[row])
+
+    def read(self, row: int, size: int) -> NDArray[np.uint8]:
+        return read_image(self.paths[row], size)
+
 
 @dataclass(frozen=True)
 class ImageArray:
@@ -43,3 +64,47 @@ class ImageArray:
     key: str
     load: Callable[[], NDArray[np.uint8]]
     rows: NDArray[np.intp]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.load, _Once):
+            object.__setattr__(self, "load", _Once(self.load))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def fingerprint(self) -> str:
+        return digest("array", self.key, self.rows.astype(np.int64).tobytes())
+
+    def shape(self, row: int) -> tuple[int, int]:
+        height, width = self.load().shape[1:3]
+        return height, width
+
+    def read(self, row: int, size: int) -> NDArray[np.uint8]:
+        return resize(self.load()[self.rows[row]], size)
+
+
+class _Once:
+    """Keeps what `load` returned. Unlike `functools.cache`, it makes a second thread wait for the first."""
+
+    def __init__(self, load: Callable[[], NDArray[np.uint8]]) -> None:
+        self._load = load
+        self._lock = threading.Lock()
+        self._array: NDArray[np.uint8] | None = None
+
+    def __call__(self) -> NDArray[np.uint8]:
+        with self._lock:
+            if self._array is None:
+                self._array = self._load()
+            return self._array
+
+
+def _version(path: str) -> tuple[int, int, int] | None:
+    # Copying tools restore the time of modification; none can restore the time of change.
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path for each of a million files costs seconds)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,117 @@
+"""Attributes, numbers cut into bands, and the limits on groups."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unskew import feedback
+from unskew.data.cells import by_value, to_numbers
+from unskew.data.dataset import MISSING
+from unskew.data.labels import two_spellings
+from unskew.data.shaping import map_flag
+from unskew.data.tables import Table, fold
+from unskew.errors import UnskewError, listing
+
+MAX_GROUPS = 20_000
+PREFIX = "attribute:"  # in our own tables, before an attribute whose name one of our columns has taken
+
+
+def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """A column for each --attribute, under the name that was typed, and the table's columns that they came from."""
+    attributes: dict[str, pd.Series] = {}
+    columns: list[str] = []
+    for spec in specs:
+        ours = table.find(PREFIX + spec.partition(":")[0]) is not None
+        name, edges = table.parse(PREFIX + spec if ours else spec, "--attribute")
+        column = table.column(name, "--attribute")
+        if column == label:
+            raise UnskewError(f"--attribute {spec} is the label. Name another column, such as a hospital or a scanner.")
+        if column in columns:
+            raise UnskewError(f"--attribute names {column} twice. Give it once.")
+        columns.append(column)
+        values = _bands(table, column, _edges(edges, spec)) if edges else table.values(column)
+        if twins := two_spellings(values):
+            feedback.warn(
+                f'{column} has "{twins[1]}" beside "{twins[0]}", and they count as two values. '
+                f"If they are one, add {map_flag(column, f'{twins[1]}={twins[0]}')}."
+            )
+        attributes[name.removeprefix(PREFIX)] = by_value(values, lambda value: value or MISSING)
+    return pd.DataFrame(attributes, index=table.cells.index), columns
+
+
+def band_names(edges: Sequence[float]) -> list[str]:
+    """`<40`, `40 to <65` and `65+`, for the edges 40 and 65."""
+    texts = [f"{edge:.12g}" for edge in edges]
+    return [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
+
+
+def cut(numbers: NDArray[np.float64], edges: Sequence[float]) -> pd.Series:
+    """Each number's band, and `MISSING` for NaN."""
+    names = pd.array([*band_names(edges), MISSING], dtype="str")
+    return pd.Series(names.take(np.where(np.isnan(numbers), len(names) - 1, np.digitize(numbers, edges))))
+
+
+def suggest_edges(numbers: NDArray[np.float64]) -> list[float]:
+    """Edges that cut the numbers into thirds, as far as ties allow."""
+    known = numbers[~np.isnan(numbers)]
+    thirds = np.quantile(known, [1 / 3, 2 / 3], method="nearest")
+    edges = sorted({float(f"{edge:.3g}") if abs(edge) < 100 else float(round(edge)) for edge in thirds})
+    return [edge for edge in edges if edge > known.min()] or np.unique(known)[1:2].tolist()
+
+
+def attribute_flag(name: str, edges: Sequence[float] = ()) -> str:
+    """An --attribute that can be pasted into a shell."""
+    bands = ":" + ",".join(f"{edge:.12g}" for edge in edges) if edges else ""
+    return f"--attribute {shlex.quote(name + bands)}"
+
+
+def check_groups(labels: pd.Series, attributes: pd.DataFrame) -> None:
+    """Refuse an attribute that differs in nearly every row, and more groups than the limit."""
+    sizes = {str(name): values.nunique() for name, values in attributes.items()}
+    for name, size in sizes.items():
+        if size > max(10, len(attributes) / 2):
+            raise UnskewError(
+                f"--attribute {name} has {size:,} different values in {len(attributes):,} rows, so its groups would "
+                f"be too small to judge. If it is a number, cut it into bands, as in {_band_hint(attributes[name])}. "
+                f"If it names a patient or another source of images, use --unit {shlex.quote(name)}."
+            )
+    classes = labels.nunique()
+    combinations = len(attributes.drop_duplicates()) if sizes else 1
+    if classes * combinations > MAX_GROUPS:
+        parts = [f"{name} has {size:,} values" for name, size in sizes.items()]
+        raise UnskewError(
+            f"There would be {classes * combinations:,} groups, and the limit is {MAX_GROUPS:,}: "
+            f"{listing([f'the label has {classes:,} classes', *parts])}. "
+            "Name fewer attributes, cut numbers into bands (--attribute age:40,65), or merge values with --map."
+        )
+
+
+def _band_hint(values: pd.Series) -> str:
+    numbers = to_numbers(values)
+    edges = suggest_edges(numbers) if np.isnan(numbers).mean() < 0.5 else []
+    return attribute_flag(str(values.name), edges) if edges else attribute_flag("age", [40, 65])
+
+
+def _edges(text: str, spec: str) -> list[float]:
+    edges = to_numbers(pd.Series([edge.strip() for edge in text.split(",")], dtype="str"))
+    if np.isnan(edges).any() or (np.diff(edges) <= 0).any():
+        raise UnskewError(f"--attribute {spec}: the edges of bands are rising numbers, as in --attribute age:40,65.")
+    return edges.tolist()
+
+
+def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
+    cells = table.cells[column]
+    banded = cells.isin([*band_names(edges), MISSING])
+    remedy = f"Bands need numbers. If it stands for a missing one, add --map '{column}:{{value}}=blank'."
+    numbers = table.with_column(column, cells.mask(banded, "")).numbers(column, remedy)
+    return cut(numbers, edges).set_axis(cells.index).mask(banded, cells)
+
+
+def safe_name(name: str) -> str:
+    """The header under which an attribute stands beside our own columns."""
+    taken = fold(name) in ("path", "split", "unit", "label", "prediction", "image_root")
+    return PREFIX + name if taken or fold(name).startswith("probability:") else name

@@ -1,0 +1,70 @@
+"""What a cell's text means: the spellings that stand for one value, numbers, and text that looks like a formula."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_WHOLE = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+(?:[eE]\+00)?|,00?)$"
+_FRACTION = r"-?[0-9]*[.,][0-9]*[1-9].*"
+_FORMULA = r"'*[-=+@\t\r]"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Any column as stripped text, with "" for what is missing."""
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    return column.astype("str").fillna("").str.strip()
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """Undo `shield`, and read 1.0 as 1, unless the column also has cells such as 1.10, which may be ids."""
+    shielded = column.str.match("'" + _FORMULA)
+    if shielded.any():
+        column = column.mask(shielded, column.str.slice(1))
+    if column.str.match(_WHOLE).any() and not column.str.fullmatch(_FRACTION).any():
+        column = column.str.replace(_WHOLE, r"\1", regex=True)
+    return column
+
+
+def shield(column: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = column.str.match(_FORMULA) & ~column.str.fullmatch(_NUMBER)
+    return column.mask(risky, "'" + column) if risky.any() else column
+
+
+def category(text: str) -> str:
+    """The one spelling of a label or an attribute's value, whether it comes from a cell or from a flag."""
+    return re.sub(_WHOLE, r"\1", unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " "))
+
+
+def by_value(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """Apply `change` once to each distinct value."""
+    codes, values = pd.factorize(column)
+    changed = pd.array([change(value) for value in values.tolist()], dtype="str")
+    return pd.Series(changed.take(codes), index=column.index)
+
+
+def blanks(index: pd.Index) -> pd.Series:
+    """A column of empty cells."""
+    return pd.Series("", index=index, dtype="str")
+
+
+def to_numbers(column: pd.Series) -> NDArray[np.float64]:
+    """Numbers written with a point or a comma. Anything else is NaN."""
+    text = column.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+    valid = text.str.fullmatch(_NUMBER).to_numpy(dtype=bool)
+    numbers = np.full(len(column), np.nan)
+    numbers[valid] = text[valid].astype("float64[pyarrow]").to_numpy(dtype=float)
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers
+
+
+def may_be_thousands(column: pd.Series) -> pd.Series:
+    """The cells like 1,234, where no other cell shows that this column's commas are decimal."""
+    grouped = column.str.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+    return grouped & (grouped.sum() == column.str.contains(",", regex=False).sum())

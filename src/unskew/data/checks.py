@@ -1,0 +1,62 @@
+"""What must hold of a data set's splits before anything is trained on them."""
+
+import pandas as pd
+
+from unskew import feedback
+from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.labels import classes_of
+from unskew.errors import UnskewError, did_you_mean, listing
+
+
+def check_splits(dataset: Dataset, *, labelled: bool) -> None:
+    """Refuse an empty split, a single class, and a class that cannot be learned. Pretraining needs only train."""
+    rows = dataset.rows
+    classes = dataset.classes
+    if labelled and len(classes) == 1:
+        raise UnskewError(
+            f'The training rows of {dataset.name} have one class, "{classes[0]}", and a classifier needs two or more. '
+            "Check the labels, and any --where, --map or --split."
+        )
+    for split in SPLITS if labelled else ["train"]:
+        if not len(dataset.where(split)):
+            raise UnskewError(_empty_split(dataset, split))
+    for split in SPLITS[1:] if labelled else []:
+        if unseen := sorted(set(classes_of(rows["label"].iloc[dataset.where(split)])) - set(classes)):
+            raise UnskewError(
+                f"The {split} rows of {dataset.name} have labels that no training row has: {listing(unseen)}. "
+                f"Training has: {listing(classes)}.{did_you_mean(unseen[0], classes)} "
+                "Add training rows, or recode or drop those labels with --map."
+            )
+
+
+def warn_of_leaks(dataset: Dataset) -> None:
+    """Warn of a unit or a path that stands in two splits."""
+    for column, noun in (("unit", "Unit"), ("path", "Image")):
+        values = dataset.rows[column]
+        for splits, shared in shared_between_splits(values[values != ""], dataset.rows["split"]).items():
+            subject = f"{noun} {shared[0]} is" if len(shared) == 1 else f"{noun}s {listing(shared, most=8)} are"
+            feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
+
+
+def shared_between_splits(values: pd.Series, splits: pd.Series) -> dict[str, list]:
+    """The values that stand in several splits, under words such as "in train and in test"."""
+    bits = sum((splits.loc[values.index] == split) * 2**place for place, split in enumerate(SPLITS))
+    pairs = pd.DataFrame({"value": values, "bit": bits}).drop_duplicates()
+    masks = pairs[pairs["value"].duplicated(keep=False)].groupby("value")["bit"].sum()
+    return {
+        " and ".join(f"in {split}" for place, split in enumerate(SPLITS) if mask >> place & 1): (
+            masks.index[masks == mask].tolist()
+        )
+        for mask in sorted(masks.unique())
+    }
+
+
+def _empty_split(dataset: Dataset, split: str) -> str:
+    if split == "train":
+        return f"{dataset.name} has no training rows. Mark some rows as train, or check --split and --where."
+    units = len(classes_of(dataset.rows["unit"]))
+    size = f"{len(dataset):,} rows" + (f" from {units:,} units" if units else "")
+    return (
+        f"The {split} split of {dataset.name} is empty: {size} are too few to give each group's rows to train, "
+        "validation and test. Add rows, name fewer attributes, or state the splits in a column called split."
+    )

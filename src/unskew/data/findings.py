@@ -1,0 +1,168 @@
+"""What `inspect` finds in a data set: images in two splits, and columns that give the label away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unskew.data.attributes import attribute_flag, cut, suggest_edges
+from unskew.data.cells import to_numbers
+from unskew.data.checks import shared_between_splits
+from unskew.data.dataset import Dataset
+from unskew.data.units import is_id_name
+from unskew.errors import listing
+
+_FALSE_ALARMS = 0.01  # the chance of suggesting any column of a table in which none is correlated with the label
+_WEAKEST = 0.1  # Cramér's V
+_FEW_NUMBERS = 10  # up to this many, numbers are codes, not measurements
+_MOST_VALUES = 100
+_FEWEST_ROWS_A_VALUE = 5
+
+
+@dataclass(frozen=True)
+class IdenticalImages:
+    """Sets of paths with the same pixels, each of which reaches the same several splits."""
+
+    copies: list[list[str]]
+    warning: str
+
+
+@dataclass(frozen=True)
+class Strength:
+    """How well a column alone predicts the label of the `n` training rows. `baseline` is the largest class's share."""
+
+    attribute: str
+    n: int
+    accuracy: float
+    baseline: float
+    balanced_accuracy: float
+    cramers_v: float
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A column worth naming as an attribute, and the flag that does so."""
+
+    column: str
+    flag: str
+    strength: Strength
+
+
+def identical_images(dataset: Dataset, digests: NDArray[np.bytes_]) -> list[IdenticalImages]:
+    """Different files with the same pixels in two splits. An empty digest stands for an image that was not read."""
+    images = pd.Series(np.unique(digests, return_inverse=True)[1])[digests != b""]
+    paths = dataset.rows["path"]
+    found = []
+    for splits, shared in shared_between_splits(images, dataset.rows["split"]).items():
+        repeated = images[images.isin(shared)]
+        sets = (sorted(set(same)) for _, same in paths[repeated.index].groupby(repeated))
+        if copies := sorted(same for same in sets if len(same) > 1):
+            subject = "An identical image is" if len(copies) == 1 else f"{len(copies):,} identical images are"
+            named = listing((listing(same, most=3, separator=" = ") for same in copies), most=5, separator="; ")
+            found.append(IdenticalImages(copies, f"{subject} {splits}: {named}. Keep each in one split."))
+    return found
+
+
+def attribute_strengths(dataset: Dataset) -> list[Strength]:
+    """How well each attribute alone predicts the label, on training rows."""
+    train = dataset.take(dataset.where("train"))
+    return [_strength(str(name), _counts(values, train.rows["label"])) for name, values in train.attributes.items()]
+
+
+def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
+    """The other columns that are correlated with the label on training rows beyond chance, strongest first."""
+    from scipy.special import chdtrc
+
+    train = dataset.take(dataset.where("train"))
+    seen = dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
+    labels, units = train.rows["label"], train.rows["unit"]
+    suggestions = []
+    for name in train.others.columns:
+        values, edges = _as_attribute(train.others[name])
+        if not 1 < values.nunique() <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_A_VALUE):
+            continue
+        if _is_identifier(name, train.others[name], units) or _restates(seen.others[name], seen.rows["label"]):
+            continue
+        counts = _counts(values, labels)
+        freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+        chance = chdtrc(freedom, _chi_squared(counts) / _design_effect(values, labels, units))
+        strength = _strength(name, counts)
+        if chance < _FALSE_ALARMS / train.others.shape[1] and strength.cramers_v >= _WEAKEST:
+            suggestions.append(Suggestion(name, attribute_flag(name, edges), strength))
+    return sorted(suggestions, key=lambda suggestion: (-suggestion.strength.cramers_v, suggestion.column))
+
+
+def _as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
+    numbers = to_numbers(cells)
+    if cells.nunique() <= _FEW_NUMBERS or (np.isnan(numbers) & (cells != "")).any():
+        return cells, []
+    edges = suggest_edges(numbers)
+    return cut(numbers, edges) if edges else cells, edges
+
+
+def _is_identifier(name: str, cells: pd.Series, units: pd.Series) -> bool:
+    """A serial number or the unit again. Either can follow the label, and neither shows in an image."""
+    distinct = cells.nunique()
+    if distinct == units.nunique() == len(_counts_of_pairs(cells, units)):
+        return True
+    numbers = to_numbers(cells)
+    serial = distinct == len(cells) and (numbers % 1 == 0).all()
+    return bool(serial) or (is_id_name(name) and distinct > _FEW_NUMBERS)
+
+
+def _restates(cells: pd.Series, labels: pd.Series) -> bool:
+    """Whether the column settles the label of every row, as the column that the label was made from does."""
+    return len(_counts_of_pairs(cells, labels)) == cells.nunique() and cells.nunique() <= len(cells) / 2
+
+
+def _counts_of_pairs(first: pd.Series, second: pd.Series) -> pd.Series:
+    return pd.DataFrame({"first": first, "second": second}).value_counts()
+
+
+def _counts(values: pd.Series, labels: pd.Series) -> NDArray[np.float64]:
+    """Rows for each value (down) and class (across)."""
+    return _counts_of_pairs(values, labels).unstack(fill_value=0).to_numpy(dtype=float)
+
+
+def _strength(name: str, counts: NDArray[np.float64]) -> Strength:
+    n, class_sizes = int(counts.sum()), counts.sum(axis=0)
+    return Strength(
+        attribute=name,
+        n=n,
+        accuracy=float(counts.max(axis=1).sum() / n),
+        baseline=float(class_sizes.max() / n),
+        balanced_accuracy=float((counts / class_sizes).max(axis=1).sum() / len(class_sizes)),
+        cramers_v=_cramers_v(counts),
+    )
+
+
+def _chi_squared(counts: NDArray[np.float64]) -> float:
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return float(((counts - expected) ** 2 / expected).sum())
+
+
+def _cramers_v(counts: NDArray[np.float64]) -> float:
+    """With Bergsma's correction, without which many values on few rows look like a strong correlation."""
+    n, (height, width) = counts.sum(), counts.shape
+    if min(height, width) < 2 or max(height, width) >= n:
+        return 0.0
+    phi_squared = max(0, _chi_squared(counts) / n - (height - 1) * (width - 1) / (n - 1))
+    smaller = min(side - (side - 1) ** 2 / (n - 1) for side in (height, width))
+    return float(min(1, np.sqrt(phi_squared / (smaller - 1))))
+
+
+def _design_effect(values: pd.Series, labels: pd.Series, units: pd.Series) -> float:
+    """By how much the rows of one unit, in repeating each other, inflate the χ² of unrelated columns."""
+    sizes = units[units != ""].value_counts().to_numpy()
+    pairs = (sizes * (sizes - 1)).sum()
+    if not pairs:
+        return 1.0
+
+    def agreement(column: pd.Series) -> float:
+        """Beyond chance, between two rows of one unit."""
+        alike = _counts_of_pairs(column[units != ""], units[units != ""]).to_numpy()
+        chance = (column.value_counts(normalize=True) ** 2).sum()
+        return max(0, ((alike * (alike - 1)).sum() / pairs - chance) / (1 - chance))
+
+    return 1 + pairs / len(units) * agreement(values) * agreement(labels)

@@ -1,0 +1,100 @@
+"""Labels, and which class is the positive one."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from unskew import feedback
+from unskew.data.cells import by_value, category
+from unskew.data.shaping import counted, map_flag, spelled
+from unskew.data.tables import Table, fold
+from unskew.errors import UnskewError, did_you_mean, listing
+
+_POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
+_NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
+
+
+def default_positive(classes: Iterable[str]) -> str:
+    """The X beside `not X`, else a class named like 1, true or yes, else the last in order that is not like `no`."""
+    names = sorted(classes)
+    by_folded = {fold(name): name for name in names}
+    negated = [name for name in names if fold(f"not {name}") in by_folded or fold(f"no {name}") in by_folded]
+    affirmed = [by_folded[word] for word in _POSITIVE_WORDS if word in by_folded]
+    return (negated or affirmed or [name for name in names if fold(name) not in _NEGATIVE_WORDS] or names)[-1]
+
+
+def require_labels(table: Table, column: str) -> None:
+    """Refuse blank labels: a blank may mean "no" or "nobody looked", and only the user knows which."""
+    labels = table.values(column)
+    if (blank := labels == "").any():
+        raise UnskewError(
+            f"{table.place(blank)}: the label is blank. {column} holds: {counted(labels)}. Leave those rows out with "
+            f"{map_flag(column, 'blank=drop')}, or give them a class, as in {map_flag(column, 'blank=0')}."
+        )
+
+
+def read_labels(table: Table, column: str) -> pd.Series:
+    """The labels, in which no class may be spelled in two ways."""
+    labels = table.values(column)
+    if twins := two_spellings(labels):
+        usual, rare = twins
+        raise UnskewError(
+            f'{table.place(labels == rare)}: {column} has "{rare}" beside "{usual}". If they are one class, add '
+            f"{map_flag(column, f'{rare}={usual}')}; if they are two, give one of them another name in the same way."
+        )
+    return labels
+
+
+def two_spellings(values: pd.Series) -> tuple[str, str] | None:
+    """Two values that differ only in case or spacing, the commoner first."""
+    seen: dict[str, str] = {}
+    for value in values.value_counts().index.tolist():
+        if seen.setdefault(fold(value), value) != value:
+            return seen[fold(value)], value
+    return None
+
+
+def classes_of(labels: pd.Series) -> list[str]:
+    """The distinct labels, sorted, without the blank."""
+    return sorted(set(labels.unique()) - {""})
+
+
+def findings_of(label: str) -> list[str]:
+    """The classes that a cell such as Edema|Effusion lists."""
+    return [category(part) for part in label.split("|")]
+
+
+def find_positive(typed: str, classes: list[str], table_name: str) -> str:
+    """The class that --positive names, in the table's spelling."""
+    known = sorted({finding for label in classes for finding in findings_of(label)})
+    positive = spelled(typed, known)
+    if positive is None:
+        raise UnskewError(
+            f"--positive {typed} is not a label in {table_name}. "
+            f"The labels are: {listing(known, most=20)}.{did_you_mean(typed, known)}"
+        )
+    return positive
+
+
+def has_rest(classes: list[str]) -> bool:
+    """Whether --positive has to merge classes, beyond naming one of two."""
+    return len(classes) > 2 or any("|" in label for label in classes)
+
+
+def against_the_rest(labels: pd.Series, positive: str) -> pd.Series:
+    """`positive` where a cell lists it, and `not positive` in every other cell that is not blank."""
+    return by_value(labels, lambda label: label and (positive if positive in findings_of(label) else f"not {positive}"))
+
+
+def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tuple[pd.Series, str | None]:
+    """The labels under --positive, and that class as the table spells it."""
+    classes = classes_of(labels)
+    if typed is None:
+        if listed := [label for label in classes if "|" in label]:
+            feedback.warn(
+                f'Labels such as "{listed[0]}" list several classes, and each list counts as a class of its own. '
+                "--positive CLASS sets one class against the rest."
+            )
+        return labels, None
+    positive = find_positive(typed, classes, table_name)
+    return against_the_rest(labels, positive) if has_rest(classes) else labels, positive

@@ -1,0 +1,99 @@
+"""From a table or a folder to a data set that is split, checked and ready to train on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from unskew import feedback
+from unskew.data.attributes import check_groups, read_attributes
+from unskew.data.cells import blanks
+from unskew.data.checks import check_splits, warn_of_leaks
+from unskew.data.dataset import Dataset
+from unskew.data.folders import folder_table
+from unskew.data.labels import apply_positive, read_labels, require_labels
+from unskew.data.listing import IMAGE_ROOT, TablePaths, image_files, table_paths
+from unskew.data.settings import DataSettings
+from unskew.data.shaping import shape
+from unskew.data.splits import read_splits
+from unskew.data.splitting import complete_splits, limit_training
+from unskew.data.tables import Table, fold, read_table
+from unskew.data.units import read_units, warn_of_likely_units
+from unskew.errors import UnskewError
+
+
+def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+    """A table's rows as the flags shape them. No image is opened, and a split may be "" until `finish`."""
+    _refuse(settings, ["aligned"], "a synthetic benchmark", "a table")
+    source = Path(settings.data).expanduser()
+    whole = read_table(source)
+    table = shape(whole, settings)
+    found = table_paths(table, settings.image, settings.root, source.parent)
+    return _dataset(whole, table, found, settings, labelled=labelled)
+
+
+def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+    """The images of `train/<class>/…` or `<class>/…`; without labels, of any folder."""
+    _refuse(settings, ["aligned"], "a synthetic benchmark", "a folder")
+    _refuse(settings, ["attributes", "label", "split", "image", "root"], "a table with a row an image", "a folder")
+    folder = Path(settings.data).expanduser()
+    whole = folder_table(folder, labelled=labelled)
+    table = shape(whole, settings)
+    return _dataset(
+        whole, table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled
+    )
+
+
+def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -> Dataset:
+    """Make the splits that are missing, apply --limit, and refuse what cannot be trained on."""
+    check_groups(dataset.rows["label"], dataset.attributes)
+    pretrain_on_all = not labelled and Path(settings.data).expanduser().is_dir()
+    if not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
+        dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(dataset, settings.data_seed)))
+    if settings.limit is not None:
+        if labelled and settings.limit < len(dataset.classes):
+            raise UnskewError(
+                f"--limit {settings.limit} is less than a row for each of {len(dataset.classes)} classes."
+            )
+        dataset = limit_training(dataset, settings.limit, settings.data_seed)
+    check_splits(dataset, labelled=labelled)
+    warn_of_leaks(dataset)
+    return dataset
+
+
+def _refuse(settings: DataSettings, fields: list[str], needed: str, given: str) -> None:
+    for field in fields:
+        if getattr(settings, field) not in (None, []):
+            raise UnskewError(f"{settings.flag(field)} needs {needed}, and {settings.data} is {given}.")
+
+
+def _dataset(whole: Table, table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool) -> Dataset:
+    """`whole` is the table before --where and --map."""
+    needs_label = labelled or settings.label is not None or settings.positive is not None
+    label = table.column(settings.label or "label", "--label") if needs_label else table.find("label")
+    labels, positive = blanks(table.cells.index), None
+    if label is not None:
+        if labelled:
+            require_labels(table, label)
+        labels, positive = apply_positive(read_labels(table, label), settings.positive, table.name)
+    attributes, attribute_sources = read_attributes(table, settings.attributes, label)
+
+    ours = table.find(IMAGE_ROOT) is not None
+    unit = settings.unit or (table.find("unit") if ours else None)
+    with_paths = table if table.find("path") else table.with_column("path", found.paths)
+    units = read_units(with_paths, unit, found.paths) if unit else blanks(table.cells.index)
+
+    # A column that one of ours repeats under the same name goes. The rest stay as they were before --map.
+    sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
+    repeated = {name for name, source in sources.items() if source and fold(source) == name} | {IMAGE_ROOT}
+    kept = [name for name in whole.cells.columns if fold(name) not in repeated and name not in attribute_sources]
+    others = whole.cells.loc[table.cells.index, kept]
+    if (units == "").all():
+        if settings.unit:
+            feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
+        warn_of_likely_units(others.drop(columns=[label], errors="ignore"), found.paths, found.column or "path")
+
+    splits = read_splits(table, settings.split)
+    rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
+    rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
+    return Dataset(settings.data, rows, attributes, others, image_files(found.paths, found.root), found.root, positive)

@@ -1,0 +1,215 @@
+"""A table of any model's predictions, as `audit` judges it."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unskew import feedback
+from unskew.data.attributes import check_groups, read_attributes
+from unskew.data.cells import by_value, category, to_numbers
+from unskew.data.labels import (
+    against_the_rest,
+    apply_positive,
+    classes_of,
+    default_positive,
+    findings_of,
+    has_rest,
+    read_labels,
+    require_labels,
+)
+from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
+from unskew.data.shaping import counted, map_flag, require_filled, shape, spelled
+from unskew.data.splits import read_splits
+from unskew.data.tables import Table, fold, read_table
+from unskew.data.units import read_units, warn_of_likely_units
+from unskew.errors import UnskewError, listing
+
+PROBABILITY = "probability:"
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The rows to judge, under one `RangeIndex`. `scores` are for `positive`, which is None beyond two classes."""
+
+    labels: pd.Series
+    predictions: pd.Series
+    scores: NDArray[np.float64] | None
+    positive: str | None
+    attributes: pd.DataFrame
+    units: pd.Series | None
+    judged_on: Literal["test"] | None
+    train_labels: pd.Series | None
+    train_attributes: pd.DataFrame | None
+
+
+def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings) -> Predictions:
+    """Read labels and predictions or scores. A table with splits is judged on its test rows."""
+    table = shape(read_table(source), settings)
+    label = table.column(settings.label or "label", "--label")
+    splits = read_splits(table, settings.split)
+    test = _test_rows(table, splits, settings)
+    judged = pd.Series(True, index=splits.index) if test is None else test
+    rows = table.keep(judged)
+    require_labels(rows, label)
+    given = read_labels(table, label)
+    train = (splits == "train") & ~judged & (given != "")
+    attributes, attribute_sources = read_attributes(table, settings.attributes, label)
+
+    prediction = _prediction_column(rows, settings)
+    predicted = None if prediction is None else _predicted_classes(rows, prediction, classes_of(given), settings)
+    labels, classes, positive = _two_classes(given, predicted, rows, settings)
+    check_groups(labels[judged], attributes[judged])
+    if predicted is not None and positive is not None and has_rest(classes):
+        predicted = against_the_rest(predicted, positive)
+    scores = _scores(rows, positive, classes, settings)
+    if predicted is None or settings.threshold is not None:
+        predicted = _thresholded(scores, positive, classes, settings)
+
+    return Predictions(
+        labels=labels[judged].reset_index(drop=True),
+        predictions=predicted.reset_index(drop=True),
+        scores=scores,
+        positive=positive,
+        attributes=attributes[judged].reset_index(drop=True),
+        units=_units(rows, settings.unit, used=[label, *attribute_sources]),
+        judged_on=None if test is None else "test",
+        train_labels=labels[train].reset_index(drop=True) if train.any() else None,
+        train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
+    )
+
+
+def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) -> pd.Series | None:
+    test = splits == "test"
+    if test.any():
+        feedback.note(f"{table.name} has splits, so its {test.sum():,} test rows are judged, of {len(table):,} in all.")
+        return test
+    column = table.parse(settings.split or "split", "--split")[0] if (splits != "").any() else None
+    if column is None or any(fold(condition.partition("=")[0]) == fold(column) for condition in settings.where):
+        return None
+    example = shlex.quote(f"{column}={table.cells[table.column(column, '--split')][splits != ''].max()}")
+    raise UnskewError(
+        f"{table.name} has no test rows, only: {counted(splits)}. To judge other rows, name them: --where {example}."
+    )
+
+
+def _probability_columns(table: Table) -> dict[str, str]:
+    """By class, the columns that a run's own predictions have."""
+    names = [name for name in table.cells.columns if name.lower().startswith(PROBABILITY)]
+    return {category(name[len(PROBABILITY) :]): name for name in names}
+
+
+def _prediction_column(table: Table, settings: PredictionSettings) -> str | None:
+    if settings.prediction is not None:
+        if settings.threshold is not None:
+            raise UnskewError("--threshold turns --score into predictions, and --prediction has them. Leave one out.")
+        return table.column(settings.prediction, "--prediction")
+    if settings.score is not None:
+        return None
+    if (column := table.find("prediction")) is None:
+        raise UnskewError(
+            f'{table.name} has no column "prediction". It has: {listing(table.cells.columns, most=40)}. '
+            "Name the predicted classes with --prediction, or the scores of the positive class with --score."
+        )
+    return column
+
+
+def _predicted_classes(table: Table, column: str, classes: list[str], settings: PredictionSettings) -> pd.Series:
+    """The predictions, spelled as the labels are."""
+    cells = table.cells[column]
+    require_filled(table, column)
+    known = {*classes, *_probability_columns(table), *(part for label in classes for part in findings_of(label))}
+    if settings.positive is not None:
+        known |= {settings.positive, f"not {settings.positive}"}
+    distinct = pd.Series(cells.unique(), dtype="str")
+    if (fractions := distinct[(to_numbers(distinct) % 1 > 0) & ~distinct.isin(known)]).size > 0:
+        raise UnskewError(
+            f'{column} holds scores such as "{fractions.iloc[0]}", not classes. Try --score {shlex.quote(column)}.'
+        )
+    by_folded = {fold(name): name for name in sorted(known - set(classes)) + classes}
+    predicted = by_value(cells, lambda cell: by_folded.get(fold(category(cell)), category(cell)))
+    strange = [value for value in classes_of(predicted) if not known.issuperset(findings_of(value))]
+    if len(strange) == predicted.nunique() and not (len(classes) == 1 == len(strange)):
+        pairs = ",".join(f"{value}={name}" for value, name in zip(strange[:2], classes, strict=False))
+        raise UnskewError(
+            f"No value of {column} ({listing(strange)}) is a label ({listing(classes)}). "
+            f"Say which stands for which, as in {map_flag(column, pairs)}, or use --score if they are scores."
+        )
+    if strange and len(classes) > 1:
+        feedback.warn(f"{table.place(predicted.isin(strange))}: {column} has {listing(strange)}, which no label has.")
+    return predicted
+
+
+def _two_classes(
+    labels: pd.Series, predicted: pd.Series | None, table: Table, settings: PredictionSettings
+) -> tuple[pd.Series, list[str], str | None]:
+    """The labels under --positive, the classes before it, and the positive class where there are then two."""
+    probabilities = _probability_columns(table)
+    classes = classes_of(labels)
+    if settings.positive is None or len(classes) == 1:
+        classes = sorted({*classes, *probabilities}) if set(classes) <= set(probabilities) else classes
+    if len(classes) == 1:  # the other class shows only in the predictions, or in the flag
+        named = [] if settings.positive is None else [spelled(settings.positive, classes) or settings.positive]
+        classes = sorted({*classes, *(named if predicted is None else classes_of(predicted))})
+        if named and len(classes) == 1:
+            classes = sorted({*classes, *named})
+    positive = apply_positive(pd.Series(classes, dtype="str"), settings.positive, table.name)[1]
+    if positive is not None:
+        return against_the_rest(labels, positive) if has_rest(classes) else labels, classes, positive
+    if len(classes) > 2:
+        return labels, classes, None
+    scored = [name for name in classes if settings.score and fold(settings.score) == fold(PROBABILITY + name)]
+    if len(classes) == 1 and settings.score is not None and not scored:
+        raise UnskewError(f'Every label is "{classes[0]}". Say which class the scores are for, with --positive.')
+    return labels, classes, scored[0] if scored else default_positive(classes)
+
+
+def _scores(
+    table: Table, positive: str | None, classes: list[str], settings: PredictionSettings
+) -> NDArray[np.float64] | None:
+    if settings.score is not None:
+        column = table.column(settings.score, "--score")
+        if positive is None:
+            raise UnskewError(
+                f"--score is for one class, and the labels have {len(classes):,}: {listing(classes)}. "
+                "Name that class with --positive."
+            )
+        if settings.positive is None:
+            feedback.note(f'Taking {column} as the score of "{positive}". --positive names another class.')
+    elif fold(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):
+        column = _probability_columns(table)[positive]
+    else:
+        return None
+    require_filled(table, column)
+    return table.numbers(column, f"Correct it, or leave such rows out with --map '{column}:{{value}}=drop'.")
+
+
+def _thresholded(
+    scores: NDArray[np.float64] | None, positive: str | None, classes: list[str], settings: PredictionSettings
+) -> pd.Series:
+    if scores is None or positive is None:
+        raise UnskewError("--threshold needs scores. Name their column with --score.")
+    if settings.threshold is None and not (scores.min() >= 0 and scores.max() <= 1):
+        raise UnskewError(
+            f"{settings.score} runs from {scores.min():g} to {scores.max():g}, so it is not a probability. "
+            "Say where the positive class starts: --threshold 0 for logits, or --threshold 50 for percentages."
+        )
+    others = [name for name in classes if name != positive]
+    negative = others[0] if others and not has_rest(classes) else f"not {positive}"
+    threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+    return pd.Series(pd.array([negative, positive], dtype="str").take((scores >= threshold).astype(np.intp)))
+
+
+def _units(table: Table, spec: str | None, used: list[str]) -> pd.Series | None:
+    if spec is None and (_probability_columns(table) or table.find("image_root")):
+        spec = table.find("unit")
+    if spec is not None:
+        units = read_units(table, spec, table.cells.index.to_series())
+        return units.reset_index(drop=True) if (units != "").any() else None
+    path = table.find("path")
+    warn_of_likely_units(table.cells.drop(columns=used), table.cells[path] if path else None, path or "path")
+    return None

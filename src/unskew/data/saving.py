@@ -1,0 +1,27 @@
+"""A data set as a table that can be opened again."""
+
+import pandas as pd
+
+from unskew.data.attributes import safe_name
+from unskew.data.dataset import Dataset
+from unskew.data.listing import IMAGE_ROOT
+from unskew.data.tables import fold
+
+
+def attribute_columns(dataset: Dataset) -> pd.DataFrame:
+    """The attributes, under names that are safe beside path, split, unit, label and prediction."""
+    return dataset.attributes.rename(columns=safe_name)
+
+
+def splits_frame(dataset: Dataset) -> pd.DataFrame:
+    """The rows as used, for a run's splits.csv. It is valid data, with the run's flags or with none."""
+    frame = pd.concat([dataset.rows[["path", "split", "unit", "label"]], attribute_columns(dataset)], axis=1)
+    taken = {fold(name) for name in frame.columns} | {IMAGE_ROOT}
+    for name in dataset.others.columns:
+        header = name
+        while fold(header) in taken:
+            header = f"original:{header}"
+        taken.add(fold(header))
+        frame[header] = dataset.others[name]
+    frame[IMAGE_ROOT] = "" if dataset.root is None else dataset.root.absolute().as_posix()
+    return frame

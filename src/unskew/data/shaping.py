@@ -1,0 +1,97 @@
+"""The flags that choose and recode a table's rows: --where and --map."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+import pandas as pd
+
+from unskew import feedback
+from unskew.data.cells import by_value, category
+from unskew.data.settings import TableSettings
+from unskew.data.tables import Table, fold
+from unskew.errors import UnskewError, listing
+
+BLANK = "blank"
+DROP = "drop"
+
+
+def shape(table: Table, settings: TableSettings) -> Table:
+    """Apply every --where, and then every --map."""
+    for condition in settings.where:
+        table = _where(table, condition)
+    for recoding in settings.map:
+        table = _map(table, recoding)
+    return table
+
+
+def spelled(typed: str, known: Iterable[str]) -> str | None:
+    """The value that the user means: as typed if there is one such, else in another case, else `blank` for ""."""
+    wanted, values = category(typed), list(known)
+    if wanted in values:
+        return wanted
+    alike = [value for value in values if fold(value or BLANK) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def counted(values: pd.Series) -> str:
+    """A column's values with their counts, for a message."""
+    counts = values.value_counts()
+    return listing(f"{value or BLANK} ({count:,})" for value, count in counts.items())
+
+
+def map_flag(column: str, recoding: str) -> str:
+    """A --map that can be pasted into a shell."""
+    return f"--map {shlex.quote(f'{column}:{recoding}')}"
+
+
+def require_filled(table: Table, column: str) -> None:
+    """Refuse a blank cell in a column that every row needs."""
+    if (blank := table.cells[column] == "").any():
+        raise UnskewError(
+            f"{table.place(blank)}: {column} is blank. Leave such rows out with {map_flag(column, 'blank=drop')}."
+        )
+
+
+def _where(table: Table, condition: str) -> Table:
+    if "=" not in condition:
+        raise UnskewError(f"--where {condition} needs a column and its values, as in --where view=PA,AP.")
+    name, wanted = table.parse(condition, "--where", "=")
+    column = table.column(name, "--where")
+    values = table.values(column)
+    known = values.unique().tolist()
+    typed = [wanted] if spelled(wanted, known) is not None else wanted.split(",")
+    found = {value: spelled(value, known) for value in typed}
+    rows = values.isin([value for value in found.values() if value is not None])
+    if not rows.any():
+        raise UnskewError(f"--where {condition} leaves no row of {table.name}. {column} holds: {counted(values)}.")
+    if absent := [value for value, match in found.items() if match is None]:
+        feedback.warn(f"--where {condition}: no row has {listing(absent)}. {column} holds: {counted(values)}.")
+    feedback.note(f"--where {condition} keeps {rows.sum():,} rows and leaves out {(~rows).sum():,}.")
+    return table.keep(rows)
+
+
+def _map(table: Table, recoding: str) -> Table:
+    name, rest = table.parse(recoding, "--map")
+    # A comma ends a pair only after its "=", so an old value may hold commas.
+    pairs = re.findall(r"(.*?)=([^,=]*)(?:,|$)", rest)
+    if not pairs or ",".join("=".join(pair) for pair in pairs) != rest.removesuffix(","):
+        raise UnskewError(f"--map {recoding} needs a column and OLD=NEW pairs, as in --map 'Edema:blank=0,-1=drop'.")
+    column = table.column(name, "--map")
+    values = table.values(column)
+    known = values.unique().tolist()
+    changes: dict[str, str] = {}
+    for typed, new in pairs:
+        old = spelled(typed, known)
+        if old is None:
+            feedback.warn(f"--map {recoding}: no row has {typed}. {column} holds: {counted(values)}.")
+        elif changes.setdefault(old, category(new)) != category(new):
+            raise UnskewError(f"--map {recoding} gives {typed} two new values. Give it one.")
+    dropped = values.isin([old for old, new in changes.items() if new == DROP])
+    if dropped.all():
+        raise UnskewError(f"--map {recoding} drops every row of {table.name}.")
+    if dropped.any():
+        feedback.note(f"--map {recoding} keeps {(~dropped).sum():,} rows and drops {dropped.sum():,}.")
+    changes = {old: "" if new == BLANK else new for old, new in changes.items()}
+    recoded = by_value(table.cells[column], lambda value: changes.get(category(value), value))
+    return table.with_column(column, recoded).keep(~dropped)

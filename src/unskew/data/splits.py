@@ -1,0 +1,74 @@
+"""The splits that a table or a folder states."""
+
+import shlex
+
+import pandas as pd
+
+from unskew.data.cells import blanks, by_value
+from unskew.data.shaping import counted, spelled
+from unskew.data.tables import Table, fold
+from unskew.errors import UnskewError, listing
+
+_SPELLINGS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "validate", "dev"),
+    "test": ("test", "testing"),
+}
+_SPLIT_OF = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
+
+
+def split_named(name: str) -> str:
+    """The split that a cell or a folder's name stands for, or ""."""
+    return _SPLIT_OF.get(fold(name), "")
+
+
+def read_splits(table: Table, spec: str | None) -> pd.Series:
+    """Each row's split under --split, or "" where the table does not say."""
+    if spec is None and table.find("split") is None:
+        return blanks(table.cells.index)
+    name, rule = table.parse(spec or "split", "--split")
+    column = table.column(name, "--split")
+    values = table.values(column)
+    splits = by_value(values, split_named)
+    unknown = (splits == "") & (values != "")
+    if rule:
+        return _by_rule(values, column, rule, otherwise=None if (splits == "").any() else splits)
+    if unknown.any():
+        odd = sorted(values[unknown].unique())
+        example = shlex.quote(f"{column}:test={odd[-1]}" + (f",validation={odd[-2]}" if len(odd) > 2 else ""))
+        raise UnskewError(
+            f'{table.place(unknown)}: "{values[unknown].iloc[0]}" is not train, validation or test. '
+            f"{column} holds: {counted(values)}. Say which is which, as in --split {example}, or recode with --map."
+        )
+    return splits
+
+
+def _by_rule(values: pd.Series, column: str, rule: str, otherwise: pd.Series | None) -> pd.Series:
+    """`otherwise` serves a column that an earlier run already turned into splits by this rule."""
+    flag = f"--split {column}:{rule}"
+    known = values.unique().tolist()
+    pairs = _pairs(rule, flag)
+    if otherwise is not None and all(spelled(typed, known) is None for _, typed in pairs):
+        return otherwise
+    chosen: dict[str, str] = {}
+    for split, typed in pairs:
+        value = spelled(typed, known)
+        if value is None:
+            raise UnskewError(f"{flag}: no row has {typed}. {column} holds: {counted(values)}.")
+        if chosen.setdefault(value, split) != split:
+            raise UnskewError(f"{flag} puts {typed} in two splits. Give it one.")
+    if "train" in chosen.values() and (rest := [value or "blank" for value in known if value not in chosen]):
+        raise UnskewError(f"{flag} gives no split to {listing(rest)}. Add them, or leave them out with --where.")
+    return by_value(values, lambda value: chosen.get(value, "train"))
+
+
+def _pairs(rule: str, flag: str) -> list[tuple[str, str]]:
+    """`test=2,3,validation=1` gives test both 2 and 3."""
+    pairs, split = [], ""
+    for part in rule.split(","):
+        name, equals, value = part.partition("=")
+        split = split_named(name) if equals else split
+        if not split:
+            raise UnskewError(f"{flag}: name a split before its values, as in --split 'center:test=2,validation=1'.")
+        pairs.append((split, value if equals else name))
+    return pairs

@@ -1,0 +1,168 @@
+"""Tables of text that know where each row came from, and writing tables that are safe to open in a spreadsheet."""
+
+import shlex
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unskew import files
+from unskew.data import formats
+from unskew.data.cells import by_value, category, may_be_thousands, shield, tidy, to_numbers
+from unskew.errors import UnskewError, listing, nearest
+
+_READERS = {
+    ".parquet": formats.read_parquet,
+    ".pq": formats.read_parquet,
+    ".xlsx": formats.read_workbook,
+    ".xlsm": formats.read_workbook,
+}
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".feather", ".pkl", ".zip")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells, with "" for a blank. The index of `cells` is each row's line in the file."""
+
+    name: str
+    cells: pd.DataFrame
+    row_word: str = "line"
+    repeated: frozenset[str] = frozenset()  # headers that stood over several columns
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, whatever its case."""
+        matches = [name] if name in self.cells else [own for own in self.cells.columns if fold(own) == fold(name)]
+        if len(matches) > 1 or self.repeated.intersection(matches):
+            raise UnskewError(f'{self.name} has more than one column called "{name}". Rename all but one.')
+        return matches[0] if matches else None
+
+    def column(self, name: str, flag: str, rest: str = "") -> str:
+        """Like `find`, for a column that must be there. `rest` is what followed the name in the flag's value."""
+        if (found := self.find(name)) is not None:
+            return found
+        names = list(self.cells.columns)
+        free = [own for own in names if fold(own) not in ("path", "split", "label")] if flag == "--attribute" else names
+        similar = next((own for own in free if name and fold(name) in fold(own)), None) or nearest(name, free)
+        remedy = f"Try {flag} {shlex.quote(similar + rest)}." if similar else f"Name one of them with {flag}."
+        raise UnskewError(f'{self.name} has no column "{name}". It has: {listing(names, most=40)}. {remedy}')
+
+    def parse(self, value: str, flag: str, separator: str = ":") -> tuple[str, str]:
+        """Part a flag's value into a column's name, as typed, and the rest. The name may hold the separator."""
+        ends = [len(value), *(place for place in reversed(range(len(value))) if value[place] == separator)]
+        end = next((end for end in ends if self.find(value[:end]) is not None), ends[-1])
+        self.column(value[:end], flag, value[end:])
+        return value[:end].strip(), value[end + 1 :].strip()
+
+    def values(self, column: str) -> pd.Series:
+        """A column read as categories."""
+        return by_value(self.cells[column], category)
+
+    def numbers(self, column: str, remedy: str) -> NDArray[np.float64]:
+        """A column read as numbers, with NaN for a blank. In `remedy`, {value} stands for the cell that is not one."""
+        cells = self.cells[column]
+        numbers = to_numbers(cells)
+        if (text := (cells != "") & np.isnan(numbers)).any():
+            value = cells[text].iloc[0]
+            raise UnskewError(
+                f'{self.place(text)}: "{value}" in {column} is not a number. {remedy.replace("{value}", value)}'
+            )
+        if (unclear := may_be_thousands(cells)).any():
+            raise UnskewError(
+                f'{self.place(unclear)}: the comma of "{cells[unclear].iloc[0]}" in {column} may mark decimals or '
+                "thousands. Write decimals with a point, and thousands with no mark."
+            )
+        return numbers
+
+    def place(self, rows: pd.Series) -> str:
+        """Where the first of the marked rows stands, and how many more there are."""
+        more = int(rows.sum()) - 1
+        return f"{self.name}, {self.row_word} {rows.idxmax()}" + (f" (and {more:,} more)" if more else "")
+
+    def keep(self, rows: pd.Series) -> Self:
+        """The marked rows."""
+        return self if rows.all() else replace(self, cells=self.cells[rows])
+
+    def with_column(self, name: str, cells: pd.Series) -> Self:
+        """The table with one column added or replaced."""
+        changed = self.cells.copy(deep=False)
+        changed[name] = cells
+        return replace(self, cells=changed)
+
+
+def fold(name: str) -> str:
+    """A name without the differences that do not count: case, spacing and how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def read_table(source: str | Path | pd.DataFrame) -> Table:
+    """Read CSV, TSV, Parquet, xlsx or a DataFrame. Blank rows go, and so do columns with no header and no values."""
+    if isinstance(source, pd.DataFrame):
+        return _table("The table", formats.read_frame(source), "row")
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise UnskewError(f"There is no file {path}.")
+    if path.is_dir():
+        raise UnskewError(f"{path} is a folder. Give the path of a table: CSV, TSV, Parquet or xlsx.")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise UnskewError(f"{path} is not in a format that unskew reads. Save it as CSV, TSV, Parquet or xlsx.")
+    reader = _READERS.get(path.suffix.lower(), formats.read_delimited)
+    try:
+        cells = reader(path)
+    except (UnskewError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has errors of its own for a damaged file
+        raise UnskewError(f"{path} cannot be read as a table: {error}") from error
+    return _table(str(path), cells, "line" if reader is formats.read_delimited else "row")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a UTF-8 CSV file, whole or not at all, in which no text turns into a spreadsheet's formula."""
+    with table_writer(path) as append:
+        append(frame)
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Yield a function that appends a frame to a file like `write_table`'s. The first frame gives the header."""
+    with files.atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
+
+        def append(frame: pd.DataFrame) -> None:
+            header = shield(pd.Series(frame.columns.map(str), dtype="str")).tolist() if file.tell() == 0 else False
+            columns = {place: _shielded(frame.iloc[:, place]) for place in range(frame.shape[1])}
+            pd.DataFrame(columns).to_csv(file, header=header, index=False, lineterminator="\n")
+
+        yield append
+
+
+def _shielded(column: pd.Series) -> pd.Series:
+    column = column.reset_index(drop=True)
+    return column if pd.api.types.is_numeric_dtype(column) else shield(column.astype("str").fillna(""))
+
+
+def _table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
+    headers = tidy(pd.Series(cells.columns, dtype="str").str.strip()).tolist()
+    columns: dict[str, pd.Series] = {}
+    filled = np.zeros(len(cells), dtype=bool)
+    echo = np.full(len(cells), len(headers) > 1)  # the header again, where files were joined
+    for place, header in enumerate(headers):
+        column = cells.iloc[:, place]
+        has_value = (column != "").to_numpy()
+        filled |= has_value
+        echo &= (column == header).to_numpy()
+        if header or has_value.any():
+            columns[header if header and header not in columns else f"{header or 'column'} {place + 1}"] = column
+    rows = filled & ~echo
+    if not rows.any():
+        raise UnskewError(f"{name} has no rows under its header.")
+    tidied = pd.DataFrame({header: tidy(column if rows.all() else column[rows]) for header, column in columns.items()})
+    return Table(name, tidied, row_word, frozenset(header for header, count in Counter(headers).items() if count > 1))

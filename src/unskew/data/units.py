@@ -1,0 +1,84 @@
+"""Units: the patients, or other sources, that several images come from."""
+
+import re
+import shlex
+
+import pandas as pd
+
+from unskew import feedback
+from unskew.data.cells import blanks, by_value
+from unskew.data.tables import Table
+from unskew.errors import UnskewError, listing
+
+_SOURCES = "patient|subject|participant|person|individual|case|lesion|study|slide|video|animal|donor|specimen"
+_UNIT_NAME = re.compile(rf"(?:{_SOURCES}|pat|pt|subj)[\W_]*(?:id|uid|no|nr|num|number|key|code|name)?\.?|mrn|pid", re.I)
+_ID_NAME = re.compile(r"(?i:(?:.*[\W_])?u?id)|.*[a-z]U?I[dD]")
+_IN_PATH = r"(?i)(?:patient|subject|participant|case|sub)[-_]?[0-9]+"
+
+
+def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
+    """The units that --unit names. A row without one is a unit of its own, called after its entry in `row_names`."""
+    name, pattern = table.parse(spec, "--unit")
+    column = table.column(name, "--unit")
+    units = _extract(table, column, pattern) if pattern else table.cells[column]
+    blank = units == ""
+    if blank.all():
+        return blanks(units.index)
+    if blank.any():
+        feedback.warn(f"{table.place(blank)}: --unit {spec} gives no unit. Each such row counts as a unit of its own.")
+        return units.mask(blank, "(none: " + row_names.astype("str") + ")")
+    return units
+
+
+def warn_of_likely_units(others: pd.DataFrame, paths: pd.Series | None, path_column: str = "path") -> None:
+    """Name the columns, or the part of the paths, that look like a unit with several rows."""
+    specs = [str(name) for name, values in others.items() if _looks_like_unit(str(name), values)]
+    specs.sort(key=lambda name: _UNIT_NAME.fullmatch(name) is None)
+    if not specs and paths is not None and (pattern := _pattern_in(paths)):
+        specs = [f"{path_column}:{pattern}"]
+    if specs:
+        feedback.warn(
+            f"{listing(specs)} may name a patient or another source of several images. Without --unit, one source can "
+            f"stand in two splits, and intervals come out too narrow. Try --unit {shlex.quote(specs[0])}."
+        )
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a header reads like that of an identifier."""
+    return bool(_UNIT_NAME.fullmatch(name) or _ID_NAME.fullmatch(name))
+
+
+def _looks_like_unit(name: str, values: pd.Series) -> bool:
+    if not is_id_name(name):
+        return False
+    filled = values[values != ""]
+    fewest = 3 if _UNIT_NAME.fullmatch(name) else max(10, len(filled) / 100)  # a class_id or a site_id has few values
+    return fewest <= filled.nunique() < len(filled)
+
+
+def _pattern_in(paths: pd.Series) -> str | None:
+    found = re.search(_IN_PATH, paths.iloc[0])
+    if found is None:
+        return None
+    pattern = found[0].rstrip("0123456789") + r"\d+"
+    units = paths.str.extract(f"({pattern})", expand=False).dropna()
+    return pattern if 1 < units.nunique() < len(units) else None
+
+
+def _extract(table: Table, column: str, pattern: str) -> pd.Series:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise UnskewError(f"--unit {column}:{pattern} is not a regular expression: {error}.") from error
+
+    def part(cell: str) -> str:
+        found = compiled.search(cell.replace("\\", "/"))
+        return (found[min(compiled.groups, 1)] or "") if found else ""
+
+    units = by_value(table.cells[column], part)
+    if (units == "").all():
+        raise UnskewError(
+            f'--unit {column}:{pattern} matches no cell of {column}, such as "{table.cells[column].iloc[0]}". '
+            r"Put the pattern in single quotes, as in --unit 'path:patient\d+'."
+        )
+    return units
