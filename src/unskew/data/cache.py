@@ -18,7 +18,7 @@ from unskew.data.decoding import NO_SUCH_FILE
 from unskew.data.sources import ImageArray, ImageSource
 from unskew.errors import UnskewError, listing
 
-FORMAT = 1  # raise it whenever a file would decode to other pixels than before
+FORMAT = 2  # raise it whenever a file would decode to other pixels than before
 CHECK_SIZE = 32
 _BATCH_BYTES = 32 * 2**20
 _RESIDENT_BYTES = 128 * 2**20

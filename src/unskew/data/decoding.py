@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
+from unskew.data.deep import is_deep, read_deep
 from unskew.data.dicom import DICOM_SUFFIXES, dicom_shape, is_dicom, read_dicom
-from unskew.data.levels import natural_range, to_8_bits
 from unskew.errors import UnskewError
 
 IMAGE_SUFFIXES = DICOM_SUFFIXES | frozenset(
@@ -30,10 +31,12 @@ def read_image(path: str | Path, size: int) -> NDArray[np.uint8]:
             return resize(read_dicom(path), size)
         with _open(path) as image:
             _check_size(image.height, image.width)
+            if is_deep(image):
+                return _squeeze(read_deep(image, lambda: _open(path)), size)
             if min(image.size) >= 4 * size:
                 image.draft(None, (2 * size, 2 * size))
             ImageOps.exif_transpose(image, in_place=True)
-            return _squeeze(_in_8_bits(image), size)
+            return _squeeze(_gray_or_rgb(image), size)
 
 
 def image_shape(path: str | Path) -> tuple[int, int]:
@@ -58,12 +61,9 @@ def _squeeze(image: Image.Image, size: int) -> NDArray[np.uint8]:
     return np.array(image.resize((size, size), Image.Resampling.BILINEAR).convert("RGB"))
 
 
-def _in_8_bits(image: Image.Image) -> Image.Image:
+def _gray_or_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("L", "RGB"):
         return image
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        return Image.fromarray(to_8_bits(values, *natural_range(values)))
     return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
 
 
@@ -71,9 +71,13 @@ def _reads_as_dicom(path: str | Path) -> bool:
     return is_dicom(path) or Path(path).suffix.lower() in DICOM_SUFFIXES
 
 
-def _open(path: str | Path) -> Image.Image:
+@contextmanager
+def _open(path: str | Path) -> Iterator[ImageFile]:
     Image.init()
-    return Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
+    formats = [name for name in _FORMATS if name in Image.OPEN]
+    # Given a name, Pillow maps the file into memory, which scrambles an uncompressed TIFF that lies on its side.
+    with Path(path).open("rb") as file, Image.open(file, formats=formats) as image:
+        yield image
 
 
 def _check_size(height: int, width: int) -> tuple[int, int]:

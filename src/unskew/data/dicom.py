@@ -80,7 +80,9 @@ def _gray(stored: NDArray[Any], file: Dataset) -> NDArray[np.uint8]:
     if centre is not None and width is not None and width > 0:
         return _window(values, centre, width, file.get("VOILUTFunction"))
     if file.get("VOILUTSequence"):
-        depth = file.VOILUTSequence[0].LUTDescriptor[2]
+        entries, first, depth = file.VOILUTSequence[0].LUTDescriptor
+        # pydicom holds the places in an 8-bit table in 8 bits too, so those past 255 would wrap around.
+        file.VOILUTSequence[0].LUTDescriptor = [entries, first, 16]
         return to_8_bits(apply_voi(values.round().astype(np.int32), file), 0, 2**depth - 1)
     if file.get("Modality") == "CT":
         return to_8_bits(values, *CT_RANGE)
@@ -100,7 +102,7 @@ def _window(values: NDArray[Any], centre: float, width: float, function: str | N
 def _stored_range(stored: NDArray[Any], file: Dataset) -> tuple[float, float]:
     # Many writers put 16 here whatever the scanner gave, so 16 says no more than a 16-bit PNG does.
     depth = file.get("BitsStored") or 16
-    return (0, 2**depth - 1) if depth < 16 and stored.dtype.kind == "u" else natural_range(stored)
+    return natural_range(stored, depth if depth < 16 and stored.dtype.kind == "u" else None)
 
 
 def _first(file: Dataset, keyword: str) -> float | None:

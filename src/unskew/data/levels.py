@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 DEPTHS = (8, 10, 12, 14, 16)
-# The step between neighbouring grays of an 8-bit image that was widened, and the depth that it was widened to.
-WIDENINGS = ((257.0, 16), (4095 / 255, 12), (16.0, 12))
+# Black and white of an 8-bit image that was widened to 16 or 12 bits: scaled, shifted, or shifted and then inverted.
+WIDENINGS = ((0, 65535), (0, 4095), (0, 4080), (15, 4095), (0, 65280), (255, 65535))
 
 
 def to_8_bits(values: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
@@ -16,8 +16,8 @@ def to_8_bits(values: NDArray[Any], black: float, white: float) -> NDArray[np.ui
     return np.nan_to_num(scaled, copy=False).clip(0, 255).round().astype(np.uint8)
 
 
-def natural_range(values: NDArray[Any]) -> tuple[float, float]:
-    """The values that stand for black and white, in a file that does not say.
+def natural_range(values: NDArray[Any], depth: int | None = None) -> tuple[float, float]:
+    """The values that stand for black and white. `depth` is the number of bits in use, where the file states it.
 
     The range of the bit depth in use, not the image's own extremes: stretching each image would change its
     brightness, and make it differ from its 8-bit copy. Only values that belong to no depth are stretched.
@@ -31,17 +31,17 @@ def natural_range(values: NDArray[Any]) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     if fractional or low < 0 or high >= 2 ** DEPTHS[-1]:
         return low, high
-    return 0, 2 ** _depth_in_use(values.astype(np.uint16, copy=False), high) - 1
+    present = np.zeros(2 ** DEPTHS[-1], dtype=bool)
+    present[values.astype(np.uint16, copy=False)] = True
+    grays = np.flatnonzero(present)
+    for black, white in WIDENINGS:
+        if depth in (None, white.bit_length()) and _is_widened(grays, black, white):
+            return black, white
+    return 0, 2 ** (depth or next(bits for bits in DEPTHS if high < 2**bits)) - 1
 
 
-def _depth_in_use(values: NDArray[np.uint16], brightest: float) -> int:
-    smallest = next(depth for depth in DEPTHS if brightest < 2**depth)
-    wider = [(step, depth) for step, depth in WIDENINGS if depth > smallest]
-    if wider:
-        present = np.zeros(2**16, dtype=bool)
-        present[values] = True
-        grays = np.flatnonzero(present)
-        for step, depth in wider:
-            if (np.abs(grays - np.round(grays / step) * step) < 1).all():
-                return depth
-    return smallest
+def _is_widened(grays: NDArray[np.intp], black: int, white: int) -> bool:
+    """Whether every gray is one of 256 evenly spaced from `black` to `white`, rounded either way."""
+    step = (white - black) / 255
+    nearest = black + np.round((grays - black) / step).clip(0, 255) * step
+    return bool((np.abs(grays - nearest) < 1).all())
