@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.cells import by_value, to_numbers
 from unskew.data.dataset import MISSING
-from unskew.data.labels import two_spellings
-from unskew.data.shaping import map_flag
+from unskew.data.labels import describe_spellings, other_spellings
 from unskew.data.tables import Table, fold
 from unskew.errors import UnskewError, listing
 
@@ -34,11 +33,9 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
             raise UnskewError(f"--attribute names {column} twice. Give it once.")
         columns.append(column)
         values = _bands(table, column, _edges(edges, spec)) if edges else table.values(column)
-        if twins := two_spellings(values):
-            feedback.warn(
-                f'{column} has "{twins[1]}" beside "{twins[0]}", and they count as two values. '
-                f"If they are one, add {map_flag(column, f'{twins[1]}={twins[0]}')}."
-            )
+        if twins := other_spellings(values):
+            named, flag = describe_spellings(column, twins)
+            feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
         attributes[name.removeprefix(PREFIX)] = by_value(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
 

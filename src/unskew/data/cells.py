@@ -39,7 +39,8 @@ def shield(column: pd.Series) -> pd.Series:
 
 def category(text: str) -> str:
     """The one spelling of a label or an attribute's value, whether it comes from a cell or from a flag."""
-    return re.sub(_WHOLE, r"\1", unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " "))
+    spelling = re.sub(_WHOLE, r"\1", unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " "))
+    return "0" if spelling == "-0" else spelling
 
 
 def by_value(column: pd.Series, change: Callable[[str], str]) -> pd.Series:

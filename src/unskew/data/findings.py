@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unskew import feedback
 from unskew.data.attributes import attribute_flag, cut, suggest_edges
 from unskew.data.cells import to_numbers
 from unskew.data.checks import shared_between_splits
@@ -71,24 +72,37 @@ def attribute_strengths(dataset: Dataset) -> list[Strength]:
 
 
 def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
-    """The other columns that are correlated with the label on training rows beyond chance, strongest first."""
+    """The other columns that are correlated with the label on training rows beyond chance, strongest first.
+
+    A column that settles every label is warned of instead: half of its groups would have no rows.
+    """
     from scipy.special import chdtrc
 
     train = dataset.take(dataset.where("train"))
     seen = dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
     labels, units = train.rows["label"], train.rows["unit"]
+    if labels.nunique() < 2:
+        return []
     suggestions = []
     for name in train.others.columns:
         values, edges = _as_attribute(train.others[name])
         if not 1 < values.nunique() <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_A_VALUE):
             continue
-        if _is_identifier(name, train.others[name], units) or _restates(seen.others[name], seen.rows["label"]):
+        if name == dataset.label_column or _is_identifier(name, train.others[name], units):
             continue
         counts = _counts(values, labels)
         freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
         chance = chdtrc(freedom, _chi_squared(counts) / _design_effect(values, labels, units))
         strength = _strength(name, counts)
-        if chance < _FALSE_ALARMS / train.others.shape[1] and strength.cramers_v >= _WEAKEST:
+        if chance >= _FALSE_ALARMS / train.others.shape[1] or strength.cramers_v < _WEAKEST:
+            continue
+        if _restates(seen.others[name], seen.rows["label"]):
+            feedback.warn(
+                f"{name} settles the label of every training and validation row. That is harmless if the label was "
+                "made from it. If it is a source, such as a hospital, no method can tell it from the label: "
+                "add rows in which the two disagree."
+            )
+        else:
             suggestions.append(Suggestion(name, attribute_flag(name, edges), strength))
     return sorted(suggestions, key=lambda suggestion: (-suggestion.strength.cramers_v, suggestion.column))
 

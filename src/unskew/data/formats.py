@@ -61,10 +61,11 @@ def read_delimited(path: Path) -> pd.DataFrame:
 
 
 def read_workbook(path: Path) -> pd.DataFrame:
-    """The first sheet of an Excel workbook that has anything in it."""
+    """The first visible sheet of an Excel workbook that has anything in it."""
     import_extra("openpyxl", extra="excel", needed_for=f"Reading {path}")
     with pd.ExcelFile(path, engine="openpyxl") as workbook:
-        for sheet in workbook.sheet_names:
+        sheets = [sheet.title for sheet in workbook.book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets or workbook.sheet_names:
             grid = pd.read_excel(workbook, sheet, header=None, dtype=object, na_filter=False)
             if not grid.empty:
                 break

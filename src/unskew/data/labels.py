@@ -1,6 +1,7 @@
 """Labels, and which class is the positive one."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 import pandas as pd
 
@@ -12,6 +13,8 @@ from unskew.errors import UnskewError, did_you_mean, listing
 
 _POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 _NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
+_MOST_MERGES = 20  # in one message
+_NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 
 
 def default_positive(classes: Iterable[str]) -> str:
@@ -36,22 +39,31 @@ def require_labels(table: Table, column: str) -> None:
 def read_labels(table: Table, column: str) -> pd.Series:
     """The labels, in which no class may be spelled in two ways."""
     labels = table.values(column)
-    if twins := two_spellings(labels):
-        usual, rare = twins
+    if twins := other_spellings(labels):
+        named, flag = describe_spellings(column, twins)
         raise UnskewError(
-            f'{table.place(labels == rare)}: {column} has "{rare}" beside "{usual}". If they are one class, add '
-            f"{map_flag(column, f'{rare}={usual}')}; if they are two, give one of them another name in the same way."
+            f"{table.place(labels.isin(twins))}: {named}. If they are one class, add {flag}; "
+            "if they are two, give one of them another name in the same way."
+        )
+    for marker in (label for label in classes_of(labels) if fold(label) in _NO_VALUE):
+        feedback.warn(
+            f'{table.place(labels == marker)}: the label "{marker}" counts as a class. '
+            f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."
         )
     return labels
 
 
-def two_spellings(values: pd.Series) -> tuple[str, str] | None:
-    """Two values that differ only in case or spacing, the commoner first."""
-    seen: dict[str, str] = {}
-    for value in values.value_counts().index.tolist():
-        if seen.setdefault(fold(value), value) != value:
-            return seen[fold(value)], value
-    return None
+def other_spellings(values: pd.Series) -> dict[str, str]:
+    """Each value that differs only in case or spacing from a commoner one, and that one."""
+    usual: dict[str, str] = {}
+    spellings = {value: usual.setdefault(fold(value), value) for value in values.value_counts().index.tolist()}
+    return {rare: common for rare, common in spellings.items() if rare != common}
+
+
+def describe_spellings(column: str, twins: dict[str, str]) -> tuple[str, str]:
+    """Words that name `other_spellings`, and the --map that merges them."""
+    named = listing((f'"{rare}" beside "{usual}"' for rare, usual in twins.items()), most=4)
+    return f"{column} has {named}", map_flag(column, ",".join(map("=".join, islice(twins.items(), _MOST_MERGES))))
 
 
 def classes_of(labels: pd.Series) -> list[str]:

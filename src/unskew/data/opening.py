@@ -14,7 +14,7 @@ from unskew.data.folders import folder_table
 from unskew.data.labels import apply_positive, read_labels, require_labels
 from unskew.data.listing import IMAGE_ROOT, TablePaths, image_files, table_paths
 from unskew.data.settings import DataSettings
-from unskew.data.shaping import shape
+from unskew.data.shaping import shape, with_record
 from unskew.data.splits import read_splits
 from unskew.data.splitting import complete_splits, limit_training
 from unskew.data.tables import Table, fold, read_table
@@ -26,10 +26,9 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """A table's rows as the flags shape them. No image is opened, and a split may be "" until `finish`."""
     _refuse(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()
-    whole = read_table(source)
-    table = shape(whole, settings)
+    table = shape(read_table(source), settings)
     found = table_paths(table, settings.image, settings.root, source.parent)
-    return _dataset(whole, table, found, settings, labelled=labelled)
+    return _dataset(table, found, settings, labelled=labelled)
 
 
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
@@ -37,11 +36,8 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     _refuse(settings, ["aligned"], "a synthetic benchmark", "a folder")
     _refuse(settings, ["attributes", "label", "split", "image", "root"], "a table with a row an image", "a folder")
     folder = Path(settings.data).expanduser()
-    whole = folder_table(folder, labelled=labelled)
-    table = shape(whole, settings)
-    return _dataset(
-        whole, table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled
-    )
+    table = shape(folder_table(folder, labelled=labelled), settings)
+    return _dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 
 def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -> Dataset:
@@ -67,8 +63,7 @@ def _refuse(settings: DataSettings, fields: list[str], needed: str, given: str) 
             raise UnskewError(f"{settings.flag(field)} needs {needed}, and {settings.data} is {given}.")
 
 
-def _dataset(whole: Table, table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool) -> Dataset:
-    """`whole` is the table before --where and --map."""
+def _dataset(table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool) -> Dataset:
     needs_label = labelled or settings.label is not None or settings.positive is not None
     label = table.column(settings.label or "label", "--label") if needs_label else table.find("label")
     labels, positive = blanks(table.cells.index), None
@@ -83,11 +78,11 @@ def _dataset(whole: Table, table: Table, found: TablePaths, settings: DataSettin
     with_paths = table if table.find("path") else table.with_column("path", found.paths)
     units = read_units(with_paths, unit, found.paths) if unit else blanks(table.cells.index)
 
-    # A column that one of ours repeats under the same name goes. The rest stay as they were before --map.
+    # A column that one of ours repeats under the same name goes.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
     repeated = {name for name, source in sources.items() if source and fold(source) == name} | {IMAGE_ROOT}
-    kept = [name for name in whole.cells.columns if fold(name) not in repeated and name not in attribute_sources]
-    others = whole.cells.loc[table.cells.index, kept]
+    cells = with_record(table, settings).cells
+    others = cells[[name for name in cells.columns if fold(name) not in repeated and name not in attribute_sources]]
     if (units == "").all():
         if settings.unit:
             feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
@@ -96,4 +91,5 @@ def _dataset(whole: Table, table: Table, found: TablePaths, settings: DataSettin
     splits = read_splits(table, settings.split)
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
     rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
-    return Dataset(settings.data, rows, attributes, others, image_files(found.paths, found.root), found.root, positive)
+    images = image_files(found.paths, found.root)
+    return Dataset(settings.data, rows, attributes, others, images, found.root, positive, label)

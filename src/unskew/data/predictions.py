@@ -178,6 +178,9 @@ def _scores(
                 f"--score is for one class, and the labels have {len(classes):,}: {listing(classes)}. "
                 "Name that class with --positive."
             )
+        owner = next((name for name, own in _probability_columns(table).items() if own == column), positive)
+        if owner != positive:
+            raise UnskewError(f'{column} is the score of "{owner}", and --positive names "{positive}". Change one.')
         if settings.positive is None:
             feedback.note(f'Taking {column} as the score of "{positive}". --positive names another class.')
     elif fold(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):

@@ -1,5 +1,6 @@
 """The flags that choose and recode a table's rows: --where and --map."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterable
@@ -7,22 +8,30 @@ from collections.abc import Iterable
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import by_value, category
+from unskew.data.cells import blanks, by_value, category
 from unskew.data.settings import TableSettings
 from unskew.data.tables import Table, fold
 from unskew.errors import UnskewError, listing
 
 BLANK = "blank"
 DROP = "drop"
+SHAPED_BY = "shaped_by"  # in a run's splits.csv, the flags that its rows have been through
 
 
 def shape(table: Table, settings: TableSettings) -> Table:
-    """Apply every --where, and then every --map."""
-    for condition in settings.where:
-        table = _where(table, condition)
-    for recoding in settings.map:
-        table = _map(table, recoding)
+    """Apply every --where, and then every --map, but none a second time: that would undo a swap of two labels."""
+    for flag, value in _pending(table, settings):
+        table = (_where if flag == "--where" else _map)(table, value)
     return table
+
+
+def with_record(table: Table, settings: TableSettings) -> Table:
+    """A shaped table, with the column by which `shape` will know these flags when its rows are opened again."""
+    entries = [_entry(flag, value) for flag, value in _pending(table, settings)]
+    if not entries:
+        return table
+    before = table.cells.get(SHAPED_BY, blanks(table.cells.index))
+    return table.with_column(SHAPED_BY, by_value(before, lambda cell: " ".join([cell, *entries]).strip()))
 
 
 def spelled(typed: str, known: Iterable[str]) -> str | None:
@@ -53,6 +62,16 @@ def require_filled(table: Table, column: str) -> None:
         )
 
 
+def _pending(table: Table, settings: TableSettings) -> list[tuple[str, str]]:
+    flags = [("--where", value) for value in settings.where] + [("--map", value) for value in settings.map]
+    records = table.cells[SHAPED_BY].unique() if SHAPED_BY in table.cells else [""]
+    return [flag for flag in flags if not all(_entry(*flag) in record for record in records)]
+
+
+def _entry(flag: str, value: str) -> str:
+    return json.dumps(f"{flag} {value}", ensure_ascii=False)
+
+
 def _where(table: Table, condition: str) -> Table:
     if "=" not in condition:
         raise UnskewError(f"--where {condition} needs a column and its values, as in --where view=PA,AP.")
@@ -60,7 +79,8 @@ def _where(table: Table, condition: str) -> Table:
     column = table.column(name, "--where")
     values = table.values(column)
     known = values.unique().tolist()
-    typed = [wanted] if spelled(wanted, known) is not None else wanted.split(",")
+    # A comma parts values, unless one value is spelled with it. So 1,0 is two values, never the number 1.
+    typed = [wanted] if "," in (spelled(wanted, known) or "") else wanted.split(",")
     found = {value: spelled(value, known) for value in typed}
     rows = values.isin([value for value in found.values() if value is not None])
     if not rows.any():

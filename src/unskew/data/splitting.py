@@ -13,16 +13,22 @@ HELD_OUT = 0.2  # the share of validation, and of test
 
 
 def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
-    """Give a split to each row that has none, and cut a missing validation or test split from train."""
+    """Make all three splits, or cut the missing ones from train. A stated held-out split gains no other unit."""
     splits = _inherited(dataset.rows)
     unplaced = splits == ""
-    if unplaced.any():
+    if unplaced.all():
         kept = ", keeping each unit whole" if (dataset.rows["unit"] != "").any() else ""
         feedback.note(f"Splitting {unplaced.sum():,} rows 60/20/20 into train, validation and test{kept}.")
-        splits[unplaced] = _deal(dataset.take(np.flatnonzero(unplaced)), ["test", "validation"], seed)
+        return pd.Series(_deal(dataset, ["test", "validation"], seed), dtype="str")
+    if unplaced.any():
+        feedback.warn(
+            f"The split is blank in {unplaced.sum():,} rows of {dataset.name}, which count as train. "
+            "If they should not be used, leave them out with --where."
+        )
+        splits[unplaced] = "train"
     missing = [split for split in ("test", "validation") if not (splits == split).any()]
     train = splits == "train"
-    if missing and train.any() and not unplaced.all():
+    if missing and train.any():
         for split in missing:
             feedback.note(f"{dataset.name} has no {split} rows, so {HELD_OUT:.0%} of train is set aside as {split}.")
         splits[train] = _deal(dataset.take(np.flatnonzero(train)), missing, seed)
