@@ -38,9 +38,10 @@ def test_an_attribute_that_cannot_be_used_says_why(aged, attributes, message):
         unsplit(aged(30, 50), attributes=attributes)
 
 
-def test_several_attributes_each_get_a_column_in_which_na_is_a_place_and_a_blank_is_missing(csv):
+def test_several_attributes_each_get_a_column_in_which_na_is_a_place_and_a_blank_is_missing(csv, said):
     dataset = unsplit(csv("path,label,region,age", "a,x,NA,30", "b,y,,70"), attributes=["region", "age:50"])
     assert dataset.attributes.to_dict("list") == {"region": ["NA", "(missing)"], "age": ["<50", "50+"]}
+    assert "line 3: region is blank" in said()
 
 
 def test_two_spellings_of_a_value_are_warned_of(csv, said):

@@ -58,7 +58,7 @@ def test_a_hospital_that_settles_every_label_is_warned_of(tmp_path, said):
 def test_the_labels_own_column_is_no_finding(tmp_path, said):
     flags = {"label": "grade", "positive": "c", "attributes": ["hospital"]}
     assert flags_of(training(tmp_path, flags, label="x", grade=list("abcd") * 50)) == []
-    assert said() == ""
+    assert "settles" not in said()
 
 
 def test_copies_are_reported_only_across_splits_and_unread_images_are_not_copies(tmp_path):

@@ -147,11 +147,17 @@ def workbook(path, **sheets):
     return path
 
 
-def test_a_workbook_is_read_from_its_first_visible_sheet_with_cells(tmp_path, said):
+def test_a_workbook_is_read_from_its_first_visible_sheet_that_holds_a_table(tmp_path, said):
     rows = [["patient", "site", "age"], ["007", "NA", 40.0], [7, None, 41.5]]
-    path = workbook(tmp_path / "t.xlsx", hidden=[["old"], [1]], scans=rows, notes=[["x"], [2]])
+    path = workbook(
+        tmp_path / "t.xlsx", hidden=[["a", "b"], [1, 2]], cover=[["Export"]], scans=rows, notes=[["x"], [2]]
+    )
     assert cells(path) == {"patient": ["007", "7"], "site": ["NA", ""], "age": ["40", "41.5"]}
     assert 'Reading "scans"' in said()
+
+
+def test_a_workbook_may_hold_one_column(tmp_path):
+    assert cells(workbook(tmp_path / "t.xlsx", scans=[["path"], ["a.png"]], spare=[])) == {"path": ["a.png"]}
 
 
 def test_without_openpyxl_the_extra_is_named(tmp_path, monkeypatch):

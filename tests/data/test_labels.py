@@ -23,8 +23,9 @@ def test_positive_names_one_of_two_classes_and_renames_neither(labelled):
     assert (dataset.positive, dataset.rows["label"].tolist()) == ("cat", ["cat", "dog"])
 
 
-def test_positive_sets_one_class_against_the_rest(labelled):
+def test_positive_sets_one_class_against_the_rest_and_names_the_rest(labelled, said):
     assert unsplit(labelled("a", "b", "c"), positive="b").rows["label"].tolist() == ["not b", "b", "not b"]
+    assert '"b" against the rest: a, c.' in said()
 
 
 def test_positive_looks_inside_lists_for_whole_findings(labelled):

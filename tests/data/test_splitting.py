@@ -62,7 +62,7 @@ def test_a_missing_validation_split_is_cut_from_train_by_whole_units(tmp_path):
 
 def test_rows_with_a_blank_split_never_join_the_users_test_rows(tmp_path, said):
     assert sizes(opened(scans(tmp_path, split=["test", ""] * 50))) == {"train": 40, "validation": 10, "test": 50}
-    assert "blank in 50 rows" in said()
+    assert "blank in 50 of the rows" in said()
 
 
 def test_a_row_with_a_blank_split_follows_its_unit(tmp_path):

@@ -18,6 +18,10 @@ def test_a_missing_column_lists_the_others_and_offers_the_likeliest(csv):
         read_table(csv("path,Site,age", "a,b,c")).parse("ag:40", "--attribute")
 
 
+def test_a_column_is_found_under_full_width_letters_and_a_zero_width_space(csv):
+    assert read_table(csv("ＩＤ\u200b,x", "1,2")).find("id") == "ＩＤ"
+
+
 def test_a_repeated_header_is_refused_only_when_it_is_asked_for(csv):
     table = read_table(csv("path,note,note", "a,b,c"))
     assert table.find("path") == "path"
@@ -29,8 +33,9 @@ def test_a_header_may_hold_the_separator_of_a_flag(csv):
     assert read_table(csv("age: years,x", "1,2")).parse("age: years:40,65", "--attribute") == ("age: years", "40,65")
 
 
-def test_the_header_of_a_joined_file_is_not_a_row(csv):
-    assert read_table(csv("path,label", "a,1", "path,label", "b,0")).cells["path"].tolist() == ["a", "b"]
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_the_header_of_a_joined_file_is_not_a_row(csv, mark):
+    assert read_table(csv(f"{mark}path,label", "a,1", f"{mark}path,label", "b,0")).cells["path"].tolist() == ["a", "b"]
 
 
 def test_whole_numbers_lose_their_decimals_but_ids_keep_their_zeros(csv):

@@ -36,6 +36,8 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
         if twins := other_spellings(values):
             named, flag = describe_spellings(column, twins)
             feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
+        if (blank := table.cells[column] == "").any():
+            feedback.note(f"{table.place(blank)}: {column} is blank, which counts as the value {MISSING}.")
         attributes[name.removeprefix(PREFIX)] = by_value(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+(?:[eE]\+00)?|,00?)$"
 _FRACTION = r"-?[0-9]*[.,][0-9]*[1-9].*"
+_UNSEEN = " \u200b\ufeff"  # pasted text brings the first of these marks, and joined files the second
 _FORMULA = r"'*[-=+@\t\r]"
 
 
@@ -18,7 +19,7 @@ def as_text(column: pd.Series) -> pd.Series:
     """Any column as stripped text, with "" for what is missing."""
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    return column.astype("str").fillna("").str.strip()
+    return column.astype("str").fillna("").str.strip().str.strip(_UNSEEN)
 
 
 def tidy(column: pd.Series) -> pd.Series:

@@ -61,16 +61,12 @@ def read_delimited(path: Path) -> pd.DataFrame:
 
 
 def read_workbook(path: Path) -> pd.DataFrame:
-    """The first visible sheet of an Excel workbook that has anything in it."""
+    """One sheet of an Excel workbook."""
     import_extra("openpyxl", extra="excel", needed_for=f"Reading {path}")
     with pd.ExcelFile(path, engine="openpyxl") as workbook:
-        sheets = [sheet.title for sheet in workbook.book.worksheets if sheet.sheet_state == "visible"]
-        for sheet in sheets or workbook.sheet_names:
-            grid = pd.read_excel(workbook, sheet, header=None, dtype=object, na_filter=False)
-            if not grid.empty:
-                break
+        sheet, grid = _first_table(workbook)
         if len(workbook.sheet_names) > 1:
-            feedback.note(f'{path} has {len(workbook.sheet_names)} sheets. Reading "{sheet}".')
+            feedback.note(f'{path} has several sheets. Reading "{sheet}". To read another, move it to the front.')
     grid = pd.DataFrame({place: as_text(column) for place, column in grid.items()})
     grid.index = pd.RangeIndex(1, len(grid) + 1)
     return _under_header(grid, _find_header(grid.head(_HEAD).to_numpy().tolist(), path), path, width=grid.shape[1])
@@ -106,6 +102,18 @@ def check_row_count(rows: int, name: str) -> None:
     """Refuse a table beyond the limit."""
     if rows > MAX_ROWS:
         raise UnskewError(f"{name} has more than the limit of {MAX_ROWS:,} rows. Use a sample of it.")
+
+
+def _first_table(workbook: pd.ExcelFile) -> tuple[str, pd.DataFrame]:
+    """The first visible sheet that is more than a cover of one row or column, else the fullest."""
+    visible = [sheet.title for sheet in workbook.book.worksheets if sheet.sheet_state == "visible"]
+    grids = {}
+    for sheet in visible or map(str, workbook.sheet_names):
+        grids[sheet] = pd.read_excel(workbook, sheet, header=None, dtype=object, na_filter=False)
+        filled = grids[sheet] != ""
+        if min(filled.any(axis=0).sum(), filled.any(axis=1).sum()) > 1:
+            return sheet, grids[sheet]
+    return max(grids.items(), key=lambda item: item[1].size)
 
 
 def _records(lines: list[str], delimiter: str) -> list[list[str]]:

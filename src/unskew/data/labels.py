@@ -109,4 +109,8 @@ def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tup
             )
         return labels, None
     positive = find_positive(typed, classes, table_name)
-    return against_the_rest(labels, positive) if has_rest(classes) else labels, positive
+    if not has_rest(classes):
+        return labels, positive
+    rest = {finding for label in classes for finding in findings_of(label)} - {positive}
+    feedback.note(f'--positive sets "{positive}" against the rest: {listing(sorted(rest), most=20)}.')
+    return against_the_rest(labels, positive), positive

@@ -22,7 +22,7 @@ def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
         return pd.Series(_deal(dataset, ["test", "validation"], seed), dtype="str")
     if unplaced.any():
         feedback.warn(
-            f"The split is blank in {unplaced.sum():,} rows of {dataset.name}, which count as train. "
+            f"The split is blank in {unplaced.sum():,} of the rows of {dataset.name}. They count as train. "
             "If they should not be used, leave them out with --where."
         )
         splits[unplaced] = "train"

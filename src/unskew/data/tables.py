@@ -100,8 +100,8 @@ class Table:
 
 
 def fold(name: str) -> str:
-    """A name without the differences that do not count: case, spacing and how an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """A name without the differences that do not count: case, spacing, and how letters are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def read_table(source: str | Path | pd.DataFrame) -> Table:
