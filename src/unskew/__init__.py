@@ -1,0 +1,50 @@
+"""unskew finds the shortcut an image model leans on, and trains one that doesn't."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from unskew.errors import UnskewError
+from unskew.lazy import exports
+
+if TYPE_CHECKING:
+    from unskew.study.auditing import audit
+    from unskew.study.exporting import export
+    from unskew.study.inspection import inspect
+    from unskew.study.loading import load
+    from unskew.study.predicting import predict
+    from unskew.study.pretraining import pretrain
+    from unskew.study.reporting import report
+    from unskew.study.supervised import compare, train
+    from unskew.study.touring import demo
+
+__all__ = [
+    "UnskewError",
+    "audit",
+    "compare",
+    "demo",
+    "export",
+    "inspect",
+    "load",
+    "predict",
+    "pretrain",
+    "report",
+    "train",
+]
+__version__ = version("unskew")
+__getattr__ = exports(
+    __name__,
+    audit="study.auditing",
+    compare="study.supervised",
+    demo="study.touring",
+    export="study.exporting",
+    inspect="study.inspection",
+    load="study.loading",
+    predict="study.predicting",
+    pretrain="study.pretraining",
+    report="study.reporting",
+    train="study.supervised",
+)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -76,3 +76,11 @@ def digest(*parts: object) -> str:
     for part in parts:
         state.update(hashlib.blake2b(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return state.hexdigest()
+
+
+def check_new_file(path: Path, suffix: str, *, overwrite: bool) -> None:
+    """Refuse, before any work, an `--out` that is not a free name for a file of this kind."""
+    if path.is_dir() or path.suffix.lower() != suffix:
+        raise UnskewError(f"--out must name a {suffix} file, not {path}.")
+    if path.exists() and not overwrite:
+        raise UnskewError(f"{path} already exists. Give another --out, or --overwrite to replace it.")

@@ -65,7 +65,9 @@ class Options(BaseModel):
         if not problem["loc"]:
             return str(reason)
         flag = cls.flag(problem["loc"][0])
-        return f"{flag} is needed." if problem["type"] == "missing" else f"{flag} cannot be {problem['input']}: {reason}."
+        return (
+            f"{flag} is needed." if problem["type"] == "missing" else f"{flag} cannot be {problem['input']}: {reason}."
+        )
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

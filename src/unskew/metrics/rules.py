@@ -1,6 +1,8 @@
-"""The names of the ways to choose on validation data."""
+"""The ways to choose on validation data, and the size of a gap that matters. Flags import this, so it stays light."""
 
 from typing import Literal, NamedTuple, get_args
+
+TOLERANCE = 0.05
 
 Rule = Literal["worst-group", "worst-class", "group-mean", "accuracy"]
 ValidationKind = Literal["as-given", "train-like"]

@@ -20,7 +20,9 @@ def clearly_better(first: Indices, second: Indices, judge: Judge, rule: Rule) ->
     groups = judge.groups
     rights = [predictions == groups.labels for predictions in (first, second)]
     outcomes = np.bincount(groups.ids * 4 + 2 * rights[0] + rights[1], minlength=groups.count * 4).reshape(-1, 4)
-    effective = np.minimum(*(Tally.of(right, groups.ids, groups.count, judge.units).effective_size() for right in rights))
+    effective = np.minimum(
+        *(Tally.of(right, groups.ids, groups.count, judge.units).effective_size() for right in rights)
+    )
     counts = outcomes * (effective / np.maximum(judge.sizes, 1))[:, None]
 
     generator = np.random.default_rng(0)

@@ -8,8 +8,7 @@ import pandas as pd
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import ALPHA, Tally
 from unskew.metrics.results import Interval, Result
-
-TOLERANCE = 0.05
+from unskew.metrics.rules import TOLERANCE
 
 
 class Verdict(Result):

@@ -1,1 +1,8 @@
-"""How a batch is scored."""
+"""How a batch is scored. Each objective is an `nn.Module`, for any training loop."""
+
+from unskew.objectives.group_dro import GroupDRO
+from unskew.objectives.ifm import IFM
+from unskew.objectives.margin_scaling import MarginScaling
+from unskew.objectives.nt_xent import NTXent
+
+__all__ = ["IFM", "GroupDRO", "MarginScaling", "NTXent"]

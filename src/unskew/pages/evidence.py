@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from unskew.metrics.intervals import ALPHA, Tally
 from unskew.metrics.results import GroupMetrics, Interval, Metrics
-from unskew.metrics.verdicts import TOLERANCE
+from unskew.metrics.rules import TOLERANCE
 
 FEW_ROWS = 10  # benchmarks set --min-group to 1, yet a sentence should still not lean on a handful of rows
 

@@ -1,7 +1,7 @@
 """The three plain sentences that open a page, and that the terminal prints."""
 
 from unskew.metrics.results import Metrics
-from unskew.metrics.verdicts import TOLERANCE
+from unskew.metrics.rules import TOLERANCE
 from unskew.pages.advice import audit_advice, method_advice
 from unskew.pages.contest import BASELINES, Contest
 from unskew.pages.evidence import Scored, clear_gap, weakest_first

@@ -14,7 +14,8 @@ FORMAT = 1
 
 class DataSummary(Result):
     name: str
-    fingerprint: str
+    fingerprint: str  # of the paths, splits, labels, units and attributes
+    image_fingerprint: str | None = None  # of the pixels, at the run's image size
     classes: list[str]
     attributes: list[str]
     has_units: bool

@@ -89,3 +89,54 @@ class Audit(Metrics):
 class SplitSizes(Result):
     n: int
     groups: list[GroupSize]
+
+
+class AttributeStrength(Result):
+    """How well a column alone predicts the label of the `n` training rows. `baseline` is the largest class's share."""
+
+    attribute: str
+    n: int
+    accuracy: float
+    baseline: float
+    balanced_accuracy: float
+    cramers_v: float
+
+
+class SuggestedAttribute(AttributeStrength):
+    flag: str  # names it as an attribute
+
+
+class Inspection(Result):
+    """What `inspect` returns."""
+
+    classes: list[str]
+    positive: str | None
+    splits: dict[str, SplitSizes]
+    attributes: list[AttributeStrength]
+    suggestions: list[SuggestedAttribute]
+    unreadable: list[str]  # a sentence a file
+    identical_images: list[list[str]]  # sets of paths with the same pixels, in more than one split
+    warnings: list[str]
+
+
+class Predicted(Result):
+    """What `predict` returns. The rows themselves are in `file`."""
+
+    file: Path
+    n: int
+    counts: dict[str, int]  # images by predicted class
+
+
+class Exported(Result):
+    """What `export` returns."""
+
+    file: Path
+    image_size: int
+    classes: list[str] | None  # None for an encoder, whose outputs are features
+    largest_difference: float  # between onnxruntime's outputs and torch's, on the images of the check
+
+
+class Reported(Result):
+    """What `report` returns."""
+
+    file: Path

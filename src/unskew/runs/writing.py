@@ -31,14 +31,20 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
     if overwrite:
         return
     if is_run(folder):
-        raise UnskewError(f"{folder} already holds a run's results. Give another --out, or --overwrite to replace them.")
+        raise UnskewError(
+            f"{folder} already holds a run's results. Give another --out, or --overwrite to replace them."
+        )
     taken = [name for name in layout.RESULTS if (folder / name).exists()]
     if taken and not (folder / layout.UNFINISHED).is_dir():
-        raise UnskewError(f"{folder} already holds {listing(taken)}. Give another --out, or --overwrite to replace that.")
+        raise UnskewError(
+            f"{folder} already holds {listing(taken)}. Give another --out, or --overwrite to replace that."
+        )
 
 
 @contextmanager
-def working_in(folder: Path, identity: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False) -> Iterator[Path]:
+def working_in(
+    folder: Path, identity: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False
+) -> Iterator[Path]:
     """Hold the folder for one run, and yield the place for its checkpoints.
 
     `identity` is all that shapes the result, by the name that a user knows it. Unfinished work of the same identity

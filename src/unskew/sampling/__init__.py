@@ -1,1 +1,21 @@
-"""Which rows are drawn."""
+"""Which rows are drawn. Each sampler is a torch `Sampler`, for any training loop."""
+
+from typing import TYPE_CHECKING
+
+from unskew.lazy import exports
+
+if TYPE_CHECKING:
+    from unskew.sampling.conditional import ConditionalSampler
+    from unskew.sampling.downsample import DownsampleSampler
+    from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds
+    from unskew.sampling.upsample import UpsampleSampler
+
+__all__ = ["ConditionalSampler", "DownsampleSampler", "LearningSpeedSampler", "UpsampleSampler", "learning_speeds"]
+__getattr__ = exports(
+    __name__,
+    ConditionalSampler="conditional",
+    DownsampleSampler="downsample",
+    LearningSpeedSampler="learning_speed",
+    UpsampleSampler="upsample",
+    learning_speeds="learning_speed",
+)

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from unskew.metrics.verdicts import TOLERANCE
+from unskew.metrics.rules import TOLERANCE
 from unskew.pages.blocks import Bar, Block, Cell, Intervals, Panel, Section, Text
 from unskew.pages.evidence import clear_gap, weakest_first
 from unskew.pages.sections.accuracy import group_cell, group_key

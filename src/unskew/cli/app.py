@@ -1,0 +1,185 @@
+"""The `unskew` command. Each subcommand calls the function of its name, and imports it only then."""
+
+import io
+import json as json_format
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from pydantic import BaseModel
+from rich.console import RenderableType
+from rich.text import Text
+
+import unskew
+from unskew.cli.flags import with_flags
+from unskew.cli.terminal import console, plain, reporting
+from unskew.processes import started_processes
+from unskew.study import settings
+
+if TYPE_CHECKING:
+    from unskew.runs.results import Saved
+
+GATE_FAILED = 1
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A table with a row an image, a folder, or a benchmark's name.")
+]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"unskew {unskew.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
+    """Find the shortcut an image model leans on, and train one that doesn't. Start with: unskew demo"""
+
+
+@app.command()
+@with_flags(settings.DemoSettings)
+def demo(*, json: bool, **options: Any) -> None:
+    """Take an offline tour, on digits whose tint is a shortcut."""
+    from unskew.cli.views import demo_ending
+
+    with reporting():
+        result = unskew.demo(**options)
+    _show_run(result, json)
+    _print(demo_ending(result.folder), stderr=json)
+
+
+@app.command()
+@with_flags(settings.InspectSettings)
+def inspect(data: Data, *, json: bool, **options: Any) -> None:
+    """Check the data first: splits, group sizes, correlations, leaks and unreadable files."""
+    from unskew.cli.views import inspection_view
+
+    with reporting():
+        result = unskew.inspect(data, **options)
+    _show(result, json, lambda: inspection_view(result))
+
+
+@app.command()
+@with_flags(settings.CompareSettings)
+def compare(data: Data, *, json: bool, **options: Any) -> None:
+    """Train every method that applies, and recommend one."""
+    with reporting(resumable=True):
+        result = unskew.compare(data, **options)
+    _show_run(result, json)
+
+
+@app.command()
+@with_flags(settings.TrainSettings)
+def train(data: Data, *, json: bool, **options: Any) -> None:
+    """Train one method, tuned on validation data."""
+    with reporting(resumable=True):
+        result = unskew.train(data, **options)
+    _show_run(result, json)
+
+
+@app.command()
+@with_flags(settings.PretrainSettings)
+def pretrain(data: Data, *, json: bool, **options: Any) -> None:
+    """Train an encoder without labels, drawing slowly learnt images more often."""
+    with reporting(resumable=True):
+        result = unskew.pretrain(data, **options)
+    _show_run(result, json)
+
+
+@app.command()
+@with_flags(settings.AuditSettings)
+def audit(
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Labels, and predictions or scores.")],
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Judge any model's predictions by group, from a table alone."""
+    from unskew.cli.views import run_view
+    from unskew.study.auditing import audit_record
+
+    with reporting():
+        record = audit_record(table, settings.AuditSettings.parse(options))
+    _show(record.results, json, lambda: run_view(record))
+    if record.results.passed is False:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+@with_flags(settings.PredictSettings)
+def predict(
+    run: Run,
+    images: Annotated[str, typer.Argument(metavar="IMAGES", help="A folder, a table or one image.")],
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Write each image's class and probabilities to a table."""
+    with reporting():
+        result = unskew.predict(run, images, **options)
+    counts = unskew.errors.listing(f"{n:,} {name}" for name, n in result.counts.items())
+    _show(result, json, lambda: [plain(f"Wrote {result.file}: {counts}.")])
+
+
+@app.command()
+@with_flags(settings.ExportSettings)
+def export(run: Run, *, json: bool, **options: Any) -> None:
+    """Write a run's model as ONNX, checked in onnxruntime."""
+    with reporting():
+        result = unskew.export(run, **options)
+    outputs = f"logits for {unskew.errors.listing(result.classes)}" if result.classes else "features"
+    text = (
+        f"Wrote {result.file}. It takes float RGB in [0, 1], N×3×{result.image_size}×{result.image_size}, and gives "
+        f"{outputs}. In onnxruntime it is within {result.largest_difference:.1g} of the original."
+    )
+    _show(result, json, lambda: [plain(text)])
+
+
+@app.command()
+@with_flags(settings.ReportSettings)
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders.")], *, json: bool, **options: Any
+) -> None:
+    """Make a run's page again, or set several runs side by side."""
+    with reporting():
+        result = unskew.report(*runs, **options)
+    _show(result, json, lambda: [plain(f"Wrote {result.file}.")])
+
+
+def _show_run(result: "Saved", json: bool) -> None:
+    from unskew.cli.views import run_view
+    from unskew.runs.reading import open_run
+
+    _show(result, json, lambda: run_view(open_run(result).record))
+
+
+def _show(result: BaseModel, json: bool, view: Callable[[], Iterable[RenderableType]]) -> None:
+    if not json:
+        _print(view())
+    elif started_processes().rank == 0:
+        typer.echo(json_format.dumps(result.model_dump(mode="json"), indent=1, allow_nan=False))
+
+
+def _print(parts: Iterable[RenderableType], *, stderr: bool = False) -> None:
+    output = console(stderr=stderr)
+    for part in parts:
+        output.print(part, soft_wrap=isinstance(part, Text) and part.style == "cyan")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may hold what the terminal's encoding lacks
+    app(prog_name="unskew")

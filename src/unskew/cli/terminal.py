@@ -1,0 +1,104 @@
+"""Notes, warnings, progress and errors on stderr. Whatever a user's files hold stays text."""
+
+import errno
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.text import Text
+
+from unskew import feedback
+from unskew.errors import UnskewError
+from unskew.processes import started_processes
+
+MISTAKE, INTERRUPTED = 2, 130
+LOG_SECONDS = 30  # between lines of progress, where stderr is not a terminal
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Text that Rich takes for no markup, and the terminal for no command."""
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Of several processes, only the first speaks. A file or a pipe gets lines that are not wrapped to 80 columns."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False, quiet=started_processes().rank > 0)
+    if not made.is_terminal:
+        made.width = 10_000
+    return made
+
+
+@contextmanager
+def reporting(*, resumable: bool = False) -> Iterator[None]:
+    """Show what the library announces inside the block, and end a mistake with one message and no traceback."""
+    errors = console(stderr=True)
+    handler, level = _Handler(errors), feedback.logger.level
+    feedback.logger.addHandler(handler)
+    feedback.logger.setLevel(logging.INFO)
+    again = " Give the same command with --resume, and the same --out, to go on." if resumable else ""
+    try:
+        # Libraries print too, and stdout is for the result alone.
+        with redirect_stdout(sys.stderr), feedback.tracking_with(lambda text, total: _progress(errors, text, total)):
+            yield
+    except UnskewError as error:
+        errors.print(plain("Error: ", "bold red") + plain(error), soft_wrap=True)
+        raise typer.Exit(MISTAKE) from None
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = f" Free some space under --out and UNSKEW_CACHE.{again}" if full else ""
+        where = f"{error.filename}: " if error.filename else ""
+        errors.print(plain("Error: ", "bold red") + plain(f"{where}{error.strerror or error}.{remedy}"), soft_wrap=True)
+        raise typer.Exit(MISTAKE) from None
+    except KeyboardInterrupt:
+        errors.print(f"Interrupted.{again}", soft_wrap=True)
+        raise typer.Exit(INTERRUPTED) from None
+    finally:
+        feedback.logger.removeHandler(handler)
+        feedback.logger.setLevel(level)
+
+
+class _Handler(logging.Handler):
+    def __init__(self, errors: Console) -> None:
+        super().__init__()
+        self.errors = errors
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = plain("Warning: ", "bold yellow") if record.levelno >= logging.WARNING else plain("")
+        self.errors.print(prefix + plain(record.getMessage()), soft_wrap=True)
+
+
+@contextmanager
+def _progress(errors: Console, description: str, total: int) -> Iterator[feedback.Advance]:
+    if not errors.is_terminal:
+        errors.print(plain(description))
+        yield _LoggedProgress(errors, description, total).advance
+        return
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, TimeRemainingColumn(), "left", console=errors, refresh_per_second=4, speed_estimate_period=120
+    ) as bar:
+        task = bar.add_task(plain(description).plain, total=total or None)
+        yield lambda steps: bar.advance(task, steps)
+
+
+class _LoggedProgress:
+    def __init__(self, errors: Console, description: str, total: int) -> None:
+        self.errors, self.description, self.total = errors, description, total
+        self.done = 0
+        self.started = self.logged = time.monotonic()
+
+    def advance(self, steps: int) -> None:
+        self.done += steps
+        now = time.monotonic()
+        if now - self.logged >= LOG_SECONDS and 0 < self.done < self.total:
+            left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
+            self.errors.print(plain(f"{self.description}: {self.done / self.total:.0%}, {left} left"))
+            self.logged = now

@@ -1,0 +1,188 @@
+"""Results as tables and sentences."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+from unskew.cli.terminal import plain
+from unskew.metrics.groups import subgroup_name
+from unskew.metrics.results import Interval, Metrics
+from unskew.pages.contest import Contest
+from unskew.pages.summary import summary
+from unskew.pages.wording import UNDEFINED, count, percent, points, settings_text, span
+from unskew.runs import layout
+from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, PretrainRecord, TrainRecord
+from unskew.runs.results import AttributeStrength, Inspection
+
+MOST_ROWS = 40
+View = Iterator[RenderableType]
+
+
+def run_view(record: AnyRecord) -> View:
+    if isinstance(record, PretrainRecord):
+        results = record.results
+        figures = f"{results.loss:.3f}", percent(results.support), percent(results.effective_size)
+        yield _table("At the last epoch", ["Epochs", "Loss", "Support", "Effective size"], [[results.epochs, *figures]])
+    elif isinstance(record, AuditRecord):
+        yield from _audit(record)
+    else:
+        yield from _supervised(record)
+    yield from (plain(sentence) for sentence in summary(record))
+    if isinstance(record, AuditRecord) and record.results.passed is not None:
+        outcome = "Passed: the worst group reaches" if record.results.passed else "Failed: the worst group is below"
+        yield plain(f"{outcome} --min-worst-group {record.settings['min_worst_group']:g}.", "bold")
+    if record.results.folder:
+        yield plain(f"\nThe report: {record.results.folder / layout.REPORT}", "bold")
+
+
+def demo_ending(folder: Path) -> View:
+    yield plain(
+        "\nNow try your own table. It needs a row an image, with its path, its label and the column you suspect:"
+    )
+    yield plain("  unskew inspect scans.csv --attribute hospital --unit patient", "cyan")
+    yield plain("  unskew compare scans.csv --attribute hospital --unit patient --out runs/scans", "cyan")
+    yield plain(f"For the table's layout, see {shlex.quote(str(folder / layout.SPLITS))}")
+
+
+def inspection_view(found: Inspection) -> View:
+    splits = found.splits
+    columns = ["Group", *(f"{name.capitalize()} ({split.n:,})" for name, split in splits.items())]
+    by_group = zip(*(split.groups for split in splits.values()), strict=True)
+    yield _table(
+        "Group sizes", columns, ([groups[0].name, *(f"{group.n:,}" for group in groups)] for groups in by_group)
+    )
+    if found.positive is not None:
+        yield plain(f"The positive class is “{found.positive}”. --positive names another.\n")
+    figures = ["Accuracy", "Largest class", "Class-balanced", "Cramér's V"]
+    if found.attributes:
+        title = f"The label from one attribute alone, on {count(found.attributes[0].n, 'training row')}"
+        yield _table(title, ["Attribute", *figures], ([a.attribute, *_strength(a)] for a in found.attributes))
+    if found.suggestions:
+        title = f"Other columns that predict the label, on {count(found.suggestions[0].n, 'training row')}"
+        yield _table(title, ["Flag", *figures], ([s.flag, *_strength(s)] for s in found.suggestions))
+    if len(found.unreadable) > 20:  # the warning has named that many
+        yield plain("\n  ".join(["All the images that cannot be read:", *found.unreadable]))
+    yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "Nothing to warn of.", "bold")
+
+
+def _supervised(record: TrainRecord | CompareRecord) -> View:
+    contest = Contest.of(record)
+    best = contest.recommended
+    if len(contest.methods) > 1:
+        marks = {"recommended": " *", "tied": " ="}
+        rows = [
+            [
+                name + "".join(marks.get(role, "") for role in contest.roles(name)),
+                method.trials,
+                percent(method.validation_score),
+                _estimate(method.test.worst_group_accuracy, method.test.worst_group_interval),
+                _estimate(method.test.accuracy, method.test.accuracy_interval),
+            ]
+            for name, method in contest.methods.items()
+        ]
+        columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
+        title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
+        yield _table(title, columns, rows, "* recommended   = validation cannot tell it from the recommended one")
+    shown = {method.method: method.test for method in (contest.baseline, best)}
+    yield _groups("Test accuracy by group, with 95% intervals", shown)
+    if len(contest.methods) == 1:
+        yield from _averages(best.test)
+    if chosen := settings_text(best.settings):
+        epoch = f", epoch {best.settings.epoch}" if best.settings.epoch else ""
+        yield plain(f"Settings of {best.method}: {chosen}{epoch}.\n")
+    yield from (plain(f"{name} did not run: {reason}.") for name, reason in contest.skipped.items())
+
+
+def _audit(record: AuditRecord) -> View:
+    results = record.results
+    yield _groups(f"{'Test rows' if results.split else 'All rows'} by group, with 95% intervals", {"Accuracy": results})
+    yield from _averages(results)
+    if results.verdicts:
+        rows = [
+            [
+                v.attribute,
+                v.verdict,
+                f"{points(v.gap)} ({span(v.interval)})" if v.gap is not None and v.interval else UNDEFINED,
+            ]
+            for v in results.verdicts
+        ]
+        yield _table("Does accuracy depend on it, within a class?", ["Attribute", "Verdict", "Largest gap"], rows)
+
+
+def _averages(metrics: Metrics) -> View:
+    figures = {
+        "Worst group": (metrics.worst_group_accuracy, metrics.worst_group_interval),
+        "Group mean": (metrics.group_mean_accuracy, metrics.group_mean_interval),
+        "Train-weighted": (metrics.train_weighted_accuracy, metrics.train_weighted_interval),
+        f"All {metrics.n:,} rows": (metrics.accuracy, metrics.accuracy_interval),
+    }
+    rows = [[name, _estimate(*figure)] for name, figure in figures.items() if figure[0] is not None]
+    yield _table("Over the groups", ["Figure", "Accuracy"], rows)
+    if metrics.subgroups:
+        rows = [
+            [
+                subgroup_name(s.attributes),
+                f"{s.n:,}",
+                percent(s.prevalence),
+                UNDEFINED if s.auroc is None else f"{s.auroc:.3f}",
+                percent(s.precision),
+                percent(s.recall),
+            ]
+            for s in metrics.subgroups
+        ]
+        columns = ["Subgroup", "Rows", "Prevalence", "AUROC", "Precision", "Recall"]
+        yield _table(f"With “{metrics.positive}” as the positive class", columns, rows)
+
+
+def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
+    """The groups in which the first column does worst come first."""
+    by_group = sorted(
+        zip(*(metrics.groups for metrics in by_column.values()), strict=True),
+        key=lambda groups: 2 if groups[0].accuracy is None else groups[0].accuracy,
+    )
+    rows = (
+        [
+            groups[0].name + " [unseen]" * groups[0].unseen,
+            f"{groups[0].n:,}",
+            *(_estimate(g.accuracy, g.interval) for g in groups),
+        ]
+        for groups in by_group
+    )
+    return _table(title, ["Group", "Rows", *by_column], rows)
+
+
+def _strength(found: AttributeStrength) -> list[str]:
+    return [
+        percent(found.accuracy),
+        percent(found.baseline),
+        percent(found.balanced_accuracy),
+        f"{found.cramers_v:.2f}",
+    ]
+
+
+def _estimate(fraction: float | None, interval: Interval | None) -> str:
+    return UNDEFINED if interval is None else f"{percent(fraction)} ({span(interval)})"
+
+
+def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = "") -> Table:
+    rows = list(rows)
+    if len(rows) > MOST_ROWS:
+        caption += f"{len(rows) - MOST_ROWS:,} more rows; --json has them all."
+    table = Table(
+        title=plain(title, "bold"),
+        caption=plain(caption + "\n") if caption else None,
+        box=box.SIMPLE_HEAD,
+        title_justify="left",
+        caption_justify="left",
+        pad_edge=False,
+        min_width=min(78, max(len(title), len(caption)) + 2),
+    )
+    for place, name in enumerate(columns):
+        table.add_column(plain(name), justify="right" if place else "left", overflow="fold", no_wrap=place > 0)
+    for row in rows[:MOST_ROWS]:
+        table.add_row(*map(plain, row))
+    return table

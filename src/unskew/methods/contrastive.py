@@ -1,0 +1,167 @@
+"""SimCLR on the training loop, with the learning speeds of Zhu et al. measured along the way. It is given no labels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unskew.augment.presets import VIEW_PRESETS
+from unskew.augment.views import random_views
+from unskew.data.cache import Pixels
+from unskew.errors import UnskewError
+from unskew.methods.settings import ContrastiveSettings
+from unskew.models.encoder import Encoder
+from unskew.objectives import IFM, NTXent
+from unskew.sampling import defaults
+from unskew.sampling.conditional import ConditionalSampler
+from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds
+from unskew.sampling.uniform import UniformSampler
+from unskew.training.hardware import Hardware
+from unskew.training.images import uint8_images
+from unskew.training.loop import Plan, Task
+from unskew.training.networks import sgd, trainable
+from unskew.training.schedules import cosine
+
+BATCH_SIZE = 256
+FEWEST_BATCHES = 16  # an epoch, for the default batch size
+LEARNING_RATE = 0.5  # at BATCH_SIZE or more, and in proportion to the root of a smaller one
+WARMUP_SHARE = 0.1
+REUSE_MEASURE_EVERY = 5
+
+
+def contrastive_defaults(settings: ContrastiveSettings, rows: int) -> dict[str, Any]:
+    """The settings that follow the run's length and the data's size, for those that the user left open."""
+    batch_size = settings.batch_size or max(16, min(BATCH_SIZE, rows // FEWEST_BATCHES))
+    derived = {
+        "batch_size": batch_size,
+        "learning_rate": round(LEARNING_RATE * min(1, batch_size / BATCH_SIZE) ** 0.5, 3),
+        "learning_rate_warmup": round(WARMUP_SHARE * settings.epochs, 3),
+        "warmup_epochs": defaults.warmup_epochs(settings.epochs),
+        "update_every": defaults.update_every(settings.epochs),
+        "measure_every": 1 if settings.measure == "exact" else REUSE_MEASURE_EVERY,
+    }
+    return {name: value for name, value in derived.items() if getattr(settings, name) is None}
+
+
+class Projected(nn.Module):
+    """Both views of N images, 2N×3×H×W -> 2×N×`size` embeddings."""
+
+    def __init__(self, encoder: Encoder, size: int) -> None:
+        super().__init__()
+        width = encoder.width
+        self.encoder = encoder
+        self.projector = nn.Sequential(
+            nn.Linear(width, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Linear(width, size)
+        )
+
+    def forward(self, views: Tensor) -> Tensor:
+        return self.projector(self.encoder(views)).unflatten(0, (2, -1))
+
+
+class ContrastiveTask(Task):
+    """`settings` have their `contrastive_defaults`. `values` holds an integer a row, for conditional sampling alone."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        pixels: Pixels,
+        settings: ContrastiveSettings,
+        hardware: Hardware,
+        seed: int,
+        values: Tensor | None = None,
+    ) -> None:
+        assert settings.views and settings.batch_size and settings.learning_rate and settings.update_every
+        assert settings.measure_every and settings.warmup_epochs is not None
+        self.pixels, self.settings, self.hardware = pixels, settings, hardware
+        self.recipe, self.measure_every = VIEW_PRESETS[settings.views], settings.measure_every
+        warmup = min(1.0, (settings.learning_rate_warmup or 0) / settings.epochs)
+        self.plan = Plan(settings.epochs, settings.batch_size, cosine(warmup), seed)
+        self.model = trainable(Projected(encoder, settings.projection_size), hardware)
+        self.optimizer = sgd(self.model, settings.learning_rate, settings.weight_decay)
+        ifm = settings.objective == "ifm"
+        self.objective = IFM(settings.temperature, settings.epsilon) if ifm else NTXent(settings.temperature)
+
+        # Under the other samplers it only keeps the speeds, for the report, and its warm-up never ends.
+        self.tracker = LearningSpeedSampler(
+            len(pixels),
+            **settings.model_dump(include={"quantile", "steepness", "smoothing", "floor", "draws"}),
+            warmup_epochs=settings.warmup_epochs if settings.sampler == "learning-speed" else settings.epochs + 1,
+            update_every=settings.update_every,
+            seed=seed,
+        )
+        self.probabilities = self.tracker.probabilities
+        if settings.sampler == "conditional":
+            assert values is not None
+            self.sampler = ConditionalSampler(values, settings.batch_size, seed)
+            sizes = values.bincount().double()
+            self.probabilities = 1 / (sizes[values] * sizes.count_nonzero())
+        else:
+            self.sampler = UniformSampler(len(pixels), seed) if settings.sampler == "uniform" else self.tracker
+
+        self.ages = torch.full((len(pixels),), self.measure_every)  # epochs since each row was measured
+        self.history: list[dict[str, float]] = []
+        self.speeds: list[Tensor] = []  # smoothed, after each epoch
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        images = uint8_images(self.pixels, rows.repeat(2), self.hardware)
+        return random_views(images, self.recipe, self.pixels.size, torch.default_generator)
+
+    def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        if self.settings.measure == "reuse":
+            self._record(rows, outputs)
+        return self.objective(outputs[0], outputs[1], self.hardware.send(rows))
+
+    def end_epoch(self, epoch: int, loss: Tensor) -> bool:
+        if not loss.isfinite():
+            raise UnskewError(
+                f"Pretraining diverged: the loss was NaN or infinite in epoch {epoch + 1}. "
+                f"Give a --learning-rate below {self.settings.learning_rate:g}."
+            )
+        self._measure((self.ages >= self.measure_every).nonzero()[:, 0])
+        self.ages += 1
+        if self.sampler is self.tracker:
+            self.probabilities = self.tracker.probabilities
+        chances = self.probabilities
+        self.speeds.append(self.tracker.speeds)
+        self.history.append(
+            {
+                "epoch": epoch + 1,
+                "loss": float(loss),
+                "support": int(chances.count_nonzero()) / len(chances),
+                "effective_size": min(1.0, round(1 / float(chances.square().sum()) / len(chances), 9)),
+            }
+        )
+        if self.sampler is not self.tracker:
+            self.tracker.set_epoch(epoch + 1)
+        return True
+
+    def latest(self) -> dict[str, float]:
+        return {name: value for name, value in self.history[-1].items() if name != "epoch"}
+
+    def state_dict(self) -> dict[str, Any]:
+        kept = {name: getattr(self, name) for name in ("ages", "history", "speeds", "probabilities")}
+        return super().state_dict() | {"tracker": self.tracker.state_dict(), "kept": kept}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.tracker.load_state_dict(state["tracker"])
+        vars(self).update(state["kept"])
+
+    def _measure(self, rows: Tensor) -> None:
+        """With fresh views, in evaluation mode."""
+
+        def speeds_of(batch: Tensor) -> Tensor:
+            return self._speeds(self.model(self.inputs(batch)))[:, None]
+
+        if len(rows):
+            batch_size = self.hardware.evaluation_batch(self.pixels.size) // 2
+            self.tracker.update(rows, self.hardware.evaluate(speeds_of, rows, batch_size)[:, 0])
+            self.ages[rows] = 0
+
+    def _record(self, rows: Tensor, embeddings: Tensor) -> None:
+        self.tracker.update(rows, self._speeds(embeddings))
+        self.ages[rows] = 0
+
+    def _speeds(self, embeddings: Tensor) -> Tensor:
+        temperature = self.settings.temperature if self.settings.similarity == "exp" else None
+        return learning_speeds(embeddings[0], embeddings[1], temperature)

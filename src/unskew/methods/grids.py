@@ -1,0 +1,74 @@
+"""The settings that a sweep tries where the user gives none. Every method gets the same base grid and epochs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from unskew.methods.settings import SweepSettings
+
+
+@dataclass(frozen=True)
+class Trial:
+    learning_rate: float
+    weight_decay: float
+    margin_scale: float | None = None
+    adjustment: float | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    epochs: int
+    batch_size: int
+    schedule: Literal["constant", "cosine"]
+    pairs: tuple[tuple[float | None, float], ...]  # learning rate and weight decay; None leaves the rate to the solver
+    margin_scales: tuple[float, ...]
+    adjustments: tuple[float, ...]
+    fewest_batches: int = 16  # an epoch; few rows get a smaller batch
+
+    def under(self, settings: SweepSettings, train_rows: int) -> Self:
+        """This grid, with what the user gave in the place of its own values."""
+        pairs = self.pairs
+        if settings.learning_rate or settings.weight_decay:
+            rates = settings.learning_rate or [rate for rate, _ in pairs]
+            decays = settings.weight_decay or [decay for _, decay in pairs]
+            pairs = tuple(dict.fromkeys((rate, decay) for rate in rates for decay in decays))
+        return replace(
+            self,
+            epochs=settings.epochs or self.epochs,
+            batch_size=settings.batch_size or min(self.batch_size, max(16, train_rows // self.fewest_batches)),
+            pairs=pairs,
+            margin_scales=tuple(dict.fromkeys(settings.margin_scale)) or self.margin_scales,
+            adjustments=tuple(dict.fromkeys(settings.adjustment)) or self.adjustments,
+        )
+
+    def with_rates(self, rate_for: Callable[[float], float]) -> Self:
+        """This grid, with each open learning rate set from its weight decay."""
+        return replace(self, pairs=tuple((rate or rate_for(decay), decay) for rate, decay in self.pairs))
+
+
+# Heads cost little, so they get all the values of Nguyen et al.'s appendix B. A network gets a few from their range.
+HEADS = Grid(
+    epochs=20,
+    batch_size=256,
+    schedule="cosine",
+    pairs=tuple((None, decay) for decay in (1e-4, 1e-3, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)),
+    margin_scales=(0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
+    adjustments=(0, 1, 2, 3, 4, 5),
+    fewest_batches=1,
+)
+FINE_TUNING = Grid(
+    epochs=10,
+    batch_size=32,
+    schedule="constant",
+    pairs=((1e-3, 1e-4), (1e-4, 0.1)),
+    margin_scales=(0.1, 0.5),
+    adjustments=(1, 4),
+)
+FROM_SCRATCH = Grid(
+    epochs=20,
+    batch_size=128,
+    schedule="constant",
+    pairs=((0.01, 1e-3), (0.01, 0.01)),
+    margin_scales=(0.1, 0.5),
+    adjustments=(1, 4),
+)

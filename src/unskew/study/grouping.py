@@ -1,0 +1,93 @@
+"""A data set's groups in each split, and the warnings that they call for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.labels import default_positive
+from unskew.data.settings import USER_MIN_GROUP, DataSettings
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.errors import listing
+from unskew.feedback import warn
+from unskew.metrics.groups import Groups, Indices
+from unskew.metrics.results import GroupSize
+from unskew.metrics.rules import ValidationKind
+from unskew.metrics.selection import train_like_rows
+from unskew.runs.results import SplitSizes
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The groups of every row, as results are reported by them."""
+
+    dataset: Dataset
+    settings: DataSettings
+    validation: ValidationKind = "as-given"
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.dataset.rows["label"], self.dataset.attributes, self.dataset.classes)
+
+    @cached_property
+    def train_sizes(self) -> Indices:
+        return self.groups.take(self.dataset.where("train")).sizes
+
+    @cached_property
+    def train_like(self) -> Indices:
+        """The places, among the validation rows, of those that train-like validation keeps."""
+        validation = self.groups.take(self.dataset.where("validation"))
+        return train_like_rows(validation, self.train_sizes, self.settings.data_seed)
+
+    @cached_property
+    def positive(self) -> str | None:
+        classes = self.groups.classes
+        return self.dataset.positive or default_positive(classes) if len(classes) == 2 else None
+
+    @property
+    def min_group(self) -> int:
+        return self.settings.min_group or (1 if self.settings.data in BENCHMARKS else USER_MIN_GROUP)
+
+    def rows(self, split: str) -> Indices:
+        """A split's rows, as they are judged."""
+        rows = self.dataset.where(split)
+        return rows[self.train_like] if split == "validation" and self.validation == "train-like" else rows
+
+    def units(self, rows: Indices) -> Indices | None:
+        return unit_ids(self.dataset.rows["unit"].iloc[rows])
+
+    def sizes(self) -> dict[str, SplitSizes]:
+        return {split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS}
+
+    def warn_of_thin_groups(self) -> None:
+        for split in SPLITS:
+            warn_of_thin_groups(self.groups.take(self.rows(split)), split, self.min_group)
+
+
+def unit_ids(units: pd.Series) -> Indices | None:
+    """A number for each row's unit, where a row without one is its own. None if no row has one."""
+    blank = (units == "").to_numpy()
+    return None if blank.all() else np.where(blank, len(units) + np.arange(len(units)), pd.factorize(units)[0])
+
+
+def sizes_of(groups: Groups) -> SplitSizes:
+    keys = map(groups.key, range(groups.count))
+    sizes = [
+        GroupSize(label=label, attributes=values, n=n) for (label, values), n in zip(keys, groups.sizes, strict=True)
+    ]
+    return SplitSizes(n=len(groups.labels), groups=sizes)
+
+
+def warn_of_thin_groups(groups: Groups, split: str, min_group: int) -> None:
+    """Name the groups that have no rows, or too few to judge. `split` is "" for a table that has none."""
+    sizes, rows = groups.sizes, f"{split} rows".strip()
+    if absent := [groups.name(group) for group in np.flatnonzero(sizes == 0)]:
+        effect = "Training leaves them out" if split == "train" else "Their accuracy there is undefined"
+        warn(f"These groups have no {rows}: {listing(absent, 8, '; ')}. {effect}.")
+    if small := [f"{groups.name(g)}: {sizes[g]}" for g in np.flatnonzero((sizes > 0) & (sizes < min_group))]:
+        effects = {"train": "do not set the size of downsampling", "validation": "do not decide the selection"}
+        effect = effects.get(split, "are too small to judge")
+        named = listing(small, 8, "; ")
+        warn(f"These groups have fewer than {min_group} {rows} (--min-group), so they {effect}: {named}.")

@@ -1,0 +1,90 @@
+"""From a data set and a model to the problem that methods are given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from unskew.data.cache import Pixels
+from unskew.methods.grids import FINE_TUNING, FROM_SCRATCH, HEADS, Grid
+from unskew.methods.problem import Problem
+from unskew.metrics.groups import Groups
+from unskew.metrics.rules import Criterion
+from unskew.metrics.selection import Judge
+from unskew.models.encoder import Classifier
+from unskew.study.grouping import Grouping
+from unskew.study.settings import SupervisedSettings
+from unskew.study.starting import Start, seeded
+from unskew.training import schedules
+from unskew.training.features import cached_features
+from unskew.training.hardware import Hardware
+from unskew.training.heads import HeadLearner
+from unskew.training.learner import Learner
+from unskew.training.loop import Plan
+from unskew.training.networks import NetworkLearner
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that is known before any training."""
+
+    settings: SupervisedSettings
+    grouping: Grouping
+    start: Start
+    pixels: Pixels
+
+    @property
+    def frozen(self) -> bool:
+        return self.settings.freeze or (self.start.has_weights and not self.settings.fine_tune)
+
+    @property
+    def grid(self) -> Grid:
+        base = HEADS if self.frozen else FINE_TUNING if self.start.has_weights else FROM_SCRATCH
+        return base.under(self.settings, len(self.grouping.rows("train")))
+
+
+def pose(setup: Setup, hardware: Hardware) -> tuple[Problem, Grid]:
+    """The problem, and the grid with its learning rates set. A frozen encoder's features are computed here."""
+    settings, grouping, grid = setup.settings, setup.grouping, setup.grid
+    dataset = grouping.dataset
+    train, validation = dataset.where("train"), dataset.where("validation")
+    learner = _learner(setup, hardware)
+    if isinstance(learner, HeadLearner):
+        grid = grid.with_rates(learner.learning_rate)
+
+    # These groups are numbered without a look at the test rows.
+    seen = dataset.take(np.concatenate([train, validation]))
+    groups = Groups.of(seen.rows["label"], seen.attributes, dataset.classes)
+
+    def judge(places: np.ndarray) -> Judge:
+        return Judge(places, groups.take(len(train) + places), grouping.min_group, grouping.units(validation[places]))
+
+    schedule = schedules.cosine() if grid.schedule == "cosine" else schedules.constant
+    problem = Problem(
+        learner=learner,
+        hardware=hardware,
+        plan=Plan(grid.epochs, grid.batch_size, schedule, settings.seed),
+        train_rows=torch.from_numpy(train),
+        train=groups.take(np.arange(len(train))),
+        validation_rows=torch.from_numpy(validation),
+        judges={"as-given": judge(np.arange(len(validation))), "train-like": judge(grouping.train_like)},
+        criterion=Criterion(settings.validation, settings.select),
+        min_group=grouping.min_group,
+        positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
+        sensitivity=settings.sensitivity,
+    )
+    return problem, grid
+
+
+def _learner(setup: Setup, hardware: Hardware) -> Learner:
+    dataset, encoder = setup.grouping.dataset, setup.start.encoder
+    if setup.frozen:
+        features = cached_features(encoder, setup.pixels, np.arange(len(dataset)), hardware)
+        return HeadLearner(encoder, features, torch.from_numpy(dataset.where("train")), dataset.classes, hardware)
+    with seeded(setup.settings.seed + 1):
+        classifier = Classifier(encoder, dataset.classes)
+    if setup.start.has_weights:  # a random head's first gradients would only damage them
+        nn.init.zeros_(classifier.head.weight)
+        nn.init.zeros_(classifier.head.bias)
+    return NetworkLearner(classifier, setup.pixels, hardware)

@@ -1,0 +1,139 @@
+"""Each command's settings. No torch here, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from unskew.data.settings import DataSettings, PredictionSettings
+from unskew.methods.settings import ContrastiveSettings, SweepSettings
+from unskew.metrics.rules import TOLERANCE, ValidationKind
+from unskew.options import Flag, Options, Texts
+from unskew.training.settings import HardwareSettings
+
+LARGEST_IMAGE_SIZE = 4096
+
+Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the results that --out already holds.")]
+NoImages = Annotated[
+    bool, Flag("Output"), Field(description="Keep pictures from the data out of the run and its page.")
+]
+
+
+class OutputSettings(Options):
+    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
+        None, description="The run folder to make (a new one under runs/)."
+    )
+    overwrite: Overwrite = False
+
+
+class RunSettings(HardwareSettings, OutputSettings, DataSettings):
+    """What the commands that train have in common."""
+
+    model: Annotated[str | None, Flag("Model", "NAME")] = Field(
+        None, description="mlp, small-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
+    )
+    image_size: Annotated[int | None, Flag("Model", "PIXELS")] = Field(
+        None, ge=4, le=LARGEST_IMAGE_SIZE, description="Images are squeezed to a square of this side (the model's own)."
+    )
+    seed: Annotated[int, Flag("Training", "N")] = Field(
+        0, ge=0, lt=2**32, description="Seeds the weights and the draws, but not the splits."
+    )
+    resume: Annotated[bool, Flag("Output")] = Field(
+        False, description="Go on with the unfinished run in --out, or return its results if it has finished."
+    )
+    no_images: NoImages = False
+
+    @model_validator(mode="after")
+    def _resume_has_a_folder(self) -> Self:
+        if self.resume and self.out is None:
+            raise ValueError("--resume needs --out, to name the run that is to go on.")
+        return self
+
+
+class SupervisedSettings(SweepSettings, RunSettings):
+    freeze: Annotated[bool, Flag("Model")] = Field(
+        False, description="Train only a head on the encoder's features (the default where it has weights)."
+    )
+    fine_tune: Annotated[bool, Flag("Model")] = Field(False, description="Train the encoder too.")
+    weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
+        None, description="Your own classifier's state_dict, for the architecture that --model names."
+    )
+    weights_classes: Annotated[Texts, Flag("Model", "CLASS", "--weights-class")] = Field(
+        [], description="The class of each output of --weights, in order; repeatable (the labels, sorted)."
+    )
+
+    @model_validator(mode="after")
+    def _model_flags_agree(self) -> Self:
+        if self.freeze and self.fine_tune:
+            raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
+        if self.weights and not self.model:
+            raise ValueError("--weights needs --model, to name its architecture, as in --model resnet50.")
+        if self.weights_classes and not self.weights:
+            raise ValueError("--weights-class names the outputs of --weights, which is not given.")
+        return self
+
+
+class TrainSettings(SupervisedSettings):
+    method: Annotated[str, Flag("Training", "NAME")] = Field("erm", description="The method to train.")
+
+
+class CompareSettings(SupervisedSettings):
+    methods: Annotated[Texts, Flag("Training", "NAME", "--method")] = Field(
+        [], description="A method to try; repeatable (every one that the data allows)."
+    )
+
+
+class PretrainSettings(ContrastiveSettings, RunSettings):
+    pretrained: Annotated[bool, Flag("Model")] = Field(
+        False, description="Start from the model's weights, not from random ones."
+    )
+
+
+class DemoSettings(OutputSettings):
+    seed: Annotated[int, Flag("Training", "N")] = Field(0, ge=0, lt=2**32, description="Seeds the training.")
+
+
+class InspectSettings(DataSettings):
+    validation: Annotated[ValidationKind, Flag("Data")] = Field(
+        "as-given", description="train-like shows the validation rows cut to the training proportions."
+    )
+
+
+class AuditSettings(PredictionSettings):
+    tolerance: Annotated[float, Flag("Verdict", "GAP")] = Field(
+        TOLERANCE, gt=0, lt=1, description="A gap that is surely smaller than this counts as no gap."
+    )
+    min_worst_group: Annotated[float | None, Flag("Verdict", "ACCURACY")] = Field(
+        None, ge=0, le=1, description="Exit with 1 if the worst group's accuracy is below this."
+    )
+    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(None, description="Also make a run folder with a page.")
+    overwrite: Overwrite = False
+
+
+class PredictSettings(Options):
+    out: Annotated[Path, Flag("Output", "FILE.csv")] = Field(description="The table to write.")
+    overwrite: Overwrite = False
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="A table's column of image paths (path), or a template such as '*/{image_id}.jpg'."
+    )
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="Where a table's paths start (its folder)."
+    )
+    batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(None, ge=1, description="Images at a time.")
+    device: Annotated[str | None, Flag("Hardware", "NAME")] = Field(
+        None, description=HardwareSettings.model_fields["device"].description
+    )
+    precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field("32", description="The encoder's arithmetic.")
+
+
+class ExportSettings(Options):
+    out: Annotated[Path, Flag("Output", "FILE.onnx")] = Field(description="The file to write.")
+    overwrite: Overwrite = False
+
+
+class ReportSettings(Options):
+    out: Annotated[Path | None, Flag("Output", "FILE.html")] = Field(
+        None, description="The page to write (one run's own report.html, or report.html here for several)."
+    )
+    overwrite: Overwrite = False
+    no_images: Annotated[bool, Flag("Output")] = Field(False, description="Leave pictures from the data out.")

@@ -1,0 +1,127 @@
+"""`unskew train` and `unskew compare`: the first is the second with one method."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from unskew.data.cache import decode
+from unskew.datasets.opening import open_data
+from unskew.feedback import collect_warnings
+from unskew.methods.catalog import AS_IS, ERM
+from unskew.models.storage import describe_model, save_model
+from unskew.runs import layout
+from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
+from unskew.runs.results import Comparison, Training
+from unskew.study import keeping
+from unskew.study.grouping import Grouping
+from unskew.study.lineup import Lineup, check_names, choose_methods
+from unskew.study.posing import Setup, pose
+from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
+from unskew.study.scoring import balanced_diagnosis, recommend, score
+from unskew.study.settings import CompareSettings, SupervisedSettings, TrainSettings
+from unskew.study.starting import supervised_start, warn_of_seen_images
+from unskew.study.sweeping import run_methods
+from unskew.study.workspace import Workspace, choose_folder
+from unskew.training.hardware import Hardware
+
+Command = Literal["train", "compare"]
+
+
+def train(data: str | os.PathLike[str], **options: Any) -> Training:
+    """Train one `method`, tuned on validation data. The options are the command's flags, with `_` for `-`."""
+    settings = TrainSettings.parse({"data": os.fspath(data), **options})
+    return cast(Training, _study("train", settings, [settings.method]).results)
+
+
+def compare(data: str | os.PathLike[str], **options: Any) -> Comparison:
+    """Train every method that applies, and recommend one. The options are the command's flags, with `_` for `-`."""
+    settings = CompareSettings.parse({"data": os.fspath(data), **options})
+    return cast(Comparison, _study("compare", settings, settings.methods).results)
+
+
+def set_up(settings: SupervisedSettings, asked: list[str]) -> tuple[Setup, Lineup]:
+    """Open the data and the model. Whatever is wrong with either shows here, before any training."""
+    check_names(asked)
+    dataset = open_data(settings)
+    lineup = choose_methods(asked, settings, dataset)
+    grouping = Grouping(dataset, settings, settings.validation)
+    grouping.warn_of_thin_groups()
+    start = supervised_start(settings, dataset, grouping.positive)
+    start.encoder.check_size()
+    pixels = decode(dataset.images, start.encoder.image_size)
+    warn_of_seen_images(start, dataset, pixels)
+    return Setup(settings, grouping, start, pixels), lineup
+
+
+def _study(command: Command, settings: SupervisedSettings, asked: list[str]) -> AnyRecord:
+    with collect_warnings() as warnings:
+        folder = choose_folder(settings, command)
+        Hardware.check(settings)
+        setup, lineup = set_up(settings, asked)
+        hardware = Hardware.start(settings)
+        workspace = _workspace(command, hardware.leaders(folder), setup, hardware)
+        if finished := workspace.finished():
+            return finished
+        with workspace.held() as work:
+            return _run(workspace, setup, lineup, work, warnings)
+
+
+def _workspace(command: Command, folder: Path, setup: Setup, hardware: Hardware) -> Workspace:
+    grouping, encoder = setup.grouping, setup.start.encoder
+    dataset = grouping.dataset
+    defaults = {
+        "model": setup.start.name,
+        "image_size": encoder.image_size,
+        "freeze": setup.frozen,
+        "fine_tune": not setup.frozen,
+        "epochs": setup.grid.epochs,
+        "batch_size": setup.grid.batch_size,
+        "min_group": grouping.min_group,
+        "positive": grouping.positive,
+        "precision": hardware.precision,
+    }
+    data = summarise(dataset, setup.pixels, grouping.sizes())
+    return Workspace(command, folder, setup.settings.model_copy(update=defaults), data, encoder.fingerprint(), hardware)
+
+
+def _run(workspace: Workspace, setup: Setup, lineup: Lineup, work: Path, warnings: list[str]) -> AnyRecord:
+    settings, grouping, pixels = setup.settings, setup.grouping, setup.pixels
+    problem, grid = pose(setup, workspace.hardware)
+    entries = run_methods(lineup.methods, setup, problem, grid, work)
+    chosen, tied = recommend(entries, problem)
+    scored = {entry.method: score(entry, problem, grouping) for entry in entries}
+    baseline = next(name for name in (AS_IS, ERM, chosen.method) if name in scored)
+
+    def write(staged: Path) -> AnyRecord:
+        model, dataset = chosen.model(problem), grouping.dataset
+        save_model(model, staged / layout.MODEL)
+        trained_on = pixels.digests[dataset.where("train")]
+        keeping.write_rows(staged, dataset, np.concatenate([trained_on, setup.start.seen(pixels.size)]))
+        keeping.write_predictions(staged, dataset, scored[chosen.method])
+        keeping.write_history(staged, entries)
+        record: dict[str, Any] = {
+            "command_line": command_line(workspace.command, [settings.data], settings, workspace.folder),
+            "settings": workspace.stored(),
+            "versions": versions(TRAINING_LIBRARIES),
+            "data": workspace.data,
+            "model": describe_model(model),
+            "frozen": setup.frozen,
+            "validation": settings.validation,
+            "select": settings.select,
+            "errors_of": baseline,
+            "errors": [] if settings.no_images else keeping.keep_errors(staged, grouping, pixels, scored[baseline]),
+            "balanced": balanced_diagnosis(entries, grouping),
+        }
+        saved: dict[str, Any] = {"folder": workspace.folder, "warnings": warnings}
+        if workspace.command == "train":
+            return TrainRecord(**record, results=Training(**dict(scored[chosen.method].result), **saved))
+        diverged = {name: "every trial diverged" for name in lineup.methods if name not in scored}
+        methods = {name: method.result for name, method in scored.items()}
+        results = Comparison(
+            recommended=chosen.method, tied=tied, methods=methods, skipped=lineup.skipped | diverged, **saved
+        )
+        return CompareRecord(**record, results=results)
+
+    return workspace.publish(write)

@@ -1,0 +1,34 @@
+"""`unskew demo`."""
+
+from importlib.metadata import version
+from typing import Any
+
+from unskew.datasets.tinted_digits import TABLE, write_tinted_digits
+from unskew.feedback import note
+from unskew.files import build_once, cache_folder
+from unskew.runs.results import Comparison
+from unskew.runs.writing import check_free, unused_folder
+from unskew.study.settings import DemoSettings
+from unskew.study.supervised import compare
+
+
+def demo(**options: Any) -> Comparison:
+    """Run `compare` on digits whose tint is a shortcut. It needs no network."""
+    settings = DemoSettings.parse(options)
+    out = settings.out or unused_folder("demo")
+    check_free(out.expanduser(), overwrite=settings.overwrite)
+    note("The task: tell the digits 0 to 4 from 5 to 9. In training, nearly all low digits are red and high ones blue.")
+    folder = build_once(cache_folder("demo") / version("unskew"), write_tinted_digits)
+    return compare(
+        folder / TABLE,
+        attributes=["tint"],
+        model="mlp",
+        epochs=12,
+        batch_size=64,
+        learning_rate=0.1,
+        weight_decay=0.001,
+        precision="32",
+        seed=settings.seed,
+        out=out,
+        overwrite=settings.overwrite,
+    )

@@ -1,0 +1,43 @@
+"""Tensors and plain values on disk, written whole or not at all."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unskew.files import atomic
+from unskew.training.hardware import Hardware
+
+TIME_SHARE = 0.03  # of training time, at most, goes to checkpoints
+
+
+def save_state(state: object, path: Path) -> None:
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # torch hides a full disk behind the failure to close its archive
+            raise error.__context__ or error from None
+
+
+def load_state(path: Path) -> Any:
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+class Checkpoint:
+    """One training's latest state. It is saved after every epoch, unless epochs are so short that saving would tell."""
+
+    def __init__(self, path: Path, hardware: Hardware) -> None:
+        self.path = path
+        self.hardware = hardware
+        self.due = 0.0
+
+    def load(self) -> dict[str, Any] | None:
+        return load_state(self.path) if self.hardware.leaders(self.path.exists()) else None
+
+    def save_if_due(self, state: Callable[[], dict[str, Any]]) -> None:
+        start = time.monotonic()
+        if self.hardware.leads and start >= self.due:
+            save_state(state(), self.path)
+            self.due = start + (time.monotonic() - start) / TIME_SHARE

@@ -1,0 +1,76 @@
+"""A whole network, trained on images."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from unskew.data.cache import Pixels
+from unskew.models.encoder import Classifier
+from unskew.training.hardware import Hardware
+from unskew.training.images import float_images, outputs_for, place
+from unskew.training.learner import Weights
+from unskew.training.loop import MOMENTUM
+
+
+class OneTrial(nn.Module):
+    """A classifier as a model of one trial: its logits are 1 × rows × classes."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(images)[None]
+
+
+class NetworkLearner:
+    """Every trial starts from the same weights."""
+
+    side_by_side = 1
+    min_steps = 1
+
+    def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware) -> None:
+        self.initial, self.pixels, self.hardware = initial, pixels, hardware
+
+    def start(self, learning_rates: Sequence[float], weight_decays: Sequence[float]) -> tuple[nn.Module, Optimizer]:
+        model = trainable(OneTrial(copy.deepcopy(self.initial)), self.hardware)
+        return model, sgd(model, learning_rates[0], weight_decays[0])
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        return float_images(self.pixels, rows, self.hardware)
+
+    def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
+        return outputs_for(model, self.pixels, rows, self.hardware)
+
+    def weights(self, model: nn.Module, trial: int) -> Weights:
+        state = model.get_submodule("classifier").state_dict()
+        return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
+
+    def predict(self, weights: Weights, rows: Tensor) -> Tensor:
+        return self.logits(place(self.classifier(weights), self.hardware), rows)
+
+    def classifier(self, weights: Weights) -> Classifier:
+        classifier = copy.deepcopy(self.initial)
+        classifier.load_state_dict(weights)
+        return classifier.eval()
+
+
+def trainable(network: nn.Module, hardware: Hardware) -> nn.Module:
+    """A network on the device. On several GPUs batch norm sees the whole batch; torch has no such layer for CPUs."""
+    if hardware.fabric.world_size > 1 and hardware.device.type == "cuda":
+        plain = all(type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) for layer in network.modules() if _is_norm(layer))
+        network = nn.SyncBatchNorm.convert_sync_batchnorm(network) if plain else network
+    return place(network, hardware)
+
+
+def sgd(network: nn.Module, learning_rate: float, weight_decay: float) -> Optimizer:
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    return torch.optim.SGD(parameters, learning_rate, momentum=MOMENTUM, weight_decay=weight_decay, fused=True)
+
+
+def _is_norm(layer: nn.Module) -> bool:
+    """timm's subclasses hold an activation, which torch's conversion would drop."""
+    return isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)
