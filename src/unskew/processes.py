@@ -1,10 +1,11 @@
 """Which of a launcher's processes this is, known before torch is imported."""
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
 
 
-class Processes(NamedTuple):
+@dataclass(frozen=True)
+class Processes:
     count: int = 1
     nodes: int = 1
     rank: int = 0

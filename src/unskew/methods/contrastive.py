@@ -9,7 +9,7 @@ from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
 from unskew.data.cache import Pixels
 from unskew.errors import UnskewError
-from unskew.methods.settings import ContrastiveSettings
+from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.models.encoder import Encoder
 from unskew.objectives import IFM, NTXent
 from unskew.sampling import defaults

@@ -29,7 +29,7 @@ class Grid:
         """This grid, with what the user gave in the place of its own values."""
         pairs = self.pairs
         if settings.learning_rate or settings.weight_decay:
-            rates = settings.learning_rate or [rate for rate, _ in pairs]
+            rates: list[float | None] = [*settings.learning_rate] or [rate for rate, _ in pairs]
             decays = settings.weight_decay or [decay for _, decay in pairs]
             pairs = tuple(dict.fromkeys((rate, decay) for rate in rates for decay in decays))
         return replace(

@@ -58,12 +58,12 @@ class Groups:
         """These rows, with the groups numbered as before."""
         return replace(self, labels=self.labels[rows], subgroup_ids=self.subgroup_ids[rows])
 
-    def key(self, group: int) -> tuple[str, dict[str, str]]:
+    def key(self, group: int | np.integer) -> tuple[str, dict[str, str]]:
         """A group's label and attribute values."""
         label, subgroup = divmod(int(group), len(self.subgroups))
         return self.classes[label], self.subgroups[subgroup]
 
-    def name(self, group: int) -> str:
+    def name(self, group: int | np.integer) -> str:
         return group_name(*self.key(group))
 
 

@@ -86,5 +86,5 @@ def shared_unit_inflation(
     return float(np.sqrt(max(1.0, together / apart))) if apart > 1e-15 else 1.0
 
 
-def _ratio(top: Floats | float, bottom: NDArray[np.number]) -> Floats:
+def _ratio(top: NDArray[np.number] | float, bottom: NDArray[np.number]) -> Floats:
     return np.divide(top, bottom, out=np.full(bottom.shape, np.nan), where=bottom > 0)

@@ -82,11 +82,11 @@ def sizes_of(groups: Groups) -> SplitSizes:
 
 def warn_of_thin_groups(groups: Groups, split: str, min_group: int) -> None:
     """Name the groups that have no rows, or too few to judge. `split` is "" for a table that has none."""
-    sizes, rows = groups.sizes, f"{split} rows".strip()
-    if absent := [groups.name(group) for group in np.flatnonzero(sizes == 0)]:
+    sizes, rows = groups.sizes, f"{split} rows".replace("train", "training").strip()
+    if absent := [f"“{groups.name(group)}”" for group in np.flatnonzero(sizes == 0)]:
         effect = "Training leaves them out" if split == "train" else "Their accuracy there is undefined"
         warn(f"These groups have no {rows}: {listing(absent, 8, '; ')}. {effect}.")
-    if small := [f"{groups.name(g)}: {sizes[g]}" for g in np.flatnonzero((sizes > 0) & (sizes < min_group))]:
+    if small := [f"“{groups.name(g)}” has {sizes[g]}" for g in np.flatnonzero((sizes > 0) & (sizes < min_group))]:
         effects = {"train": "do not set the size of downsampling", "validation": "do not decide the selection"}
         effect = effects.get(split, "are too small to judge")
         named = listing(small, 8, "; ")

@@ -6,7 +6,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from unskew.data.settings import DataSettings, PredictionSettings
-from unskew.methods.settings import ContrastiveSettings, SweepSettings
+from unskew.methods.contrastive_settings import ContrastiveSettings
+from unskew.methods.settings import SweepSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts
 from unskew.training.settings import HardwareSettings

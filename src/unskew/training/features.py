@@ -5,6 +5,7 @@ goes on where it stopped, and another selection of the same images costs nothing
 """
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -28,8 +29,8 @@ def cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], ha
     digests = pixels.digests[rows].view("S16")
     features = np.empty((len(rows), encoder.width), dtype=np.float32)
     # Machines may have caches of their own, and all must take part in computing what any of them lacks.
-    lacking = hardware.fabric.all_gather(torch.from_numpy(~_read_shards(folder, digests, features)).int())
-    missing = np.flatnonzero(lacking.reshape(-1, len(rows)).any(dim=0).cpu().numpy())
+    lacking = torch.from_numpy(~_read_shards(folder, digests, features)).int()
+    missing = np.flatnonzero(cast(Tensor, hardware.fabric.all_reduce(lacking, reduce_op="sum")).cpu().numpy())
     if not len(missing):
         return torch.from_numpy(features)
 
