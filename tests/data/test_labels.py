@@ -49,7 +49,7 @@ def test_two_spellings_of_a_label_are_refused_with_a_flag_that_mends_them():
     assert set(judged(INPUTS / "mixed-case.csv", map=["label:Healthy=healthy,Sick=sick"]).labels) == {"healthy", "sick"}
 
 
-@pytest.mark.parametrize("marker", ["NA", "nan", "#N/A", "NULL"])
+@pytest.mark.parametrize("marker", ["NA", "nan", "#N/A", "#DIV/0!", "NULL"])
 def test_a_label_that_may_stand_for_a_missing_one_is_warned_of(labelled, said, marker):
     unsplit(labelled("0", "1", marker), positive="1")
     assert f'line 4: the label "{marker}" counts as a class' in said()

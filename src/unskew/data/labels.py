@@ -14,7 +14,7 @@ from unskew.errors import UnskewError, did_you_mean, listing
 _POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 _NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
 _MOST_MERGES = 20  # in one message
-_NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?")
+_NO_VALUE = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
 def default_positive(classes: Iterable[str]) -> str:
