@@ -1,5 +1,6 @@
 """A model that validation may choose, and how it turns logits into predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,14 @@ from torch import Tensor
 from unskew.methods.problem import Problem
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
-from unskew.metrics.rules import Criterion
+from unskew.metrics.rules import RULES, Criterion
 from unskew.metrics.selection import Judge
 from unskew.metrics.thresholds import best_threshold, sensitivity_threshold
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """One trial at one epoch, as one criterion sees it. Both count from 1, and are 0 for the user's own model."""
+    """One trial at one epoch, as one criterion sees it. Both count from 1, and are 0 where a method has none."""
 
     score: float
     group_mean: float
@@ -23,6 +24,7 @@ class Candidate:
     trial: int
     logits: Tensor  # for all the validation rows
     threshold: float | None  # on the positive class's lead in logit
+    variant: int = 0  # tells apart the models that one trial makes for different validation rows
 
     @property
     def rank(self) -> tuple[float, float, int, int]:
@@ -48,10 +50,31 @@ def decide(logits: Tensor, problem: Problem, judge: Judge) -> tuple[Indices, lis
     return np.where(margins > np.array(thresholds)[:, None], problem.positive, 1 - problem.positive), [*thresholds]
 
 
-def untrained(logits: Tensor, problem: Problem, criterion: Criterion) -> Candidate:
-    """The candidate for a model that is taken as it is."""
-    _, (threshold,) = decide(logits[None], problem, problem.judges[criterion.validation])
-    return _scored(Candidate(0, 0, 0, 0, logits, threshold), problem, criterion)
+@dataclass(frozen=True)
+class Judged:
+    scores: dict[Criterion, Floats]  # of each model
+    predictions: Indices  # of each model, for the first judge's rows
+    best: dict[Criterion, Candidate]
+
+
+def judge_models(
+    logits: Tensor, numbers: Sequence[int], epoch: int, problem: Problem, among: Sequence[int] | None = None
+) -> Judged:
+    """Score models × validation rows × classes under every criterion. Only the places in `among` can be the best."""
+    scores, predictions, best = {}, [], {}
+    for kind, judge in problem.judges.items():
+        predicted, thresholds = decide(logits, problem, judge)
+        predictions.append(predicted)
+        hits = judge.hits(predicted)
+        means = judge.score(hits, "group-mean").tolist()
+        for rule in RULES:
+            scores[Criterion(kind, rule)] = judge.score(hits, rule)
+            ranks = list(zip(scores[Criterion(kind, rule)].tolist(), means, strict=True))
+            place = max(among or range(len(logits)), key=ranks.__getitem__)
+            best[Criterion(kind, rule)] = Candidate(
+                *ranks[place], epoch, numbers[place], logits[place].clone(), thresholds[place]
+            )
+    return Judged(scores, predictions[0], best)
 
 
 def with_best_threshold(candidate: Candidate, problem: Problem, criterion: Criterion) -> Candidate:
@@ -59,14 +82,14 @@ def with_best_threshold(candidate: Candidate, problem: Problem, criterion: Crite
     judge = problem.judges[criterion.validation]
     margins = _margins(candidate.logits, problem.positive)[judge.rows]
     threshold = best_threshold(margins, problem.positive, judge, criterion.select)
-    return _scored(replace(candidate, threshold=threshold), problem, criterion)
+    return rescored(replace(candidate, threshold=threshold), problem, criterion)
 
 
 def validation_predictions(candidate: Candidate, problem: Problem, judge: Judge) -> Indices:
     return shifted(candidate.logits, candidate.threshold, problem.positive).argmax(dim=-1).numpy()[judge.rows]
 
 
-def _scored(candidate: Candidate, problem: Problem, criterion: Criterion) -> Candidate:
+def rescored(candidate: Candidate, problem: Problem, criterion: Criterion) -> Candidate:
     judge = problem.judges[criterion.validation]
     hits = judge.hits(validation_predictions(candidate, problem, judge)[None])[0]
     score, group_mean = (float(judge.score(hits, rule)) for rule in (criterion.select, "group-mean"))

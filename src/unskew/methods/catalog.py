@@ -1,17 +1,18 @@
-"""The remedies of Nguyen et al.: each is a sampler and an objective."""
+"""The methods that are a sampler and an objective: the seven of Nguyen et al., and logit adjustment."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import nn
 
-from unskew.methods.grids import Trial
+from unskew.methods.grids import Constant, Trial
+from unskew.methods.names import ERM
 from unskew.methods.problem import Problem
-from unskew.metrics.groups import Groups
+from unskew.metrics.groups import Groups, Indices
 from unskew.objectives.cross_entropy import CrossEntropy
 from unskew.objectives.group_dro import GroupDRO
+from unskew.objectives.logit_adjustment import LogitAdjustment
 from unskew.objectives.margin_scaling import MarginScaling
 from unskew.sampling.base import EpochSampler
 from unskew.sampling.downsample import DownsampleSampler
@@ -23,8 +24,7 @@ from unskew.sampling.upsample import UpsampleSampler
 class Method:
     sampler: Callable[[Problem], EpochSampler]
     objective: Callable[[Groups, Sequence[Trial]], nn.Module]  # for several trials side by side
-    tunes: Literal["margin_scale", "adjustment"] | None = None
-    needs_attributes: Literal["train"] | None = None  # resampling needs none: it then balances the classes
+    tunes: Constant | None = None
 
 
 def uniform(problem: Problem) -> EpochSampler:
@@ -36,10 +36,13 @@ def upsample(problem: Problem) -> EpochSampler:
 
 
 def downsample(problem: Problem) -> EpochSampler:
-    """A group below `min_group` keeps its rows, but does not set the size that the others are cut to."""
-    sizes = problem.train.sizes
-    group_size = int(min(sizes[sizes >= problem.min_group], default=0)) or None
+    group_size = balanced_size(problem.train.sizes, problem.min_group)
     return DownsampleSampler(torch.from_numpy(problem.train.ids), problem.plan.seed, group_size=group_size)
+
+
+def balanced_size(sizes: Indices, min_group: int) -> int:
+    """A group below `min_group` keeps its rows, but does not set the size that the others are cut to."""
+    return int(min(sizes[sizes >= min_group], default=sizes.max()))
 
 
 def cross_entropy(train: Groups, trials: Sequence[Trial]) -> nn.Module:
@@ -54,15 +57,18 @@ def group_dro(train: Groups, trials: Sequence[Trial]) -> nn.Module:
     return GroupDRO(torch.from_numpy(train.sizes), [trial.adjustment or 0 for trial in trials])
 
 
+def logit_adjustment(train: Groups, trials: Sequence[Trial]) -> nn.Module:
+    sizes = torch.from_numpy(train.sizes).view(len(train.classes), -1)
+    return LogitAdjustment(sizes, [trial.tau or 0 for trial in trials])
+
+
 METHODS = {
-    "erm": Method(uniform, cross_entropy),
+    ERM: Method(uniform, cross_entropy),
     "upsample": Method(upsample, cross_entropy),
     "downsample": Method(downsample, cross_entropy),
-    "margin-scaling": Method(uniform, margin_scaling, "margin_scale", "train"),
-    "group-dro": Method(uniform, group_dro, "adjustment", "train"),
-    "margin-scaling+upsample": Method(upsample, margin_scaling, "margin_scale", "train"),
-    "group-dro+upsample": Method(upsample, group_dro, "adjustment", "train"),
+    "margin-scaling": Method(uniform, margin_scaling, "margin_scale"),
+    "group-dro": Method(uniform, group_dro, "adjustment"),
+    "margin-scaling+upsample": Method(upsample, margin_scaling, "margin_scale"),
+    "group-dro+upsample": Method(upsample, group_dro, "adjustment"),
+    "logit-adjustment": Method(uniform, logit_adjustment, "tau"),
 }
-ERM = "erm"
-THRESHOLDED = "erm+threshold"  # ERM's model, with the threshold that is best on validation
-AS_IS = "as-is"  # the user's own model

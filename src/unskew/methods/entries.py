@@ -3,21 +3,22 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NoReturn, Self
 
 from torch import Tensor
 
-from unskew.methods.candidates import Candidate, shifted, untrained, with_best_threshold
-from unskew.methods.catalog import AS_IS, THRESHOLDED
+from unskew.methods.candidates import Candidate, judge_models, shifted, with_best_threshold
 from unskew.methods.grids import Trial
 from unskew.methods.problem import Problem
 from unskew.methods.sweep import Sweep
-from unskew.metrics.rules import CRITERIA, Criterion
+from unskew.metrics.rules import Criterion, SelectedOn
 from unskew.models.encoder import Classifier
+from unskew.training.learner import Weights
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`logits` and `classifier` leave a candidate's threshold out."""
+    """`logits` and `classifier` leave a candidate's threshold out. `best` is empty if every trial diverged."""
 
     method: str
     best: dict[Criterion, Candidate]
@@ -26,6 +27,15 @@ class Entry:
     trials: dict[int, Trial] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
     sweep: Sweep | None = None  # its own, where it has one
+    selected_on: SelectedOn = "attributes"
+    fitted_on_validation: bool = False  # then a candidate's own logits are held-out ones, and not the model's
+
+    @classmethod
+    def failed(cls, method: str, failures: list[str]) -> Self:
+        def no_model(*_: object) -> NoReturn:
+            raise LookupError(f"{method} has no model")
+
+        return cls(method, {}, no_model, no_model, failures=failures)
 
     def model(self, problem: Problem) -> Classifier:
         """The chosen model. Its threshold is folded into its bias, so that its largest logit is its prediction."""
@@ -35,24 +45,40 @@ class Entry:
         return model
 
 
-def swept(method: str, sweep: Sweep, problem: Problem) -> Entry:
+def from_weights(
+    method: str,
+    best: dict[Criterion, Candidate],
+    weights: Callable[[Candidate], Weights],
+    trials: dict[int, Trial],
+    problem: Problem,
+) -> Entry:
     return Entry(
         method,
-        sweep.best,
-        lambda candidate, rows: problem.learner.predict(sweep.weights(candidate), rows),
-        lambda candidate: problem.learner.classifier(sweep.weights(candidate)),
-        sweep.trials,
-        sweep.failures,
-        sweep,
+        best,
+        lambda candidate, rows: problem.learner.predict(weights(candidate), rows),
+        lambda candidate: problem.learner.classifier(weights(candidate)),
+        trials,
+        selected_on=problem.selected_on,
     )
 
 
-def thresholded(erm: Entry, problem: Problem) -> Entry:
+def swept(sweep: Sweep) -> Entry:
+    job = sweep.jobs[0]
+    entry = from_weights(job.title, sweep.best, sweep.weights, sweep.trials, job.problem)
+    return replace(entry, failures=sweep.failures, sweep=sweep)
+
+
+def thresholded(method: str, erm: Entry, problem: Problem) -> Entry:
     best = {criterion: with_best_threshold(candidate, problem, criterion) for criterion, candidate in erm.best.items()}
-    return replace(erm, method=THRESHOLDED, best=best, sweep=None)
+    return replace(erm, method=method, best=best, sweep=None)
 
 
-def as_is(classifier: Classifier, logits_of: Callable[[Tensor], Tensor], problem: Problem) -> Entry:
-    logits = logits_of(problem.validation_rows)
-    best = {criterion: untrained(logits, problem, criterion) for criterion in CRITERIA}
-    return Entry(AS_IS, best, lambda _, rows: logits_of(rows), lambda _: copy.deepcopy(classifier))
+def untouched(method: str, classifier: Classifier, logits_of: Callable[[Tensor], Tensor], problem: Problem) -> Entry:
+    best = judge_models(logits_of(problem.validation_rows)[None], [0], 0, problem).best
+    return Entry(
+        method,
+        best,
+        lambda _, rows: logits_of(rows),
+        lambda _: copy.deepcopy(classifier),
+        selected_on=problem.selected_on,
+    )

@@ -6,13 +6,26 @@ from typing import Literal, Self
 
 from unskew.methods.settings import SweepSettings
 
+Constant = Literal["margin_scale", "adjustment", "tau"]
+
 
 @dataclass(frozen=True)
 class Trial:
-    learning_rate: float
-    weight_decay: float
+    """None marks what does not apply to a method."""
+
+    learning_rate: float | None = None
+    weight_decay: float | None = None
     margin_scale: float | None = None
     adjustment: float | None = None
+    tau: float | None = None  # logit adjustment
+    repeats: int | None = None  # JTT's λ
+    inverse_l1: float | None = None  # DFR's C
+    gamma: float | None = None  # AFR
+    anchor: float | None = None  # AFR's λ
+
+    def pair(self) -> tuple[float, float]:
+        assert self.learning_rate is not None and self.weight_decay is not None
+        return self.learning_rate, self.weight_decay
 
 
 @dataclass(frozen=True)
@@ -21,8 +34,8 @@ class Grid:
     batch_size: int
     schedule: Literal["constant", "cosine"]
     pairs: tuple[tuple[float | None, float], ...]  # learning rate and weight decay; None leaves the rate to the solver
-    margin_scales: tuple[float, ...]
-    adjustments: tuple[float, ...]
+    constants: dict[Constant, tuple[float, ...]]
+    error_shares: tuple[float, ...]  # JTT repeats its errors until they weigh this much beside the other rows
     fewest_batches: int = 16  # an epoch; few rows get a smaller batch
 
     def under(self, settings: SweepSettings, train_rows: int) -> Self:
@@ -37,8 +50,9 @@ class Grid:
             epochs=settings.epochs or self.epochs,
             batch_size=settings.batch_size or min(self.batch_size, max(16, train_rows // self.fewest_batches)),
             pairs=pairs,
-            margin_scales=tuple(dict.fromkeys(settings.margin_scale)) or self.margin_scales,
-            adjustments=tuple(dict.fromkeys(settings.adjustment)) or self.adjustments,
+            constants={
+                name: tuple(dict.fromkeys(getattr(settings, name))) or own for name, own in self.constants.items()
+            },
         )
 
     def with_rates(self, rate_for: Callable[[float], float]) -> Self:
@@ -52,8 +66,12 @@ HEADS = Grid(
     batch_size=256,
     schedule="cosine",
     pairs=tuple((None, decay) for decay in (1e-4, 1e-3, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)),
-    margin_scales=(0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
-    adjustments=(0, 1, 2, 3, 4, 5),
+    constants={
+        "margin_scale": (0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
+        "adjustment": (0, 1, 2, 3, 4, 5),
+        "tau": (0.5, 0.75, 1, 1.5, 2),
+    },
+    error_shares=(0.5, 1, 2),
     fewest_batches=1,
 )
 FINE_TUNING = Grid(
@@ -61,14 +79,7 @@ FINE_TUNING = Grid(
     batch_size=32,
     schedule="constant",
     pairs=((1e-3, 1e-4), (1e-4, 0.1)),
-    margin_scales=(0.1, 0.5),
-    adjustments=(1, 4),
+    constants={"margin_scale": (0.1, 0.5), "adjustment": (1, 4), "tau": (1,)},
+    error_shares=(1,),
 )
-FROM_SCRATCH = Grid(
-    epochs=20,
-    batch_size=128,
-    schedule="constant",
-    pairs=((0.01, 1e-3), (0.01, 0.01)),
-    margin_scales=(0.1, 0.5),
-    adjustments=(1, 4),
-)
+FROM_SCRATCH = replace(FINE_TUNING, epochs=20, batch_size=128, pairs=((0.01, 1e-3), (0.01, 0.01)))

@@ -32,6 +32,15 @@ class SweepSettings(Options):
     adjustment: Annotated[NonNegatives, Flag("Training", "C")] = Field(
         [], description="Group DRO's handicap C/√n for small groups; repeatable."
     )
+    tau: Annotated[NonNegatives, Flag("Training", "τ")] = Field(
+        [], description="Logit adjustment's weight on the log prior; repeatable."
+    )
+    validate_every: Annotated[int, Flag("Selection", "N")] = Field(
+        1, ge=1, description="Epochs between validations; the last is always validated."
+    )
+    blind: Annotated[bool, Flag("Selection")] = Field(
+        False, description="Use the attributes only to score the test rows, as if nobody had annotated the rest."
+    )
     validation: Annotated[ValidationKind, Flag("Selection")] = Field(
         "as-given", description="train-like cuts the validation rows to the training proportions."
     )

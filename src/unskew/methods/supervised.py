@@ -1,48 +1,28 @@
-"""Some trials of one method on the training loop, validated after every epoch under every criterion."""
+"""Some trials of one method on the training loop, validated under every criterion."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from unskew.methods.candidates import Candidate, decide
-from unskew.methods.catalog import METHODS
+from unskew.methods.candidates import Candidate, judge_models
 from unskew.methods.grids import Trial
 from unskew.methods.problem import Problem
-from unskew.metrics.rules import CRITERIA, RULES, Criterion
+from unskew.metrics.rules import CRITERIA, Criterion
 from unskew.sampling.base import EpochSampler
-from unskew.sampling.repeated import RepeatedSampler
 from unskew.training.learner import Weights
 from unskew.training.loop import Task
 
 
-@dataclass(frozen=True)
-class Job:
-    """Trials that train side by side, by their numbers within the method's sweep."""
-
-    method: str
-    trials: dict[int, Trial]
-
-    @property
-    def name(self) -> str:
-        return f"{self.method}-{min(self.trials)}"
-
-    def sampler(self, problem: Problem) -> EpochSampler:
-        sampler = METHODS[self.method].sampler(problem)
-        passes = math.ceil(problem.learner.min_steps / math.ceil(len(sampler) / problem.plan.batch_size))
-        return sampler if passes == 1 else RepeatedSampler(sampler, passes)
-
-
 @dataclass
 class Outcome:
-    """What a job has recorded. Each list has an entry an epoch, and each entry a row a trial."""
+    """What a job has recorded. Each tensor belongs to an epoch, and has a row a trial."""
 
     losses: list[Tensor] = field(default_factory=list)
     scores: list[Tensor] = field(default_factory=list)  # a column for each of CRITERIA
-    predictions: list[Tensor] = field(default_factory=list)  # a column for each validation row
+    predictions: dict[int, Tensor] = field(default_factory=dict)  # by validated epoch; a column a validation row
     failed_in: dict[int, int] = field(default_factory=dict)  # the epoch in which a trial stopped being finite
     best: dict[Criterion, Candidate] = field(default_factory=dict)
 
@@ -52,18 +32,16 @@ class Outcome:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         best = {Criterion(*criterion): Candidate(**fields) for criterion, fields in state["best"].items()}
-        return cls(**state | {"best": best})  # type: ignore[arg-type]
+        return cls(**state | {"best": best})
 
 
 class SupervisedTask(Task):
-    def __init__(self, job: Job, problem: Problem) -> None:
-        trials = list(job.trials.values())
-        self.problem, self.method, self.numbers = problem, job.method, list(job.trials)
-        self.model, self.optimizer = problem.learner.start(
-            [trial.learning_rate for trial in trials], [trial.weight_decay for trial in trials]
-        )
-        self.sampler = job.sampler(problem)
-        self.objective = METHODS[job.method].objective(problem.train, trials)
+    def __init__(
+        self, title: str, trials: dict[int, Trial], problem: Problem, sampler: EpochSampler, objective: nn.Module
+    ) -> None:
+        self.title, self.numbers, self.problem = title, list(trials), problem
+        self.model, self.optimizer = problem.learner.start(list(map(Trial.pair, trials.values())))
+        self.sampler, self.objective = sampler, objective
         self.targets = torch.from_numpy(np.stack([problem.train.labels, problem.train.ids]))
         self.outcome = Outcome()
         self.kept: dict[tuple[int, int], Weights] = {}  # the best candidates' weights, by trial and epoch
@@ -76,43 +54,29 @@ class SupervisedTask(Task):
         return self.objective(outputs, labels, groups)
 
     def end_epoch(self, epoch: int, loss: Tensor) -> bool:
-        problem, outcome = self.problem, self.outcome
-        logits = problem.learner.logits(self.model, problem.validation_rows)
-        for number, finite in zip(self.numbers, (loss + logits.sum(dim=(1, 2))).isfinite().tolist(), strict=True):
-            if not finite:
-                outcome.failed_in.setdefault(number, epoch + 1)
+        problem, outcome, epoch = self.problem, self.outcome, epoch + 1
+        due = epoch % problem.validate_every == 0 or epoch == problem.plan.epochs
+        logits = problem.learner.logits(self.model, problem.validation_rows) if due else None
+        finite = (loss if logits is None else loss + logits.sum(dim=(1, 2))).isfinite().tolist()
+        for number, is_finite in zip(self.numbers, finite, strict=True):
+            if not is_finite:
+                outcome.failed_in.setdefault(number, epoch)
         alive = [place for place, number in enumerate(self.numbers) if number not in outcome.failed_in]
         if not alive:
             return False
-
-        scores = {}
-        for kind, judge in problem.judges.items():
-            predictions, thresholds = decide(logits.nan_to_num(), problem, judge)
-            hits = judge.hits(predictions)
-            by_rule = {rule: judge.score(hits, rule).tolist() for rule in RULES}
-            for rule, score in by_rule.items():
-                scores[Criterion(kind, rule)] = score
-                mean = by_rule["group-mean"]
-                place = max(alive, key=list(zip(score, mean, strict=True)).__getitem__)
-                found = Candidate(
-                    score[place], mean[place], epoch + 1, self.numbers[place], logits[place].clone(), thresholds[place]
-                )
-                self._consider(found, Criterion(kind, rule))
-            if kind == "as-given":
-                compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16
-                outcome.predictions.append(torch.from_numpy(predictions).to(compact))
         outcome.losses.append(loss)
-        outcome.scores.append(torch.tensor([scores[criterion] for criterion in CRITERIA], dtype=torch.float64).T)
-        self._keep_weights()
+        outcome.scores.append(torch.full((len(self.numbers), len(CRITERIA)), torch.nan, dtype=torch.float64))
+        if logits is not None:
+            self._validate(logits.nan_to_num(), alive, epoch)
         return True
 
     def latest(self) -> dict[str, float]:
         scores = self.outcome.scores[-1][:, CRITERIA.index(self.problem.criterion)]
         return {
-            f"{self.method}/trial-{number}/{name}": float(figures[place])
+            f"{self.title}/trial-{number}/{name}": float(figures[place])
             for name, figures in (("loss", self.outcome.losses[-1]), ("validation", scores))
             for place, number in enumerate(self.numbers)
-            if number not in self.outcome.failed_in
+            if number not in self.outcome.failed_in and figures[place].isfinite()
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -122,12 +86,16 @@ class SupervisedTask(Task):
         super().load_state_dict(state)
         self.outcome, self.kept = Outcome.from_state(state["outcome"]), state["kept"]
 
-    def _consider(self, candidate: Candidate, criterion: Criterion) -> None:
-        if criterion not in self.outcome.best or candidate.rank > self.outcome.best[criterion].rank:
-            self.outcome.best[criterion] = candidate
-
-    def _keep_weights(self) -> None:
+    def _validate(self, logits: Tensor, alive: list[int], epoch: int) -> None:
+        outcome = self.outcome
+        judged = judge_models(logits, self.numbers, epoch, self.problem, among=alive)
+        outcome.scores[-1] = torch.from_numpy(np.stack([judged.scores[criterion] for criterion in CRITERIA], axis=1))
+        compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16
+        outcome.predictions[epoch] = torch.from_numpy(judged.predictions).to(compact)
+        for criterion, candidate in judged.best.items():
+            if criterion not in outcome.best or candidate.rank > outcome.best[criterion].rank:
+                outcome.best[criterion] = candidate
         self.kept = {
             key: self.kept.get(key) or self.problem.learner.weights(self.model, self.numbers.index(key[0]))
-            for key in {(best.trial, best.epoch) for best in self.outcome.best.values()}
+            for key in {(best.trial, best.epoch) for best in outcome.best.values()}
         }

@@ -1,5 +1,6 @@
 """A method's sweep: train every trial once, record everything on disk, and select afterwards."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -13,12 +14,15 @@ from numpy.typing import NDArray
 
 from unskew.feedback import Advance
 from unskew.files import remove, remove_partials
+from unskew.methods.bench import Bench
 from unskew.methods.candidates import Candidate
-from unskew.methods.catalog import METHODS
+from unskew.methods.catalog import Method
 from unskew.methods.grids import Grid, Trial
 from unskew.methods.problem import Problem
-from unskew.methods.supervised import Job, Outcome, SupervisedTask
+from unskew.methods.supervised import Outcome, SupervisedTask
 from unskew.metrics.rules import CRITERIA, Criterion
+from unskew.sampling.base import EpochSampler
+from unskew.sampling.repeated import RepeatedSampler
 from unskew.training.checkpoints import load_state, save_state
 from unskew.training.learner import Weights
 from unskew.training.loop import fit
@@ -26,45 +30,79 @@ from unskew.training.loop import fit
 OUTCOME, CHECKPOINT = "outcome.pt", "checkpoint.pt"
 
 
-def trials_of(method: str, grid: Grid) -> dict[int, Trial]:
-    """The base grid, crossed with the values of the method's own constant, numbered from 1."""
-    trials = [Trial(rate, decay) for rate, decay in grid.pairs if rate is not None]
-    if METHODS[method].tunes == "margin_scale":
-        trials = [replace(trial, margin_scale=scale) for trial in trials for scale in grid.margin_scales]
-    elif METHODS[method].tunes == "adjustment":
-        trials = [replace(trial, adjustment=adjustment) for trial in trials for adjustment in grid.adjustments]
-    return dict(enumerate(trials, start=1))
+def trials_of(method: Method, grid: Grid) -> list[Trial]:
+    """The base grid, crossed with the values of the method's own constant."""
+    trials = [Trial(rate, decay) for rate, decay in grid.pairs]
+    if method.tunes is None:
+        return trials
+    changes: list[dict[str, Any]] = [{method.tunes: value} for value in grid.constants[method.tunes]]
+    return [replace(trial, **change) for trial in trials for change in changes]
 
 
-def jobs_of(method: str, grid: Grid, side_by_side: int) -> list[Job]:
-    trials = list(trials_of(method, grid).items())
-    return [Job(method, dict(trials[start : start + side_by_side])) for start in range(0, len(trials), side_by_side)]
+def lengthened(sampler: EpochSampler, problem: Problem) -> EpochSampler:
+    """The sampler, with as many passes an epoch as give the learner its fewest steps."""
+    passes = math.ceil(problem.learner.min_steps / math.ceil(len(sampler) / problem.plan.batch_size))
+    return sampler if passes == 1 else RepeatedSampler(sampler, passes)
 
 
-def is_finished(job: Job, work: Path) -> bool:
-    return (work / job.name / OUTCOME).exists()
+@dataclass(frozen=True)
+class SweepJob:
+    """Trials that train side by side, by their numbers within the sweep called `title`."""
+
+    title: str
+    method: Method
+    problem: Problem
+    trials: dict[int, Trial]
+
+    @property
+    def name(self) -> str:
+        return f"{self.title}/{min(self.trials)}"
+
+    @property
+    def rows(self) -> int:
+        return self.problem.plan.epochs * len(self.sampler())
+
+    def sampler(self) -> EpochSampler:
+        return lengthened(self.method.sampler(self.problem), self.problem)
+
+    def task(self) -> SupervisedTask:
+        objective = self.method.objective(self.problem.train, list(self.trials.values()))
+        return SupervisedTask(self.title, self.trials, self.problem, self.sampler(), objective)
+
+    def is_finished(self, work: Path) -> bool:
+        return (work / self.name / OUTCOME).exists()
+
+    def run(self, work: Path, advance: Advance) -> None:
+        """Train, or go on training, and leave the outcome and the best weights."""
+        folder, task, hardware = work / self.name, self.task(), self.problem.hardware
+        hardware.by_leader(lambda: remove_partials(folder))
+        fit(task, self.problem.plan, hardware, folder / CHECKPOINT, advance)
+
+        def save() -> None:
+            for (trial, epoch), weights in task.kept.items():
+                save_state(weights, _weights_path(folder.parent, trial, epoch))
+            save_state(task.outcome.state_dict(), folder / OUTCOME)
+            remove(folder / CHECKPOINT)
+            _drop_beaten_weights(folder.parent)
+
+        hardware.by_leader(save)
 
 
-def run_job(job: Job, problem: Problem, work: Path, advance: Advance) -> None:
-    """Train a job, or the rest of it, and leave its outcome and its best weights in its folder under `work`."""
-    folder, task = work / job.name, SupervisedTask(job, problem)
-    problem.hardware.by_leader(lambda: remove_partials(folder))
-    fit(task, problem.plan, problem.hardware, folder / CHECKPOINT, advance)
+def jobs_of(title: str, method: Method, problem: Problem, trials: Sequence[Trial], first: int = 1) -> list[SweepJob]:
+    numbered, width = list(enumerate(trials, start=first)), problem.learner.side_by_side
+    return [SweepJob(title, method, problem, dict(numbered[at : at + width])) for at in range(0, len(trials), width)]
 
-    def save() -> None:
-        for (trial, epoch), weights in task.kept.items():
-            save_state(weights, folder / f"weights-{trial}-{epoch}.pt")
-        save_state(task.outcome.state_dict(), folder / OUTCOME)
-        remove(folder / CHECKPOINT)
 
-    problem.hardware.by_leader(save)
+def run_sweep(bench: Bench, jobs: Sequence[SweepJob]) -> "Sweep":
+    bench.run(f"Training {jobs[0].title}", jobs)
+    return Sweep(jobs, bench.work)
 
 
 @dataclass(frozen=True)
 class Sweep:
     """Finished jobs of one method, read from `work`."""
 
-    jobs: Sequence[Job]
+    jobs: Sequence[SweepJob]
     work: Path
 
     @cached_property
@@ -78,8 +116,7 @@ class Sweep:
     @cached_property
     def best(self) -> dict[Criterion, Candidate]:
         """Empty if no trial finished an epoch."""
-        found = [outcome.best for outcome in self.outcomes if outcome.best]
-        return {key: max((best[key] for best in found), key=lambda best: best.rank) for key in CRITERIA if found}
+        return _best(self.outcomes)
 
     @property
     def failures(self) -> list[str]:
@@ -91,20 +128,13 @@ class Sweep:
         ]
 
     def weights(self, candidate: Candidate) -> Weights:
-        return load_state(self._weights_path(candidate))
-
-    def drop_beaten_weights(self) -> None:
-        """A fine-tuning sweep would otherwise fill the disk with models that no criterion can choose."""
-        wanted = {self._weights_path(best) for best in self.best.values()}
-        for job in self.jobs:
-            for path in set((self.work / job.name).glob("weights-*.pt")) - wanted:
-                remove(path)
+        return load_state(_weights_path(self.work / self.jobs[0].title, candidate.trial, candidate.epoch))
 
     def history(self) -> pd.DataFrame:
-        """A row an epoch and trial."""
+        """A row an epoch and trial. Scores are blank for an epoch that was not validated."""
         columns = [f"{kind}:{rule}" for kind, rule in CRITERIA]
         rows: list[dict[str, Any]] = [
-            {"method": self.jobs[0].method, "trial": number, **asdict(self.trials[number]), "epoch": epoch + 1}
+            {"method": self.jobs[0].title, "trial": number, **asdict(self.trials[number]), "epoch": epoch + 1}
             | {"loss": float(outcome.losses[epoch][place])}
             | dict(zip(columns, outcome.scores[epoch][place].tolist(), strict=True))
             for outcome, place, number, epochs in self._recorded()
@@ -113,12 +143,12 @@ class Sweep:
         return pd.DataFrame(rows)
 
     def validation_predictions(self) -> dict[int, NDArray[np.integer]]:
-        """For each trial, epochs × validation rows."""
-        return {
-            number: torch.stack([of_epoch[place] for of_epoch in outcome.predictions[:epochs]]).numpy()
+        """For each trial, validated epochs × validation rows."""
+        found = {
+            number: [of_epoch[place] for epoch, of_epoch in outcome.predictions.items() if epoch <= epochs]
             for outcome, place, number, epochs in self._recorded()
-            if epochs
         }
+        return {number: torch.stack(by_epoch).numpy() for number, by_epoch in found.items() if by_epoch}
 
     def _recorded(self) -> Iterator[tuple[Outcome, int, int, int]]:
         """Each trial's outcome, its place there, its number, and how many epochs it finished."""
@@ -126,6 +156,22 @@ class Sweep:
             for place, number in enumerate(job.trials):
                 yield outcome, place, number, outcome.failed_in.get(number, len(outcome.losses) + 1) - 1
 
-    def _weights_path(self, candidate: Candidate) -> Path:
-        job = next(job for job in self.jobs if candidate.trial in job.trials)
-        return self.work / job.name / f"weights-{candidate.trial}-{candidate.epoch}.pt"
+
+def _best(outcomes: Sequence[Outcome]) -> dict[Criterion, Candidate]:
+    found = [outcome.best for outcome in outcomes if outcome.best]
+    return {key: max((best[key] for best in found), key=lambda best: best.rank) for key in CRITERIA if found}
+
+
+def _weights_path(sweep_folder: Path, trial: int, epoch: int) -> Path:
+    return sweep_folder / f"weights-{trial}-{epoch}.pt"
+
+
+def _drop_beaten_weights(sweep_folder: Path) -> None:
+    """A fine-tuning sweep would otherwise fill the disk with models that no criterion can choose.
+
+    Only finished jobs' weights go, so other processes may be at work on the rest.
+    """
+    outcomes = [Outcome.from_state(load_state(path)) for path in sweep_folder.glob(f"*/{OUTCOME}")]
+    wanted = {(best.trial, best.epoch) for best in _best(outcomes).values()}
+    for key in {(best.trial, best.epoch) for outcome in outcomes for best in outcome.best.values()} - wanted:
+        remove(_weights_path(sweep_folder, *key))

@@ -58,6 +58,13 @@ class Groups:
         """These rows, with the groups numbered as before."""
         return replace(self, labels=self.labels[rows], subgroup_ids=self.subgroup_ids[rows])
 
+    def by_class(self, minority: NDArray[np.bool_] | None = None) -> Self:
+        """The same rows without their attributes, and with an inferred minority in each class if one is marked."""
+        if minority is None:
+            return replace(self, subgroups=[{}], subgroup_ids=np.zeros_like(self.labels))
+        subgroups = [{"inferred": "majority"}, {"inferred": "minority"}]
+        return replace(self, subgroups=subgroups, subgroup_ids=minority.astype(np.intp))
+
     def key(self, group: int | np.integer) -> tuple[str, dict[str, str]]:
         """A group's label and attribute values."""
         label, subgroup = divmod(int(group), len(self.subgroups))

@@ -6,6 +6,7 @@ TOLERANCE = 0.05
 
 Rule = Literal["worst-group", "worst-class", "group-mean", "accuracy"]
 ValidationKind = Literal["as-given", "train-like"]
+SelectedOn = Literal["attributes", "inferred-groups", "classes"]  # what the groups of selection are made of
 
 
 class Criterion(NamedTuple):

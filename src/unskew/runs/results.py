@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unskew.metrics.results import GroupSize, Interval, Metrics, Result
-from unskew.metrics.rules import Rule, ValidationKind
+from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
 
 
@@ -26,6 +26,11 @@ class ChosenSettings(Result):
     weight_decay: float | None = None
     margin_scale: float | None = None
     adjustment: float | None = None
+    tau: float | None = None
+    repeats: int | None = None
+    inverse_l1: float | None = None
+    gamma: float | None = None
+    anchor: float | None = None
     threshold: float | None = None  # on the positive class's probability, before it was folded into the model
 
 
@@ -47,7 +52,8 @@ class MethodResult(Result):
     settings: ChosenSettings
     trials: int
     failed_trials: list[str]  # why each ended early
-    validation_score: float  # the figure that --select names, over the groups that decide
+    selected_on: SelectedOn = "attributes"  # the groups by which its own settings and epoch were chosen
+    validation_score: float  # the figure that --select names, over the groups by which the methods are compared
     validation: Metrics
     test: Metrics
     selections: list[Selection]
@@ -62,6 +68,7 @@ class Comparison(Saved):
 
     recommended: str
     tied: list[str]
+    selected_on: SelectedOn = "attributes"  # the groups by which the methods were compared
     methods: dict[str, MethodResult]
     skipped: dict[str, str]  # each method that did not run, and why
 

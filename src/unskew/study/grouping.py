@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import MISSING, SPLITS, Dataset
 from unskew.data.labels import default_positive
 from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.datasets.catalog import BENCHMARKS
@@ -26,6 +26,7 @@ class Grouping:
     dataset: Dataset
     settings: DataSettings
     validation: ValidationKind = "as-given"
+    blind: bool = False
 
     @cached_property
     def groups(self) -> Groups:
@@ -46,9 +47,29 @@ class Grouping:
         classes = self.groups.classes
         return self.dataset.positive or default_positive(classes) if len(classes) == 2 else None
 
+    @cached_property
+    def annotated(self) -> set[str]:
+        """The splits in which any attribute is filled in."""
+        return set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
+
     @property
     def min_group(self) -> int:
         return self.settings.min_group or (1 if self.settings.data in BENCHMARKS else USER_MIN_GROUP)
+
+    def knows_attributes(self, split: str) -> bool:
+        """Whether training and selection may use attributes of this split's rows, and any is filled in."""
+        return not self.blind and split in self.annotated
+
+    def of(self, split: str) -> Groups:
+        """The groups that a split is reported by: the classes, where its attributes are hidden or all blank."""
+        groups = self.groups.take(self.rows(split))
+        return groups if split in self.annotated and (split == "test" or not self.blind) else groups.by_class()
+
+    def train_sizes_of(self, groups: Groups) -> Indices | None:
+        """The training sizes of what `of` gave. None where the training rows' attributes are all blank."""
+        if groups.subgroups == [{}]:
+            return self.train_sizes.reshape(len(groups.classes), -1).sum(axis=1)
+        return self.train_sizes if "train" in self.annotated else None
 
     def rows(self, split: str) -> Indices:
         """A split's rows, as they are judged."""
@@ -63,7 +84,7 @@ class Grouping:
 
     def warn_of_thin_groups(self) -> None:
         for split in SPLITS:
-            warn_of_thin_groups(self.groups.take(self.rows(split)), split, self.min_group)
+            warn_of_thin_groups(self.of(split), split, self.min_group)
 
 
 def unit_ids(units: pd.Series) -> Indices | None:

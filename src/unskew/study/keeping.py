@@ -49,7 +49,7 @@ def write_history(folder: Path, entries: list[Entry]) -> None:
     frames = [sweep.history() for sweep in sweeps.values()] or [
         pd.DataFrame(columns=["method", "trial", "epoch", "loss"])
     ]
-    write_table(pd.concat(frames), folder / layout.HISTORY)
+    write_table(pd.concat(frames).dropna(axis=1, how="all") if sweeps else frames[0], folder / layout.HISTORY)
     predictions = {
         f"{method}/{number}": epochs
         for method, sweep in sweeps.items()
@@ -61,7 +61,7 @@ def write_history(folder: Path, entries: list[Entry]) -> None:
 def keep_errors(folder: Path, grouping: Grouping, pixels: Pixels, scored: Scored) -> list[Example]:
     """A method's most confident mistakes in its worst test group."""
     test = grouping.rows("test")
-    groups = grouping.groups.take(test)
+    groups = grouping.of("test")
     confidence, predictions = (values.numpy() for values in scored.test_logits.softmax(dim=1).max(dim=1))
     worst: GroupSize = scored.result.test.worst_group
     group = next(group for group in range(groups.count) if groups.key(group) == (worst.label, worst.attributes))

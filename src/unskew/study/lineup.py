@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from unskew.data.dataset import Dataset
 from unskew.errors import UnskewError, did_you_mean, listing
-from unskew.methods.catalog import AS_IS, ERM, METHODS, THRESHOLDED
+from unskew.methods.names import AS_IS, NEEDS, THRESHOLDED, USUAL_ON_INFERRED, parts
+from unskew.study.grouping import Grouping
 from unskew.study.settings import SupervisedSettings
 
-NAMES = (AS_IS, ERM, THRESHOLDED, *(name for name in METHODS if name != ERM))
+USUAL = [name for name in NEEDS if parts(name)[0] is None or parts(name)[1] in USUAL_ON_INFERRED]
 
 
 @dataclass(frozen=True)
@@ -18,36 +18,46 @@ class Lineup:
 
 def check_names(asked: list[str]) -> None:
     for name in asked:
-        if name not in NAMES:
+        if name not in NEEDS:
+            plain = listing((name for name in NEEDS if parts(name)[0] is None), 40)
             raise UnskewError(
-                f'There is no method "{name}".{did_you_mean(name, NAMES)} The methods are: {listing(NAMES, 40)}.'
+                f'There is no method "{name}".{did_you_mean(name, NEEDS)} The methods are: {plain}; and '
+                "xrm+ or speed+ before one that uses groups, as in xrm+group-dro."
             )
 
 
-def choose_methods(asked: list[str], settings: SupervisedSettings, dataset: Dataset) -> Lineup:
+def choose_methods(asked: list[str], settings: SupervisedSettings, grouping: Grouping, *, has_speeds: bool) -> Lineup:
     """Those that were asked for, or else all that the data allows."""
+    dataset = grouping.dataset
     if settings.sensitivity is not None and len(dataset.classes) != 2:
         raise UnskewError(
             f"--sensitivity needs two classes, and {dataset.name} has {len(dataset.classes)}. "
             "Set one against the rest with --positive."
         )
-    obstacles = {name: reason for name in NAMES if (reason := _obstacle(name, settings, dataset))}
-    possible = [name for name in NAMES if name not in obstacles]
+    obstacles = {name: reason for name in NEEDS if (reason := _obstacle(name, settings, grouping, has_speeds))}
+    possible = [name for name in USUAL if name not in obstacles]
     for name in asked:
         if name in obstacles:
             raise UnskewError(f"{name} cannot run: {obstacles[name]}. These methods would: {listing(possible, 40)}.")
     if asked:
-        return Lineup([name for name in NAMES if name in asked], {})
-    return Lineup(possible, {name: reason for name, reason in obstacles.items() if name != AS_IS})
+        return Lineup([name for name in NEEDS if name in asked], {})
+    expected = [name for name in USUAL if name != AS_IS and parts(name)[0] != "speed"]
+    return Lineup(possible, {name: obstacles[name] for name in expected if name in obstacles})
 
 
-def _obstacle(name: str, settings: SupervisedSettings, dataset: Dataset) -> str | None:
-    if name == AS_IS:
-        return None if settings.weights else "it is your own classifier, and needs --weights"
-    if name == THRESHOLDED:
-        if len(dataset.classes) != 2:
-            return "it needs two classes"
-        return None if settings.sensitivity is None else "--sensitivity already sets every threshold"
-    if METHODS[name].needs_attributes and dataset.attributes.columns.empty:
-        return "it needs an --attribute"
-    return None
+def _obstacle(name: str, settings: SupervisedSettings, grouping: Grouping, has_speeds: bool) -> str | None:
+    if name == AS_IS and not settings.weights:
+        return "it is your own classifier, and needs --weights"
+    if name == THRESHOLDED and len(grouping.dataset.classes) != 2:
+        return "it needs two classes"
+    if name == THRESHOLDED and settings.sensitivity is not None:
+        return "--sensitivity already sets every threshold"
+    if parts(name)[0] == "speed" and not has_speeds:
+        return "it needs --model to be a pretrain run on these training images"
+    split = NEEDS[name]
+    if split not in ("train", "validation") or grouping.knows_attributes(split):
+        return None
+    need = f"it needs attributes on the {'training' if split == 'train' else split} rows"
+    if grouping.dataset.attributes.columns.empty:
+        return f"{need}, and no --attribute is named"
+    return f"{need}, and {'--blind hides them' if settings.blind else 'they are all blank'}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from unskew.data.cache import Pixels
@@ -33,6 +34,7 @@ class Setup:
     grouping: Grouping
     start: Start
     pixels: Pixels
+    slow: NDArray[np.bool_] | None = None  # the training rows that the starting run learnt most slowly
 
     @property
     def frozen(self) -> bool:
@@ -53,12 +55,10 @@ def pose(setup: Setup, hardware: Hardware) -> tuple[Problem, Grid]:
     if isinstance(learner, HeadLearner):
         grid = grid.with_rates(learner.learning_rate)
 
-    # These groups are numbered without a look at the test rows.
-    seen = dataset.take(np.concatenate([train, validation]))
-    groups = Groups.of(seen.rows["label"], seen.attributes, dataset.classes)
+    train_groups, validation_groups = (_groups(grouping, split) for split in ("train", "validation"))
 
     def judge(places: np.ndarray) -> Judge:
-        return Judge(places, groups.take(len(train) + places), grouping.min_group, grouping.units(validation[places]))
+        return Judge(places, validation_groups.take(places), grouping.min_group, grouping.units(validation[places]))
 
     schedule = schedules.cosine() if grid.schedule == "cosine" else schedules.constant
     problem = Problem(
@@ -66,15 +66,25 @@ def pose(setup: Setup, hardware: Hardware) -> tuple[Problem, Grid]:
         hardware=hardware,
         plan=Plan(grid.epochs, grid.batch_size, schedule, settings.seed),
         train_rows=torch.from_numpy(train),
-        train=groups.take(np.arange(len(train))),
+        train=train_groups,
+        train_units=grouping.units(train),
         validation_rows=torch.from_numpy(validation),
         judges={"as-given": judge(np.arange(len(validation))), "train-like": judge(grouping.train_like)},
+        selected_on="attributes" if grouping.knows_attributes("validation") else "classes",
+        validate_every=settings.validate_every,
         criterion=Criterion(settings.validation, settings.select),
         min_group=grouping.min_group,
         positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
         sensitivity=settings.sensitivity,
     )
     return problem, grid
+
+
+def _groups(grouping: Grouping, split: str) -> Groups:
+    """A split's groups, numbered without a look at any other rows."""
+    rows = grouping.dataset.take(grouping.dataset.where(split))
+    groups = Groups.of(rows.rows["label"], rows.attributes, grouping.dataset.classes)
+    return groups if grouping.knows_attributes(split) else groups.by_class()
 
 
 def _learner(setup: Setup, hardware: Hardware) -> Learner:

@@ -1,6 +1,6 @@
 """Choosing among the methods on validation rows, and only then judging them on test rows."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
@@ -8,10 +8,11 @@ from scipy.special import expit
 from torch import Tensor
 
 from unskew.methods.candidates import Candidate, shifted, validation_predictions
-from unskew.methods.catalog import ERM
 from unskew.methods.entries import Entry
+from unskew.methods.names import ERM
 from unskew.methods.problem import Problem
 from unskew.metrics.groups import Indices
+from unskew.metrics.intervals import Floats
 from unskew.metrics.measure import measure
 from unskew.metrics.results import Metrics
 from unskew.metrics.ties import clearly_better
@@ -45,15 +46,15 @@ def recommend(entries: list[Entry], problem: Problem) -> tuple[Entry, list[str]]
 
 def score(entry: Entry, problem: Problem, grouping: Grouping) -> Scored:
     test = grouping.rows("test")
-    models = {(candidate.trial, candidate.epoch): candidate for candidate in entry.best.values()}
+    models = {(candidate.trial, candidate.epoch, candidate.variant): candidate for candidate in entry.best.values()}
     raw = {key: entry.logits(candidate, torch.from_numpy(test)) for key, candidate in sorted(models.items())}
 
     def test_logits(candidate: Candidate) -> Tensor:
-        return shifted(raw[candidate.trial, candidate.epoch], candidate.threshold, problem.positive)
+        return shifted(raw[candidate.trial, candidate.epoch, candidate.variant], candidate.threshold, problem.positive)
 
     selections = []
     for criterion, candidate in entry.best.items():
-        metrics = _measure(test_logits(candidate).argmax(dim=1).numpy(), test, grouping)
+        metrics = _measure(test_logits(candidate).argmax(dim=1).numpy(), "test", grouping)
         selections.append(
             Selection(
                 **criterion._asdict(),
@@ -72,24 +73,27 @@ def score(entry: Entry, problem: Problem, grouping: Grouping) -> Scored:
         settings=_settings(entry, chosen),
         trials=len(entry.trials),
         failed_trials=entry.failures,
+        selected_on=entry.selected_on,
         validation_score=chosen.score,
-        validation=_measure_logits(validation[problem.judge.rows], grouping.rows("validation"), grouping),
-        test=_measure_logits(test_logits(chosen), test, grouping),
+        validation=_measure_logits(validation[problem.judge.rows], "validation", grouping),
+        test=_measure_logits(test_logits(chosen), "test", grouping),
         selections=selections,
     )
+    if entry.fitted_on_validation:
+        validation = shifted(entry.logits(chosen, problem.validation_rows), chosen.threshold, problem.positive)
     return Scored(result, validation, test_logits(chosen))
 
 
 def balanced_diagnosis(entries: list[Entry], grouping: Grouping) -> list[BalancedTrial]:
     """Each downsampling trial's validation accuracy by group, after its last epoch."""
     sweep = next((entry.sweep for entry in entries if entry.method == "downsample"), None)
-    if sweep is None:
+    if sweep is None or not all(map(grouping.knows_attributes, ("train", "validation"))):
         return []
-    rows = grouping.dataset.where("validation")
+    as_given = replace(grouping, validation="as-given")
     return [
         BalancedTrial(
-            settings=ChosenSettings(trial=number, epoch=len(epochs), **asdict(sweep.trials[number])),
-            groups=_measure(epochs[-1].astype(np.intp), rows, grouping).groups,
+            settings=ChosenSettings(trial=number, **asdict(sweep.trials[number])),
+            groups=_measure(epochs[-1].astype(np.intp), "validation", as_given).groups,
         )
         for number, epochs in sweep.validation_predictions().items()
     ]
@@ -100,23 +104,24 @@ def _settings(entry: Entry, candidate: Candidate) -> ChosenSettings:
     if candidate.trial not in entry.trials:
         return ChosenSettings(threshold=threshold)
     trial = asdict(entry.trials[candidate.trial])
-    return ChosenSettings(trial=candidate.trial, epoch=candidate.epoch, threshold=threshold, **trial)
+    return ChosenSettings(trial=candidate.trial, epoch=candidate.epoch or None, threshold=threshold, **trial)
 
 
-def _measure_logits(logits: Tensor, rows: Indices, grouping: Grouping) -> Metrics:
+def _measure_logits(logits: Tensor, split: str, grouping: Grouping) -> Metrics:
     scores = None
     if grouping.positive is not None:
         positive = grouping.groups.classes.index(grouping.positive)
         scores = (logits[:, positive] - logits[:, 1 - positive]).double().numpy()
-    return _measure(logits.argmax(dim=1).numpy(), rows, grouping, scores)
+    return _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
 
 
-def _measure(predictions: Indices, rows: Indices, grouping: Grouping, scores: np.ndarray | None = None) -> Metrics:
+def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Floats | None = None) -> Metrics:
+    groups = grouping.of(split)
     return measure(
-        grouping.groups.take(rows),
+        groups,
         predictions,
-        units=grouping.units(rows),
-        train_sizes=grouping.train_sizes,
+        units=grouping.units(grouping.rows(split)),
+        train_sizes=grouping.train_sizes_of(groups),
         positive=grouping.positive,
         scores=scores,
         min_group=grouping.min_group,

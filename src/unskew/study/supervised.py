@@ -9,7 +9,8 @@ import numpy as np
 from unskew.data.cache import decode
 from unskew.datasets.opening import open_data
 from unskew.feedback import collect_warnings
-from unskew.methods.catalog import AS_IS, ERM
+from unskew.methods.bench import Runner, run_here
+from unskew.methods.names import AS_IS, ERM
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
@@ -17,11 +18,11 @@ from unskew.runs.results import Comparison, Training
 from unskew.study import keeping
 from unskew.study.grouping import Grouping
 from unskew.study.lineup import Lineup, check_names, choose_methods
-from unskew.study.posing import Setup, pose
+from unskew.study.posing import Setup
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.scoring import balanced_diagnosis, recommend, score
 from unskew.study.settings import CompareSettings, SupervisedSettings, TrainSettings
-from unskew.study.starting import supervised_start, warn_of_seen_images
+from unskew.study.starting import slow_rows, supervised_start, warn_of_seen_images
 from unskew.study.sweeping import run_methods
 from unskew.study.workspace import Workspace, choose_folder
 from unskew.training.hardware import Hardware
@@ -45,17 +46,19 @@ def set_up(settings: SupervisedSettings, asked: list[str]) -> tuple[Setup, Lineu
     """Open the data and the model. Whatever is wrong with either shows here, before any training."""
     check_names(asked)
     dataset = open_data(settings)
-    lineup = choose_methods(asked, settings, dataset)
-    grouping = Grouping(dataset, settings, settings.validation)
+    grouping = Grouping(dataset, settings, settings.validation, settings.blind)
+    choose_methods(asked, settings, grouping, has_speeds=True)  # refuse before a model is downloaded
     grouping.warn_of_thin_groups()
     start = supervised_start(settings, dataset, grouping.positive)
     start.encoder.check_size()
+    slow = slow_rows(start, dataset)
+    lineup = choose_methods(asked, settings, grouping, has_speeds=slow is not None)
     pixels = decode(dataset.images, start.encoder.image_size)
     warn_of_seen_images(start, dataset, pixels)
-    return Setup(settings, grouping, start, pixels), lineup
+    return Setup(settings, grouping, start, pixels, slow), lineup
 
 
-def _study(command: Command, settings: SupervisedSettings, asked: list[str]) -> AnyRecord:
+def _study(command: Command, settings: SupervisedSettings, asked: list[str], runner: Runner = run_here) -> AnyRecord:
     with collect_warnings() as warnings:
         folder = choose_folder(settings, command)
         Hardware.check(settings)
@@ -65,7 +68,7 @@ def _study(command: Command, settings: SupervisedSettings, asked: list[str]) -> 
         if finished := workspace.finished():
             return finished
         with workspace.held() as work:
-            return _run(workspace, setup, lineup, work, warnings)
+            return _run(workspace, setup, lineup, work, warnings, runner)
 
 
 def _workspace(command: Command, folder: Path, setup: Setup, hardware: Hardware) -> Workspace:
@@ -86,10 +89,11 @@ def _workspace(command: Command, folder: Path, setup: Setup, hardware: Hardware)
     return Workspace(command, folder, setup.settings.model_copy(update=defaults), data, encoder.fingerprint(), hardware)
 
 
-def _run(workspace: Workspace, setup: Setup, lineup: Lineup, work: Path, warnings: list[str]) -> AnyRecord:
+def _run(
+    workspace: Workspace, setup: Setup, lineup: Lineup, work: Path, warnings: list[str], runner: Runner
+) -> AnyRecord:
     settings, grouping, pixels = setup.settings, setup.grouping, setup.pixels
-    problem, grid = pose(setup, workspace.hardware)
-    entries = run_methods(lineup.methods, setup, problem, grid, work)
+    entries, problem = run_methods(lineup.methods, setup, workspace.hardware, work, runner)
     chosen, tied = recommend(entries, problem)
     scored = {entry.method: score(entry, problem, grouping) for entry in entries}
     baseline = next(name for name in (AS_IS, ERM, chosen.method) if name in scored)
@@ -120,7 +124,12 @@ def _run(workspace: Workspace, setup: Setup, lineup: Lineup, work: Path, warning
         diverged = {name: "every trial diverged" for name in lineup.methods if name not in scored}
         methods = {name: method.result for name, method in scored.items()}
         results = Comparison(
-            recommended=chosen.method, tied=tied, methods=methods, skipped=lineup.skipped | diverged, **saved
+            recommended=chosen.method,
+            tied=tied,
+            selected_on=problem.selected_on,
+            methods=methods,
+            skipped=lineup.skipped | diverged,
+            **saved,
         )
         return CompareRecord(**record, results=results)
 

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from unskew.models.encoder import Classifier, Encoder
 from unskew.training.hardware import Hardware
 from unskew.training.learner import Weights
+from unskew.training.linear import Standardiser, largest_eigenvalue
 from unskew.training.loop import MOMENTUM
 
 MOST_VALUES = 2**27  # in the heads' weights, or their logits for the whole data set
@@ -67,25 +68,23 @@ class HeadLearner:
         self, encoder: Encoder, features: Tensor, train_rows: Tensor, classes: list[str], hardware: Hardware
     ) -> None:
         self.encoder, self.classes, self.hardware = encoder, classes, hardware
-        spread, self.mean = torch.std_mean(features[train_rows], dim=0, correction=0)
-        # A feature that hardly varies in training must not be blown up where it varies later.
-        self.scale = 1 / spread.clamp(min=0.1 * float(spread.mean()) + 1e-6)
-        self.features = nn.functional.pad(features, (0, 1), value=1.0)
-        self.features[:, :-1].sub_(self.mean).mul_(self.scale)
-        self.curvature = _largest_eigenvalue(self.features[train_rows[:: 1 + len(train_rows) // 4096]])
-        self.features = self.features.to(hardware.device)
+        self.standardise = Standardiser(features[train_rows])
+        standardised = self.standardise(features)
+        sample = standardised[train_rows[:: 1 + len(train_rows) // 4096]]
+        self.curvature = float(largest_eigenvalue(sample, torch.full((1, len(sample)), 1 / len(sample))))
+        self.standardised = standardised.to(hardware.device)
         self.side_by_side = max(1, MOST_VALUES // (len(classes) * max(features.shape)))
 
     def learning_rate(self, weight_decay: float) -> float:
         """A rate that the objective's curvature allows, so that it needs no tuning. Rounded, to be easy to quote."""
         return float(f"{1 / (self.curvature + 10 * weight_decay):.2g}")
 
-    def start(self, learning_rates: Sequence[float], weight_decays: Sequence[float]) -> tuple[nn.Module, Optimizer]:
-        heads = Heads(len(learning_rates), len(self.classes), self.features.shape[1]).to(self.hardware.device)
-        return heads, HeadsSGD(heads, learning_rates, weight_decays)
+    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
+        heads = Heads(len(pairs), len(self.classes), self.standardised.shape[1]).to(self.hardware.device)
+        return heads, HeadsSGD(heads, *zip(*pairs, strict=True))
 
     def inputs(self, rows: Tensor) -> Tensor:
-        return self.features.index_select(0, self.hardware.send(rows))
+        return self.standardised.index_select(0, self.hardware.send(rows))
 
     def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
         return self.hardware.evaluate(lambda batch: model(self.inputs(batch)), rows, 8192)
@@ -96,17 +95,18 @@ class HeadLearner:
     def predict(self, weights: Weights, rows: Tensor) -> Tensor:
         return (self.inputs(rows) @ weights["head"].to(self.hardware.device).T).cpu()
 
+    def features(self, weights: Weights, rows: Tensor) -> Tensor:
+        return self.inputs(rows)[:, :-1].cpu()
+
+    def head(self, weights: Weights) -> Tensor:
+        return weights["head"]
+
+    def with_head(self, weights: Weights, head: Tensor) -> Weights:
+        return {"head": head}
+
     def classifier(self, weights: Weights) -> Classifier:
         """The standardisation is folded into the head."""
         classifier = Classifier(copy.deepcopy(self.encoder).cpu(), self.classes)
-        weight = weights["head"][:, :-1] * self.scale
-        classifier.head.load_state_dict({"weight": weight, "bias": weights["head"][:, -1] - weight @ self.mean})
+        head = self.standardise.fold(weights["head"])
+        classifier.head.load_state_dict({"weight": head[:, :-1], "bias": head[:, -1]})
         return classifier.eval()
-
-
-def _largest_eigenvalue(features: Tensor) -> float:
-    """Of the features' second moment, by power iteration."""
-    direction = torch.ones(features.shape[1])
-    for _ in range(30):
-        direction = features.T @ (features @ nn.functional.normalize(direction, dim=0)) / len(features)
-    return float(direction.norm())

@@ -14,11 +14,14 @@ Weights = dict[str, Tensor]
 class Learner(Protocol):
     """Rows are places in the whole data set. A learner sees no labels."""
 
-    side_by_side: int  # how many trials one model may hold
+    side_by_side: int  # how many trials one model should hold
     min_steps: int  # an epoch passes over the sampler's rows again until it has this many batches
 
-    def start(self, learning_rates: Sequence[float], weight_decays: Sequence[float]) -> tuple[nn.Module, Optimizer]:
-        """A new model, whose outputs are trials × rows × classes, and its optimiser."""
+    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
+        """A new model and its optimiser, with a trial for each learning rate and weight decay.
+
+        Its outputs are trials × rows × classes.
+        """
 
     def inputs(self, rows: Tensor) -> Tensor: ...
 
@@ -30,6 +33,14 @@ class Learner(Protocol):
 
     def predict(self, weights: Weights, rows: Tensor) -> Tensor:
         """rows × classes logits, on the CPU."""
+
+    def features(self, weights: Weights, rows: Tensor) -> Tensor:
+        """What the last layer takes, on the CPU."""
+
+    def head(self, weights: Weights) -> Tensor:
+        """The last layer: classes × (features + 1), with the bias last."""
+
+    def with_head(self, weights: Weights, head: Tensor) -> Weights: ...
 
     def classifier(self, weights: Weights) -> Classifier:
         """The whole model, from images to logits."""

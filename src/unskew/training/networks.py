@@ -15,15 +15,11 @@ from unskew.training.learner import Weights
 from unskew.training.loop import MOMENTUM
 
 
-class OneTrial(nn.Module):
-    """A classifier as a model of one trial: its logits are 1 × rows × classes."""
-
-    def __init__(self, classifier: Classifier) -> None:
-        super().__init__()
-        self.classifier = classifier
+class SideBySide(nn.ModuleList):
+    """Classifiers as one model, whose logits are classifiers × rows × classes."""
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.classifier(images)[None]
+        return torch.stack([classifier(images) for classifier in self])
 
 
 class NetworkLearner:
@@ -35,9 +31,12 @@ class NetworkLearner:
     def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware) -> None:
         self.initial, self.pixels, self.hardware = initial, pixels, hardware
 
-    def start(self, learning_rates: Sequence[float], weight_decays: Sequence[float]) -> tuple[nn.Module, Optimizer]:
-        model = trainable(OneTrial(copy.deepcopy(self.initial)), self.hardware)
-        return model, sgd(model, learning_rates[0], weight_decays[0])
+    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
+        model = SideBySide(trainable(copy.deepcopy(self.initial), self.hardware) for _ in pairs)
+        optimizer = sgd(model[0], *pairs[0])
+        for classifier, (rate, decay) in zip(model[1:], pairs[1:], strict=True):
+            optimizer.add_param_group({"params": _learnt(classifier), "lr": rate, "weight_decay": decay})
+        return model, optimizer
 
     def inputs(self, rows: Tensor) -> Tensor:
         return float_images(self.pixels, rows, self.hardware)
@@ -46,11 +45,20 @@ class NetworkLearner:
         return outputs_for(model, self.pixels, rows, self.hardware)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
-        state = model.get_submodule("classifier").state_dict()
+        state = model.get_submodule(str(trial)).state_dict()
         return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
 
     def predict(self, weights: Weights, rows: Tensor) -> Tensor:
         return self.logits(place(self.classifier(weights), self.hardware), rows)
+
+    def features(self, weights: Weights, rows: Tensor) -> Tensor:
+        return outputs_for(place(self.classifier(weights).encoder, self.hardware), self.pixels, rows, self.hardware)
+
+    def head(self, weights: Weights) -> Tensor:
+        return torch.cat([weights["head.weight"], weights["head.bias"][:, None]], dim=1)
+
+    def with_head(self, weights: Weights, head: Tensor) -> Weights:
+        return weights | {"head.weight": head[:, :-1], "head.bias": head[:, -1]}
 
     def classifier(self, weights: Weights) -> Classifier:
         classifier = copy.deepcopy(self.initial)
@@ -67,8 +75,11 @@ def trainable(network: nn.Module, hardware: Hardware) -> nn.Module:
 
 
 def sgd(network: nn.Module, learning_rate: float, weight_decay: float) -> Optimizer:
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    return torch.optim.SGD(parameters, learning_rate, momentum=MOMENTUM, weight_decay=weight_decay, fused=True)
+    return torch.optim.SGD(_learnt(network), learning_rate, momentum=MOMENTUM, weight_decay=weight_decay, fused=True)
+
+
+def _learnt(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
 
 
 def _is_norm(layer: nn.Module) -> bool:
