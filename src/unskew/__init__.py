@@ -8,6 +8,7 @@ from unskew.lazy import exports
 
 if TYPE_CHECKING:
     from unskew.study.auditing import audit
+    from unskew.study.discovering import discover
     from unskew.study.exporting import export
     from unskew.study.inspection import inspect
     from unskew.study.loading import load
@@ -22,6 +23,7 @@ __all__ = [
     "audit",
     "compare",
     "demo",
+    "discover",
     "export",
     "inspect",
     "load",
@@ -36,6 +38,7 @@ __getattr__ = exports(
     audit="study.auditing",
     compare="study.supervised",
     demo="study.touring",
+    discover="study.discovering",
     export="study.exporting",
     inspect="study.inspection",
     load="study.loading",

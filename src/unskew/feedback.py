@@ -40,6 +40,17 @@ def collect_warnings() -> Iterator[list[str]]:
 
 
 @contextmanager
+def hushed() -> Iterator[None]:
+    """Drop the notes and warnings of the block, which the user has had before."""
+    logger.addFilter(never := lambda record: False)
+    try:
+        with collect_warnings():
+            yield
+    finally:
+        logger.removeFilter(never)
+
+
+@contextmanager
 def track(description: str, total: int) -> Iterator[Advance]:
     """Announce `total` steps of work, and yield the function that counts finished ones."""
     tracker = _tracker.get()

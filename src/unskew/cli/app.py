@@ -119,6 +119,15 @@ def audit(
 
 
 @app.command()
+@with_flags(settings.DiscoverSettings)
+def discover(run: Run, *, json: bool, **options: Any) -> None:
+    """Find groups that nobody annotated, where a run's model fails."""
+    with reporting():
+        result = unskew.discover(run, **options)
+    _show_run(result, json)
+
+
+@app.command()
 @with_flags(settings.PredictSettings)
 def predict(
     run: Run,

@@ -15,8 +15,8 @@ from unskew.pages.contest import Contest
 from unskew.pages.summary import summary
 from unskew.pages.wording import UNDEFINED, count, percent, points, settings_text, span
 from unskew.runs import layout
-from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, PretrainRecord, TrainRecord
-from unskew.runs.results import AttributeStrength, Inspection
+from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, DiscoverRecord, PretrainRecord, TrainRecord
+from unskew.runs.results import AttributeStrength, Discovery, Inspection
 
 MOST_ROWS = 40
 View = Iterator[RenderableType]
@@ -29,6 +29,8 @@ def run_view(record: AnyRecord) -> View:
         yield _table("At the last epoch", ["Epochs", "Loss", "Support", "Effective size"], [[results.epochs, *figures]])
     elif isinstance(record, AuditRecord):
         yield from _audit(record)
+    elif isinstance(record, DiscoverRecord):
+        yield from _slices(record.results)
     else:
         yield from _supervised(record)
     yield from (plain(sentence) for sentence in summary(record))
@@ -111,6 +113,22 @@ def _audit(record: AuditRecord) -> View:
             for v in results.verdicts
         ]
         yield _table("Does accuracy depend on it, within a class?", ["Attribute", "Verdict", "Largest gap"], rows)
+
+
+def _slices(found: Discovery) -> View:
+    rows = [
+        [
+            f"{one.id}: {one.label}",
+            f"{one.n:,} of {one.class_n:,}",
+            _estimate(one.accuracy, one.interval),
+            percent(one.class_accuracy),
+            "yes" if one.confirmed else "no",
+        ]
+        for one in found.slices
+    ]
+    if rows:
+        title = f"Slices, judged on {found.confirming_rows:,} validation images that did not propose them"
+        yield _table(title, ["Slice", "Rows of class", "Accuracy", "Whole class", "Confirmed"], rows)
 
 
 def _averages(metrics: Metrics) -> View:

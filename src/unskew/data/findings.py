@@ -85,7 +85,7 @@ def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
         return []
     suggestions = []
     for name in train.others.columns:
-        values, edges = _as_attribute(train.others[name])
+        values, edges = as_attribute(train.others[name])
         if not 1 < values.nunique() <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_A_VALUE):
             continue
         if name == dataset.label_column or _is_identifier(name, train.others[name], units):
@@ -107,7 +107,8 @@ def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
     return sorted(suggestions, key=lambda suggestion: (-suggestion.strength.cramers_v, suggestion.column))
 
 
-def _as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
+def as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
+    """The cells, cut into bands if they are measurements, and the bands' edges."""
     numbers = to_numbers(cells)
     if cells.nunique() <= _FEW_NUMBERS or (np.isnan(numbers) & (cells != "")).any():
         return cells, []

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from unskew.pages.blocks import Block, Facts, Notices, Section, Text
 from unskew.pages.contest import Contest, spoken
-from unskew.pages.sections import accuracy, choice, examples, pretraining, provenance, verdicts
+from unskew.pages.sections import accuracy, choice, examples, pretraining, provenance, slices, verdicts
 from unskew.pages.sections.accuracy import Entry
 from unskew.pages.sections.balanced import balanced
 from unskew.pages.sections.training import training_curves
 from unskew.pages.summary import summary
 from unskew.pages.wording import count, joined
 from unskew.runs.reading import Run
-from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, PretrainRecord, TrainRecord
+from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, DiscoverRecord, PretrainRecord, TrainRecord
 
 
 def folder_of(run: Run) -> Path:
@@ -34,6 +34,8 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body = _pretrained({name: run})
         body += [examples.extremes(run, record)] if images else []
         body += [provenance.sizes(record.data), provenance.use(folder_of(run))]
+    elif isinstance(record, DiscoverRecord):
+        body = slices.sections(run, record, images=images)
     elif isinstance(record, AuditRecord):
         body = _audited(name, record)
     else:

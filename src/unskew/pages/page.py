@@ -15,7 +15,13 @@ from unskew.pages.wording import count, joined
 from unskew.runs.reading import Run
 from unskew.runs.record import AnyRecord
 
-KINDS = {"train": "Training", "compare": "Comparison", "pretrain": "Pretraining", "audit": "Audit"}
+KINDS = {
+    "train": "Training",
+    "compare": "Comparison",
+    "pretrain": "Pretraining",
+    "audit": "Audit",
+    "discover": "Slices",
+}
 
 
 def render(runs: Sequence[Run], *, images: bool = True) -> str:

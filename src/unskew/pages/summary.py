@@ -5,8 +5,9 @@ from unskew.metrics.rules import TOLERANCE
 from unskew.pages.advice import audit_advice, method_advice
 from unskew.pages.contest import BASELINES, Contest
 from unskew.pages.evidence import Scored, clear_gap, weakest_first
+from unskew.pages.sections import slices
 from unskew.pages.wording import capital, count, estimate, percent, points, quoted
-from unskew.runs.record import AnyRecord, AuditRecord, DataSummary, PretrainRecord
+from unskew.runs.record import AnyRecord, AuditRecord, DataSummary, DiscoverRecord, PretrainRecord
 
 SAMPLING = {
     "learning-speed": ", drawing slowly learned images more often",
@@ -21,6 +22,8 @@ def summary(record: AnyRecord) -> list[str]:
     """What fails, by how much, and what we recommend. After `pretrain`: what ran, what it shows, and what is next."""
     if isinstance(record, PretrainRecord):
         return [_what_ran(record), _what_speeds_show(record), _what_is_next(record)]
+    if isinstance(record, DiscoverRecord):
+        return slices.sentences(record.results)
     if isinstance(record, AuditRecord):
         noun = "test row" if record.results.split else "row"
         return [*_failure("The model", record.results, record.data, noun), audit_advice(record)]

@@ -6,6 +6,7 @@ PREDICTIONS = "predictions.csv"
 SPLITS = "splits.csv"
 HISTORY = "history.csv"
 SPEEDS = "speeds.csv"
+SLICES = "slices.csv"
 REPORT = "report.html"
 
 EXAMPLES = "state/examples"
@@ -21,6 +22,7 @@ RESULTS = (
     SPLITS,
     HISTORY,
     SPEEDS,
+    SLICES,
     REPORT,
     EXAMPLES,
     VALIDATION_PREDICTIONS,

@@ -7,7 +7,7 @@ from pydantic import Field
 from unskew.metrics.results import GroupMetrics, Result
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.models.architecture import SavedModel
-from unskew.runs.results import Audit, ChosenSettings, Comparison, Pretraining, SplitSizes, Training
+from unskew.runs.results import Audit, ChosenSettings, Comparison, Discovery, Pretraining, SplitSizes, Training
 
 FORMAT = 1
 
@@ -91,9 +91,22 @@ class PretrainRecord(Record):
     fastest: list[Example]
 
 
+class SlicePictures(Result):
+    typical: list[Example]
+    rest: list[Example]  # of the slice's class
+
+
+class DiscoverRecord(Record):
+    command: Literal["discover"] = "discover"
+    results: Discovery
+    pictures: dict[str, SlicePictures]  # by slice
+
+
 class AuditRecord(Record):
     command: Literal["audit"] = "audit"
     results: Audit
 
 
-AnyRecord = Annotated[TrainRecord | CompareRecord | PretrainRecord | AuditRecord, Field(discriminator="command")]
+AnyRecord = Annotated[
+    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord, Field(discriminator="command")
+]

@@ -83,6 +83,42 @@ class Pretraining(Saved):
     conflict_auroc: float | None  # how well low speed picks out the rows that go against the correlation
 
 
+class ColumnMatch(Result):
+    """A value in the table, and the share of rows that hold it in a slice and in the rest of its class."""
+
+    column: str
+    value: str
+    inside: float
+    outside: float
+
+
+class Slice(Result):
+    """Rows of one class that lie together in feature space. `n` and the accuracies are of the confirming rows."""
+
+    id: str
+    label: str
+    n: int
+    accuracy: float
+    interval: Interval
+    class_n: int
+    class_accuracy: float
+    class_interval: Interval
+    confirmed: bool
+    p_value: float  # corrected for the number of slices that were tried
+    train_n: int
+    matches: list[ColumnMatch]
+
+
+class Discovery(Saved):
+    """What `discover` returns. The confirmed slices come first, the worst leading, and the others follow likewise."""
+
+    slices: list[Slice]
+    source: Path  # the run that was examined
+    fitting_rows: int
+    confirming_rows: int
+    errors: int  # on both
+
+
 class Audit(Metrics):
     """What `audit` returns."""
 

@@ -7,7 +7,7 @@ from unskew.models.encoder import Classifier, Encoder
 from unskew.models.storage import load_model
 from unskew.runs import layout
 from unskew.runs.reading import Run, open_run
-from unskew.runs.record import AuditRecord
+from unskew.runs.record import AuditRecord, DiscoverRecord
 
 
 def load(run: str | PathLike[str]) -> Classifier | Encoder:
@@ -20,6 +20,8 @@ def load(run: str | PathLike[str]) -> Classifier | Encoder:
 
 
 def model_of(run: Run) -> Classifier | Encoder:
-    if isinstance(run.record, AuditRecord):
-        raise UnskewError(f"{run.folder} is an audit, which holds no model. Give a run of train, compare or pretrain.")
+    if isinstance(run.record, AuditRecord | DiscoverRecord):
+        raise UnskewError(
+            f"{run.folder} is a run of {run.record.command}, with no model. Give one of train, compare or pretrain."
+        )
     return load_model(run.record.model, run.file(layout.MODEL))

@@ -18,6 +18,9 @@ Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the resul
 NoImages = Annotated[
     bool, Flag("Output"), Field(description="Keep pictures from the data out of the run and its page.")
 ]
+Device = Annotated[
+    str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
+]
 
 
 class OutputSettings(Options):
@@ -111,6 +114,20 @@ class AuditSettings(PredictionSettings):
     overwrite: Overwrite = False
 
 
+class DiscoverSettings(OutputSettings):
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="Where the run's paths start, if the images have moved."
+    )
+    seed: Annotated[int, Flag("Data", "N")] = Field(
+        0, ge=0, description="Seeds which validation rows propose slices, and which confirm them."
+    )
+    device: Device = None
+    precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
+        None, description=HardwareSettings.model_fields["precision"].description
+    )
+    no_images: NoImages = False
+
+
 class PredictSettings(Options):
     out: Annotated[Path, Flag("Output", "FILE.csv")] = Field(description="The table to write.")
     overwrite: Overwrite = False
@@ -121,9 +138,7 @@ class PredictSettings(Options):
         None, description="Where a table's paths start (its folder)."
     )
     batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(None, ge=1, description="Images at a time.")
-    device: Annotated[str | None, Flag("Hardware", "NAME")] = Field(
-        None, description=HardwareSettings.model_fields["device"].description
-    )
+    device: Device = None
     precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field("32", description="The encoder's arithmetic.")
 
 

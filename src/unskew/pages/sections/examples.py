@@ -18,8 +18,8 @@ def errors(run: Run, contest: Contest) -> Section:
         f"The most confident mistakes of {spoken(baseline.method)} in its worst test group, "
         f"{quoted(baseline.test.worst_group)}. Look for what they share, and for labels that are wrong."
     )
-    pictures = _pictures(run, contest.record.errors, lambda e: f"Called “{e.prediction}” at {percent(e.value)}")
-    return Section(title, [Text(lead), Gallery("", pictures)])
+    shown = pictures(run, contest.record.errors, lambda e: f"Called “{e.prediction}” at {percent(e.value)}")
+    return Section(title, [Text(lead), Gallery("", shown)])
 
 
 def extremes(run: Run, record: PretrainRecord) -> Section:
@@ -28,7 +28,7 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
         return f"{known}: speed {example.value:.3g}" if known else f"Speed {example.value:.3g}"
 
     blocks: list[Block] = [
-        Gallery(title, _pictures(run, examples, caption))
+        Gallery(title, pictures(run, examples, caption))
         for title, examples in (("Slowest", record.slowest), ("Fastest", record.fastest))
         if examples
     ]
@@ -39,7 +39,7 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
     return Section("Slowest and fastest images", [lead, *blocks] if blocks else [])
 
 
-def _pictures(run: Run, examples: Sequence[Example], caption: Callable[[Example], str]) -> list[Picture]:
+def pictures(run: Run, examples: Sequence[Example], caption: Callable[[Example], str]) -> list[Picture]:
     return [
         Picture(
             data_address(run.picture(example), "image/png"),
