@@ -2,6 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+import unskew
+from tests import scenes
+from unskew.cli.app import app
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -29,3 +34,22 @@ def public_data():
         return root
 
     return root_of
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """The table of `scenes.scans`. A test may add files beside it, and changes none."""
+    return scenes.scans(tmp_path_factory.mktemp("scans"))
+
+
+@pytest.fixture(scope="session")
+def comparison(table, tmp_path_factory):
+    """Every usual method, on a network from scratch."""
+    out = tmp_path_factory.mktemp("runs") / "compare"
+    return unskew.compare(table, attributes="hospital", unit="patient", out=out, **scenes.QUICK)
+
+
+@pytest.fixture
+def cli():
+    """Call it with a command's words, for its exit code, stdout and stderr."""
+    return lambda *words: CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)

@@ -1,5 +1,6 @@
 """The base of every command's settings: one typed field serves as flag, keyword argument and TOML key."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Options(BaseModel):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """Check keyword arguments, laid over those of the TOML file that `config` names. `None` means not given."""
-        values = {key: value for key, value in given.items() if value is not None}
+        values = {key: _path_as_text(value) for key, value in given.items() if value is not None}
         config = values.pop("config", None)
         from_file = cls._by_field(_read_toml(Path(config)), f" in {config}") if config else {}
         try:
@@ -68,6 +69,11 @@ class Options(BaseModel):
         return (
             f"{flag} is needed." if problem["type"] == "missing" else f"{flag} cannot be {problem['input']}: {reason}."
         )
+
+
+def _path_as_text(value: Any) -> Any:
+    """A path or a result may stand wherever a name is taken."""
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -9,16 +10,18 @@ class Processes:
     count: int = 1
     nodes: int = 1
     rank: int = 0
+    local_rank: int = 0  # among those of its machine
+    launcher: Literal["fabric", "torchrun", "srun"] = "fabric"
 
 
 def started_processes() -> Processes:
-    """What torchrun, srun or Fabric's own launcher says in the environment."""
+    """What torchrun, srun or Fabric's own launcher says in the environment. srun may have started the other two."""
     env = os.environ
     if "LOCAL_RANK" in env and "WORLD_SIZE" in env:
-        count = int(env["WORLD_SIZE"])
-        return Processes(
-            count, count // int(env.get("LOCAL_WORLD_SIZE", count)), int(env.get("RANK", env["LOCAL_RANK"]))
-        )
-    if "SLURM_STEP_NUM_TASKS" in env:
-        return Processes(int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_STEP_NUM_NODES"]), int(env["SLURM_PROCID"]))
+        count, local_rank = int(env["WORLD_SIZE"]), int(env["LOCAL_RANK"])
+        nodes, rank = count // int(env.get("LOCAL_WORLD_SIZE", count)), int(env.get("RANK", local_rank))
+        return Processes(count, nodes, rank, local_rank, "torchrun" if "TORCHELASTIC_RUN_ID" in env else "fabric")
+    if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        count, nodes = int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_STEP_NUM_NODES"])
+        return Processes(count, nodes, int(env["SLURM_PROCID"]), int(env["SLURM_LOCALID"]), "srun")
     return Processes()

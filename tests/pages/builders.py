@@ -1,12 +1,13 @@
 """Run folders made from invented predictions, so that pages are tested without training."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
+from unskew.methods.names import NEEDS
 from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure
 from unskew.metrics.results import GroupSize
@@ -20,27 +21,43 @@ from unskew.runs.record import (
     BalancedTrial,
     CompareRecord,
     DataSummary,
+    DiscoverRecord,
     Example,
     PretrainRecord,
+    SlicePictures,
     SpeedCurve,
     TrainRecord,
 )
 from unskew.runs.results import (
     Audit,
     ChosenSettings,
+    ColumnMatch,
     Comparison,
+    Discovery,
     MethodResult,
     Pretraining,
     Selection,
+    Slice,
     SplitSizes,
     Training,
 )
 
 SKEWED = (0.98, 0.8, 0.5, 0.96)
 EVEN = (0.92, 0.9, 0.88, 0.91)
-HOSTILE = ("<b>x</b>", "[red]", "$5 $6", "_x", "=1+1", '"><script>alert(1)</script>', "{{ 7*7 }}", "胸部", "مريض")
+GUESSING = (0.52, 0.5, 0.48, 0.51)
+HOSTILE = ("<b>x</b>", "[red]", "$5 $6", "=1+1", "</style><script>", '"><img src=x>', "{{ 7*7 }}", "胸部", "مريض")
 ENCODER = Architecture(kind="small-cnn", name="small-cnn", image_size=16)
 EPOCHS = 8
+SWEPT = ChosenSettings(trial=1, epoch=6, learning_rate=0.01, weight_decay=1e-4)
+SETTINGS = {
+    "as-is": ChosenSettings(),
+    "logit-adjustment": SWEPT.model_copy(update={"tau": 1.5}),
+    "jtt": SWEPT.model_copy(update={"repeats": 1200}),
+    "dfr": ChosenSettings(trial=1, inverse_l1=0.3),
+    "afr": ChosenSettings(trial=1, gamma=4, anchor=0.01),
+}
+EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "speed"))]
+EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "speed+logit-adjustment"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,7 @@ class Data:
     attribute: str = "hospital"
     fingerprint: str = "3f9a1c07be52d846"
     rows_a_unit: int = 0
+    name: str = "my scans.csv"
 
     def groups(self):
         pairs = list(itertools.product(self.classes, self.values or [None]))
@@ -84,11 +102,11 @@ class Data:
             GroupSize(label=groups.key(g)[0], attributes=groups.key(g)[1], n=n) for g, n in enumerate(groups.sizes)
         ]
         return {
-            "command_line": ["unskew", command, "my scans.csv", "--attribute", self.attribute],
+            "command_line": ["unskew", command, self.name, "--attribute", self.attribute],
             "settings": {"seed": 0, "unit": None, **settings},
             "versions": {"unskew": "0.1.0", "torch": "2.14.1"},
             "data": DataSummary(
-                name="my scans.csv",
+                name=self.name,
                 fingerprint=self.fingerprint,
                 classes=list(self.classes),
                 attributes=[self.attribute] if self.values else [],
@@ -101,11 +119,10 @@ class Data:
 PLAIN = Data()
 
 
-def method_result(name, data, accuracies, train_like_score=None):
+def method_result(name, data, accuracies, train_like_score=None, selected_on="attributes"):
     metrics = data.metrics(accuracies)
     score = metrics.worst_group_accuracy
-    tuned = name != "as-is"
-    settings = ChosenSettings(trial=1, epoch=6, learning_rate=0.01, weight_decay=1e-4) if tuned else ChosenSettings()
+    settings = SETTINGS.get(name, SWEPT)
     selections = [
         Selection(
             validation=kind,
@@ -122,29 +139,43 @@ def method_result(name, data, accuracies, train_like_score=None):
     return MethodResult(
         method=name,
         settings=settings,
-        trials=3 * tuned,
+        trials=0 if name == "as-is" else 3,
+        selected_on="inferred-groups" if selected_on == "attributes" and NEEDS[name] == "none" else selected_on,
         failed_trials=["the loss became NaN in epoch 3"] if name == "group-dro" else [],
         validation_score=score,
-        validation=metrics,
+        validation=metrics if selected_on == "attributes" else replace(data, values=()).metrics(accuracies),
         test=metrics,
         selections=selections,
     )
 
 
 def compare_record(
-    methods=None, *, data=PLAIN, recommended=None, tied=(), balanced=(EVEN,), warnings=(), train_like=None
+    methods=None,
+    *,
+    data=PLAIN,
+    recommended=None,
+    tied=(),
+    balanced=(EVEN,),
+    warnings=(),
+    train_like=None,
+    selected_on="attributes",
+    select="worst-group",
+    skipped=None,
+    **settings,
 ):
     """`methods` gives each one's accuracies by group. The last is recommended, unless another is named."""
     methods = methods or {"erm": SKEWED, "group-dro": EVEN}
-    results = {name: method_result(name, data, own, (train_like or {}).get(name)) for name, own in methods.items()}
+    results = {
+        name: method_result(name, data, own, (train_like or {}).get(name), selected_on) for name, own in methods.items()
+    }
     recommended = recommended or list(methods)[-1]
     baseline = next(name for name in ("as-is", "erm", recommended) if name in methods)
     return CompareRecord(
-        **data.common("compare"),
+        **data.common("compare", **settings),
         model=SavedModel(architecture=ENCODER, classes=list(data.classes)),
         frozen=False,
         validation="as-given",
-        select="worst-group",
+        select=select,
         errors_of=baseline,
         errors=_examples("error", results[baseline].test.worst_group, data.classes[0]),
         balanced=[
@@ -152,13 +183,19 @@ def compare_record(
             for i, accuracies in enumerate(balanced)
         ],
         results=Comparison(
-            folder="run", warnings=list(warnings), recommended=recommended, tied=list(tied), methods=results, skipped={}
+            folder="run",
+            warnings=list(warnings),
+            recommended=recommended,
+            tied=list(tied),
+            selected_on=selected_on,
+            methods=results,
+            skipped=skipped or {},
         ),
     )
 
 
-def train_record(method="erm", accuracies=SKEWED, *, data=PLAIN):
-    record = compare_record({method: accuracies}, data=data, balanced=())
+def train_record(method="erm", accuracies=SKEWED, *, data=PLAIN, **options):
+    record = compare_record({method: accuracies}, data=data, balanced=(), **options)
     results = Training(**dict(record.results.methods[method]), folder="run", warnings=[])
     return TrainRecord(**dict(record) | data.common("train") | {"command": "train", "results": results})
 
@@ -205,14 +242,49 @@ def pretrain_record(*, data=PLAIN, auroc=0.85, effective_size=0.4, epochs=EPOCHS
     )
 
 
+def discover_record(confirmed=(True, False), *, data=PLAIN, errors=60):
+    """A slice for each of `confirmed`."""
+    common = data.common("discover")
+    group = common["data"].splits["train"].groups[-1]
+    slices = [
+        Slice(
+            id=f"slice-{rank}",
+            label=group.label,
+            n=40,
+            accuracy=0.4 if holds else 0.8,
+            interval=(0.263, 0.554) if holds else (0.652, 0.895),
+            class_n=200,
+            class_accuracy=0.85,
+            class_interval=(0.794, 0.893),
+            confirmed=holds,
+            p_value=0.0002 if holds else 0.6,
+            train_n=90,
+            matches=[ColumnMatch(column=data.attribute, value=data.values[-1], inside=0.7, outside=0.1)] * holds,
+        )
+        for rank, holds in enumerate(confirmed, start=1)
+    ]
+    results = Discovery(
+        folder="run",
+        warnings=[],
+        slices=slices,
+        source="runs/erm",
+        fitting_rows=400,
+        confirming_rows=401,
+        errors=errors,
+    )
+    kept = SlicePictures(typical=_examples("in", group, data.classes[0]), rest=_examples("out", group, group.label))
+    return DiscoverRecord(**common, results=results, pictures={one.id: kept for one in slices})
+
+
 def saved(folder, record):
     """Write the record with the files that it names, and open the run."""
     (folder / layout.EXAMPLES).mkdir(parents=True)
     (folder / layout.RECORD).write_text(record.model_dump_json(), encoding="utf-8")
-    for name in ("errors", "slowest", "fastest"):
-        for example in getattr(record, name, []):
-            Image.radial_gradient("L").resize((24, 24)).save(folder / layout.EXAMPLES / example.file)
-    if record.command != "audit":
+    examples = [example for name in ("errors", "slowest", "fastest") for example in getattr(record, name, [])]
+    examples += [example for kept in getattr(record, "pictures", {}).values() for example in kept.typical + kept.rest]
+    for example in examples:
+        Image.radial_gradient("L").resize((24, 24)).save(folder / layout.EXAMPLES / example.file)
+    if record.command not in ("audit", "discover"):
         _history(record).to_csv(folder / layout.HISTORY, index=False)
     return open_run(folder)
 
@@ -237,7 +309,7 @@ def _history(record):
             *[m.validation_score * (1 - (0.5 + trial % 2 / -5) ** epoch)] * 8,
         ]
         for place, m in enumerate(methods)
-        if m.method not in ("as-is", "erm+threshold")
+        if m.method not in ("as-is", "erm+threshold", "dfr", "afr")
         for trial in range(3)
         for epoch in range(1, 3 if trial == 2 and m.failed_trials else EPOCHS + 1)
     ]

@@ -10,7 +10,18 @@ from pydantic.fields import FieldInfo
 
 from unskew.options import Flag, Options
 
-PANELS = ("Data", "Predictions", "Verdict", "Model", "Training", "Learning speed", "Selection", "Hardware", "Output")
+PANELS = (
+    "Data",
+    "Predictions",
+    "Verdict",
+    "Model",
+    "Training",
+    "Learning speed",
+    "Selection",
+    "Hardware",
+    "Slurm",
+    "Output",
+)
 
 Command = Callable[..., None]
 
@@ -30,7 +41,11 @@ def with_flags(settings: type[Options]) -> Callable[[Command], Command]:
         config = "A TOML file of these settings. Flags take precedence."
         flags += [
             _parameter("config", Path, typer.Option(metavar="FILE.toml", help=config, rich_help_panel="Output")),
-            _parameter("json", bool, typer.Option("--json", metavar=" ", help="Print one JSON document.", rich_help_panel="Output")),
+            _parameter(
+                "json",
+                bool,
+                typer.Option("--json", metavar=" ", help="Print one JSON document.", rich_help_panel="Output"),
+            ),
         ]
         function.__signature__ = signature.replace(parameters=[*arguments, *flags])  # type: ignore[attr-defined]
         function.__annotations__ |= {flag.name: flag.annotation for flag in flags}

@@ -49,13 +49,13 @@ def reporting(*, resumable: bool = False) -> Iterator[None]:
         with redirect_stdout(sys.stderr), feedback.tracking_with(lambda text, total: _progress(errors, text, total)):
             yield
     except UnskewError as error:
-        errors.print(plain("Error: ", "bold red") + plain(error), soft_wrap=True)
+        _complain(error)
         raise typer.Exit(MISTAKE) from None
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = f" Free some space under --out and UNSKEW_CACHE.{again}" if full else ""
         where = f"{error.filename}: " if error.filename else ""
-        errors.print(plain("Error: ", "bold red") + plain(f"{where}{error.strerror or error}.{remedy}"), soft_wrap=True)
+        _complain(f"{where}{error.strerror or error}.{remedy}")
         raise typer.Exit(MISTAKE) from None
     except KeyboardInterrupt:
         errors.print(f"Interrupted.{again}", soft_wrap=True)
@@ -63,6 +63,13 @@ def reporting(*, resumable: bool = False) -> Iterator[None]:
     finally:
         feedback.logger.removeHandler(handler)
         feedback.logger.setLevel(level)
+
+
+def _complain(message: object) -> None:
+    """One process of each machine speaks, since a missing file or a full disk may be that machine's alone."""
+    errors = console(stderr=True)
+    errors.quiet = started_processes().local_rank > 0
+    errors.print(plain("Error: ", "bold red") + plain(message), soft_wrap=True)
 
 
 class _Handler(logging.Handler):

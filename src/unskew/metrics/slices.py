@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
+from scipy.special import softmax, xlogy
 from scipy.stats import hypergeom, mannwhitneyu
 
 from unskew.metrics.groups import Indices
@@ -16,17 +16,25 @@ FEWEST_ERRORS = 3
 MOST_A_CLASS = 3
 MOST_SLICES = 10
 LEAST_CONTRAST = 2.5  # standard errors between a slice's error rate and its class's, on the rows that proposed it
+LURE_FAVOUR = 1.3  # a direction made from errors alone fits them best, but follows their cause less closely
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A model's view of some rows. `features` are standardised; `confidence` is its prediction's probability."""
+    """A model's view of some rows. `features` are standardised."""
 
     features: NDArray[np.float32]
     labels: Indices
-    predictions: Indices
-    confidence: Floats
+    logits: NDArray[np.float32]
     units: Indices
+
+    @property
+    def predictions(self) -> Indices:
+        return self.logits.argmax(axis=1)
+
+    @property
+    def confidence(self) -> Floats:
+        return softmax(self.logits.astype(float), axis=1).max(axis=1)
 
     @property
     def wrong(self) -> Marks:
@@ -50,16 +58,13 @@ class Region:
         return features @ self.direction - self.threshold
 
 
-def propose(fitting: Outcomes, class_means: NDArray[np.float32]) -> list[Region]:
-    """The most promising regions, each found among the rows that its class's earlier ones left.
-
-    `class_means` are the training rows' mean features. A shortcut shows in their differences, with little noise.
-    """
+def propose(fitting: Outcomes) -> list[Region]:
+    """The most promising regions, each found among the rows that its class's earlier ones left."""
     regions = []
     for label in np.unique(fitting.labels).tolist():
         rest = fitting.take(fitting.labels == label)
         for _ in range(MOST_A_CLASS):
-            region = _best_region(rest, label, class_means)
+            region = _best_region(rest, label, fitting)
             if region is None:
                 break
             regions.append(region)
@@ -68,15 +73,35 @@ def propose(fitting: Outcomes, class_means: NDArray[np.float32]) -> list[Region]
     return [region for region in regions if any(region is kept for kept in strongest)]
 
 
+def cells(regions: list[Region], features: NDArray[np.float32]) -> list[Marks]:
+    """The rows, of any label, in each region and in no earlier one of its class."""
+    taken: dict[int, Marks] = {}
+    found = []
+    for region in regions:
+        inside, earlier = region.depth(features) > 0, taken.get(region.label, np.zeros(len(features), dtype=bool))
+        found.append(inside & ~earlier)
+        taken[region.label] = inside | earlier
+    return found
+
+
 def assign(regions: list[Region], features: NDArray[np.float32], labels: Indices) -> Indices:
-    """Each row's slice, which is the first of its class that holds it, or -1."""
+    """Each row's slice, or -1."""
     slices = np.full(len(labels), -1)
-    for place, region in reversed(list(enumerate(regions))):
-        slices[(labels == region.label) & (region.depth(features) > 0)] = place
+    for place, (region, inside) in enumerate(zip(regions, cells(regions, features), strict=True)):
+        slices[inside & (labels == region.label)] = place
     return slices
 
 
-def chance_of(region: Region, members: Marks, rows: Outcomes) -> float:
+def confirm(regions: list[Region], fresh: Outcomes) -> list[float]:
+    """Each slice's p-value, with Holm's correction for their number."""
+    insides = cells(regions, fresh.features)
+    chances = np.array([_chance(region.label, inside, fresh) for region, inside in zip(regions, insides, strict=True)])
+    order = chances.argsort()
+    chances[order] = np.maximum.accumulate(chances[order] * np.arange(len(chances), 0, -1))
+    return chances.clip(max=1).tolist()
+
+
+def _chance(label: int, inside: Marks, rows: Outcomes) -> float:
     """The p-value, on fresh rows, of the claim that the model fails on a slice, and not through random wrong labels.
 
     The slice must be behind the rest of its class. But so are a class's mislabelled rows, which look like another
@@ -84,9 +109,9 @@ def chance_of(region: Region, members: Marks, rows: Outcomes) -> float:
     the region has more errors than the rest when rows of every label are counted; or the model is less sure of the
     slice's errors than of the region's rows that it rightly gives the same prediction.
     """
-    inside, of_class = region.depth(rows.features) > 0, rows.labels == region.label
-    behind = _more_errors(rows.take(of_class), members[of_class])
-    errors = members & rows.wrong
+    of_class = rows.labels == label
+    behind = _more_errors(rows.take(of_class), inside[of_class])
+    errors = inside & of_class & rows.wrong
     if not errors.any():
         return 1.0
     called = rows.predictions == np.bincount(rows.predictions[errors]).argmax()
@@ -94,25 +119,28 @@ def chance_of(region: Region, members: Marks, rows: Outcomes) -> float:
     return max(behind, min(1.0, 2 * _more_errors(rows, inside), 2 * doubted))
 
 
-def holm(chances: list[float]) -> list[float]:
-    """p-values corrected for their number."""
-    order = np.argsort(chances)
-    corrected = np.empty(len(chances))
-    corrected[order] = np.maximum.accumulate(np.array(chances)[order] * np.arange(len(chances), 0, -1))
-    return corrected.clip(max=1).tolist()
-
-
-def _best_region(rows: Outcomes, label: int, class_means: NDArray[np.float32]) -> Region | None:
+def _best_region(rows: Outcomes, label: int, fitting: Outcomes) -> Region | None:
     wrong = rows.wrong
     if wrong.sum() < FEWEST_ERRORS or (~wrong).sum() < FEWEST_ERRORS:
         return None
-    mistaken_for = np.bincount(rows.predictions[wrong]).argmax()
-    between_classes = class_means[mistaken_for] - class_means[label]
-    candidates = [(between_classes, rows.features @ between_classes)]
+    lure = _lure(fitting, label, int(np.bincount(rows.predictions[wrong]).argmax()))
+    candidates = [(lure, rows.features @ lure)]
     candidates += [_towards(rows, errors) for errors in _kinds_of_error(rows) if errors.sum() >= FEWEST_ERRORS]
     regions = [Region(label, direction, *_cut(depths, wrong)) for direction, depths in candidates]
-    best = max(regions, key=lambda region: region.contrast)
-    return best if best.contrast >= LEAST_CONTRAST else None
+    best = max(regions, key=lambda region: region.contrast * (LURE_FAVOUR if region is regions[0] else 1))
+    inside = best.depth(rows.features) > 0
+    is_behind = wrong[inside].sum() > fitting.wrong[fitting.labels == label].mean() * inside.sum()
+    return best if best.contrast >= LEAST_CONTRAST and is_behind else None
+
+
+def _lure(rows: Outcomes, label: int, other: int) -> NDArray[np.float32]:
+    """How features change, within each of two classes, as the model leans from the first to the second.
+
+    A shortcut varies within both, while what is peculiar to one class's errors averages out.
+    """
+    lean = rows.logits[:, other] - rows.logits[:, label]
+    classes = [marked for marked in (rows.labels == label, rows.labels == other) if marked.any()]
+    return np.sum([(lean[marked] - lean[marked].mean()) @ rows.features[marked] for marked in classes], axis=0)
 
 
 def _kinds_of_error(rows: Outcomes) -> list[Marks]:

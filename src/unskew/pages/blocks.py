@@ -42,6 +42,7 @@ class Cell:
     detail: str = ""
     tags: tuple[str, ...] = ()
     marked: bool = False
+    change: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Intervals:
     def start(self) -> float:
         """Where the axis begins: as high as the bars allow, with a round figure at each quarter."""
         lowest = min((bar.interval[0] for panel in self.panels for bar in panel.bars if bar.interval), default=0)
-        return max(start for start in (0, 0.2, 0.6, 0.8, 0.96) if start <= max(lowest, 0))
+        return max(start for start in (0, 0.2, 0.4, 0.6, 0.8, 0.96) if start <= max(lowest, 0))
 
     @property
     def ticks(self) -> list[str]:

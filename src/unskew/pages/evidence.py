@@ -45,6 +45,7 @@ def clear_gap(ranked: list[Scored]) -> Gap | None:
     """The weakest group that is behind the surest strong one by more than chance, allowing for every pair of groups.
 
     Among many equally good groups some two plain intervals are bound to part, so those would invent failures.
+    It is set against a group of its own class where one is well ahead, since that is the mark of a shortcut.
     """
     if len(ranked) < 2:
         return None
@@ -52,9 +53,15 @@ def clear_gap(ranked: list[Scored]) -> Gap | None:
     sizes = np.array([_effective_size(item) for item in ranked])
     pairs = len(ranked) * (len(ranked) - 1) / 2
     low, high = Tally(sizes, sizes, accuracy, accuracy * (1 - accuracy) / sizes).clopper_pearson(ALPHA / pairs)
+    below, above = accuracy - low, high - accuracy
     strong = int(low.argmax())
-    behind = accuracy[strong] - accuracy > np.hypot(accuracy[strong] - low[strong], high - accuracy)
-    return Gap(ranked[int(behind.argmax())], ranked[strong]) if behind.any() else None
+    behind = accuracy[strong] - accuracy > np.hypot(below[strong], above)
+    if not behind.any():
+        return None
+    weak = int(behind.argmax())
+    own_class = np.array([item.group.label == ranked[weak].group.label for item in ranked])
+    ahead = own_class & (accuracy - accuracy[weak] > np.maximum(np.hypot(below, above[weak]), TOLERANCE))
+    return Gap(ranked[weak], ranked[int(np.where(ahead, low, -1).argmax()) if ahead.any() else strong])
 
 
 def near_chance(metrics: Metrics, classes: int) -> bool:

@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from unskew.pages.blocks import Block, Facts, Notices, Section, Text
-from unskew.pages.contest import Contest, spoken
-from unskew.pages.sections import accuracy, choice, examples, pretraining, provenance, slices, verdicts
-from unskew.pages.sections.accuracy import Entry
+from unskew.pages.blocks import Facts, Section
+from unskew.pages.contest import Contest
+from unskew.pages.entries import Entry
+from unskew.pages.sections import examples, pretraining, provenance, slices, verdicts
+from unskew.pages.sections.averages import averages
 from unskew.pages.sections.balanced import balanced
+from unskew.pages.sections.choice import choice
+from unskew.pages.sections.groups import by_group
+from unskew.pages.sections.methods import methods
+from unskew.pages.sections.notices import notices
+from unskew.pages.sections.ranking import train_like
+from unskew.pages.sections.subgroups import subgroups
 from unskew.pages.sections.training import training_curves
+from unskew.pages.sections.worst import passed_over, worst_groups
 from unskew.pages.summary import summary
-from unskew.pages.wording import count, joined
+from unskew.pages.wording import count, file_name
 from unskew.runs.reading import Run
 from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, DiscoverRecord, PretrainRecord, TrainRecord
 
@@ -35,39 +43,28 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body += [examples.extremes(run, record)] if images else []
         body += [provenance.sizes(record.data), provenance.use(folder_of(run))]
     elif isinstance(record, DiscoverRecord):
-        body = slices.sections(run, record, images=images)
+        body = [slices.overview({name: record.results}), *slices.details(run, record, images=images)]
     elif isinstance(record, AuditRecord):
         body = _audited(name, record)
     else:
         body = _supervised(run, Contest.of(record), images=images)
-    return [_warnings(record.results.warnings), *body, provenance.rerun({name: record})]
+    return [notices({name: record}, images=images), *body, provenance.rerun({name: record})]
 
 
-def several_runs(runs: Mapping[str, Run]) -> list[Section]:
+def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
     records = {name: run.record for name, run in runs.items()}
-    warnings = [f"{name}: {text}" for name, record in records.items() for text in record.results.warnings]
-    findings = [Facts(opening(r), f"{name}: unskew {r.command} on {r.data.name}") for name, r in records.items()]
+    findings = [
+        Facts(opening(record), f"{name}: unskew {record.command} on {file_name(record.data.name)}")
+        for name, record in records.items()
+    ]
     return [
-        _warnings([*_other_data(records), *warnings]),
+        notices(records, images=images),
         Section("Findings", findings),
         *_side_by_side(records),
+        slices.overview({name: r.results for name, r in records.items() if isinstance(r, DiscoverRecord)}),
         *_pretrained(runs),
         provenance.rerun(records),
     ]
-
-
-def _warnings(texts: list[str]) -> Section:
-    return Section("Warnings", [Notices(texts)] if texts else [])
-
-
-def _other_data(records: Mapping[str, AnyRecord]) -> list[str]:
-    by_data: dict[str, list[str]] = {}
-    for name, record in records.items():
-        by_data.setdefault(record.data.fingerprint, []).append(name)
-    if len(by_data) == 1:
-        return []
-    sets = "; ".join(f"{fingerprint[:12]} for {joined(names)}" for fingerprint, names in by_data.items())
-    return [f"These runs did not use the same data, so their figures may not be comparable. Fingerprints: {sets}."]
 
 
 def _intervals_note(record: AnyRecord) -> str:
@@ -76,41 +73,39 @@ def _intervals_note(record: AnyRecord) -> str:
 
 
 def _supervised(run: Run, contest: Contest, *, images: bool) -> list[Section]:
-    record, base, best = contest.record, contest.baseline, contest.recommended
-    entries = {name: Entry(name, method.test, contest.roles(name)) for name, method in contest.methods.items()}
+    record, base = contest.record, contest.baseline
+    entries = {name: Entry(name, contest.methods[name].test, contest.roles(name)) for name in contest.order}
     everyone = list(entries.values())
-    main = {name: entries[name] for name in (base.method, best.method)}
-    kind = "A group is a label with one value of each attribute." if record.data.attributes else ""
-    averages: list[Block] = accuracy.averages(everyone, entries[base.method] if contest.has_baseline else None)
-    if len(everyone) > 1:
-        cost = "A remedy often gives up some accuracy on common groups to gain it on rare ones. "
-        averages.insert(0, Text(cost + "The train-weighted figure is the one to expect on data like the training set."))
+    main, others = everyone[: len(contest.main)], everyone[len(contest.main) :]
+    judged = f"Judged on {count(base.test.n, 'test image')}. {_intervals_note(record)}"
+    order = "Methods stand in the order of their validation scores" + ", after the baseline" * contest.has_baseline
+    ties = "; “tied” marks those that validation data cannot tell from the recommended one" if contest.tied else ""
+    groups = "Without attributes, the groups are the classes."
+    if base.test.worst_group.attributes:
+        groups = "A group is a label with one value of each attribute."
+    groups += f" The weakest under {base.method} come first."
     return [
-        accuracy.worst_groups(everyone, f"Judged on {count(base.test.n, 'test image')}. {_intervals_note(record)}"),
-        accuracy.by_group(
-            everyone,
-            entries[base.method],
-            f"{kind or 'Without attributes, the groups are the classes.'} Those in which {spoken(base.method)} does "
-            f"worst on test images come first. {_intervals_note(record) if len(everyone) == 1 else ''}",
-        ),
-        choice.choice(contest),
-        Section("Cost in average accuracy" if len(everyone) > 1 else "Average accuracy", averages),
-        accuracy.subgroups(list(main.values()), [entry for entry in everyone if entry.name not in main]),
-        training_curves(contest, run.history()),
+        worst_groups(everyone, f"{judged} {order}{ties}.", passed_over(everyone, entries[contest.recommended.method])),
+        by_group(main, groups if len(everyone) > 1 else f"{groups} {judged}", others),
+        choice(contest),
+        averages(everyone, entries[base.method] if contest.has_baseline else None),
+        subgroups(main, others),
         *([examples.errors(run, contest)] if images else []),
+        training_curves(contest, run.history()),
         balanced(record),
-        choice.ranking(contest),
+        train_like(contest),
+        methods(contest),
         provenance.sizes(record.data),
     ]
 
 
 def _audited(name: str, record: AuditRecord) -> list[Section]:
-    entry = Entry(name, record.results)
+    entries = [Entry(name, record.results)]
     return [
-        accuracy.by_group([entry], entry, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
-        verdicts.verdicts({name: record.results}),
-        Section("Average accuracy", accuracy.averages([entry])),
-        accuracy.subgroups([entry]),
+        by_group(entries, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
+        verdicts.verdicts({name: record}),
+        averages(entries),
+        subgroups(entries),
     ]
 
 
@@ -131,15 +126,15 @@ def _side_by_side(records: Mapping[str, AnyRecord]) -> list[Section]:
             entries.append(Entry(name, record.results))
         elif isinstance(record, TrainRecord | CompareRecord):
             contest = Contest.of(record)
-            for method in dict.fromkeys((contest.baseline.method, contest.recommended.method)):
+            for method in contest.main:
                 entries.append(Entry(f"{name}: {method}", contest.methods[method].test, contest.roles(method)))
     if not entries:
         return []
     lead = "A comparison appears with its baseline and its recommended method. Lines are 95% intervals."
     return [
-        accuracy.worst_groups(entries, lead),
-        accuracy.by_group(entries, entries[0], f"The groups in which {entries[0].name} does worst come first."),
-        Section("Average accuracy", accuracy.averages(entries)),
-        verdicts.verdicts({name: r.results for name, r in records.items() if isinstance(r, AuditRecord)}),
-        accuracy.subgroups(entries),
+        worst_groups(entries, lead),
+        by_group(entries, "Models that were judged on the same groups list them in the same order."),
+        averages(entries),
+        verdicts.verdicts({name: record for name, record in records.items() if isinstance(record, AuditRecord)}),
+        subgroups(entries),
     ]

@@ -1,5 +1,6 @@
 """The one way in which figures and names are written."""
 
+import re
 from collections.abc import Iterable
 
 from unskew.metrics.results import GroupSize, Interval
@@ -13,6 +14,7 @@ RULE_NAMES: dict[Rule, str] = {
     "group-mean": "group-mean accuracy",
     "accuracy": "accuracy",
 }
+SETTING_NAMES = {"tau": "τ =", "inverse_l1": "C =", "gamma": "γ =", "anchor": "λ ="}
 
 
 def percent(fraction: float | None) -> str:
@@ -59,7 +61,19 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def file_name(path: str) -> str:
+    """A path's last part, whichever system wrote it. A title has no room for the folders, and a reader no use."""
+    last = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    return last if last.strip(".") else path
+
+
 def settings_text(settings: ChosenSettings) -> str:
     """The tuned values, without the trial and the epoch."""
     values = settings.model_dump(exclude={"trial", "epoch"}, exclude_none=True)
-    return ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in values.items())
+    return ", ".join(_setting(name, value) for name, value in values.items())
+
+
+def _setting(name: str, value: float) -> str:
+    if name == "repeats":
+        return f"errors repeated {count(int(value), 'more time')}"
+    return f"{SETTING_NAMES.get(name, name.replace('_', ' '))} {value:.3g}"

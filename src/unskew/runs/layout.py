@@ -13,6 +13,7 @@ EXAMPLES = "state/examples"
 VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>": epochs × validation rows
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
 SEEN_IMAGES = "state/seen-images.npy"  # the digests of the images that pretraining saw
+LOGS = "logs"  # of --logger and --slurm
 UNFINISHED = "state/unfinished"  # checkpoints and finished trials, until the results are in place
 
 # All that a finished run may hold. Nothing else in its folder is ever replaced or deleted.

@@ -23,7 +23,7 @@ from unskew.files import digest
 from unskew.metrics.groups import Indices
 from unskew.metrics.halves import hold_out
 from unskew.metrics.intervals import ALPHA, Tally
-from unskew.metrics.slices import Marks, Outcomes, Region, assign, chance_of, holm, propose
+from unskew.metrics.slices import Marks, Outcomes, Region, assign, confirm, propose
 from unskew.models.encoder import Classifier
 from unskew.runs import layout
 from unskew.runs.reading import Run, open_run
@@ -123,22 +123,20 @@ def _warn_of_doubts(record: TrainRecord | CompareRecord, pixels: Pixels) -> None
 def _search(dataset: Dataset, model: Classifier, pixels: Pixels, hardware: Hardware, seed: int) -> Search:
     plain = cached_features(model.encoder, pixels, np.arange(len(dataset)), hardware)
     with torch.no_grad():
-        confidence, predictions = model.head(plain).double().softmax(dim=1).max(dim=1)
+        logits = model.head(plain).numpy()
     train, validation = dataset.where("train"), dataset.where("validation")
     labels = pd.Index(model.classes).get_indexer(pd.Index(dataset.rows["label"]))
     units = unit_ids(dataset.rows["unit"])
     rows = Outcomes(
         Standardiser(plain[train])(plain)[:, :-1].numpy(),
         labels,
-        predictions.numpy(),
-        confidence.numpy(),
+        logits,
         np.arange(len(dataset)) if units is None else units,
     )
     fitting, confirming = np.zeros((2, len(dataset)), dtype=bool)
     confirming[validation] = hold_out(labels[validation], rows.units[validation], 0.5, seed)
     fitting[validation] = ~confirming[validation]
-    means = np.stack([rows.features[train[labels[train] == label]].mean(axis=0) for label in range(len(model.classes))])
-    regions = propose(rows.take(fitting), means)
+    regions = propose(rows.take(fitting))
     return Search(dataset, rows, fitting, confirming, regions, assign(regions, rows.features, labels))
 
 
@@ -146,7 +144,7 @@ def _confirmed(search: Search) -> tuple[list[Slice], list[int]]:
     """The slices that have confirming rows, the confirmed ones first and each kind worst first, and their regions."""
     dataset, rows = search.dataset, search.rows.take(search.confirming)
     members = [search.slices[search.confirming] == place for place in range(len(search.regions))]
-    chances = holm([chance_of(region, own, rows) for region, own in zip(search.regions, members, strict=True)])
+    chances = confirm(search.regions, rows)
     found = {}
     for place, (region, own, chance) in enumerate(zip(search.regions, members, chances, strict=True)):
         if not own.any():
@@ -178,9 +176,8 @@ def _confirmed(search: Search) -> tuple[list[Slice], list[int]]:
 
 def _write_tables(folder: Path, search: Search, order: list[int], slices: list[Slice]) -> None:
     dataset = search.dataset
-    names = (
-        pd.Series(search.slices).map({place: one.id for place, one in zip(order, slices, strict=True)}).fillna(NO_SLICE)
-    )
+    ids = {place: one.id for place, one in zip(order, slices, strict=True)}
+    names = pd.Series([ids.get(place, NO_SLICE) for place in search.slices.tolist()])
     write_table(pd.DataFrame({"path": dataset.rows["path"], "slice": names}), folder / layout.SLICES)
     write_table(splits_frame(replace(dataset, attributes=names.to_frame("slice"))), folder / layout.SPLITS)
 

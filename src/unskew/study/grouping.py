@@ -62,14 +62,16 @@ class Grouping:
 
     def of(self, split: str) -> Groups:
         """The groups that a split is reported by: the classes, where its attributes are hidden or all blank."""
-        groups = self.groups.take(self.rows(split))
-        return groups if split in self.annotated and (split == "test" or not self.blind) else groups.by_class()
+        rows = self.rows(split)
+        if split not in self.annotated or (self.blind and split != "test"):
+            return self.groups.take(rows).by_class()
+        return self._annotated(rows)
 
     def train_sizes_of(self, groups: Groups) -> Indices | None:
         """The training sizes of what `of` gave. None where the training rows' attributes are all blank."""
         if groups.subgroups == [{}]:
             return self.train_sizes.reshape(len(groups.classes), -1).sum(axis=1)
-        return self.train_sizes if "train" in self.annotated else None
+        return self._annotated(self.rows("train")).sizes if "train" in self.annotated else None
 
     def rows(self, split: str) -> Indices:
         """A split's rows, as they are judged."""
@@ -85,6 +87,13 @@ class Grouping:
     def warn_of_thin_groups(self) -> None:
         for split in SPLITS:
             warn_of_thin_groups(self.of(split), split, self.min_group)
+
+    def _annotated(self, rows: Indices) -> Groups:
+        """These rows' groups, without those that occur only where a whole split is blank."""
+        groups = self.groups
+        used = np.unique(groups.subgroup_ids[self.dataset.rows["split"].isin(self.annotated)])
+        subgroups = [groups.subgroups[place] for place in used]
+        return Groups(groups.classes, subgroups, groups.labels[rows], np.searchsorted(used, groups.subgroup_ids[rows]))
 
 
 def unit_ids(units: pd.Series) -> Indices | None:

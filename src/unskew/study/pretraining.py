@@ -1,6 +1,7 @@
 """`unskew pretrain`."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,17 +12,20 @@ from torch import Tensor
 
 from unskew.data.cache import Pixels, decode, is_gray
 from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.sample import SampledPixels
 from unskew.data.tables import write_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
 from unskew.errors import UnskewError
-from unskew.feedback import collect_warnings, note, track
+from unskew.feedback import note, track, warn
+from unskew.methods.bench import Runner
 from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
 from unskew.metrics.groups import Groups
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
-from unskew.runs.record import DataSummary, Example, PretrainRecord
+from unskew.runs.record import AnyRecord, DataSummary, Example, PretrainRecord
 from unskew.runs.results import Pretraining, SplitSizes
+from unskew.study.conducting import conduct
 from unskew.study.dynamics import spectrum, speed_curves
 from unskew.study.examples import EXAMPLE_COUNT, keep_example
 from unskew.study.grouping import Grouping
@@ -29,7 +33,7 @@ from unskew.study.keeping import write_rows
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.settings import PretrainSettings
 from unskew.study.starting import Start, pretraining_start, seeded
-from unskew.study.workspace import Workspace, choose_folder
+from unskew.study.workspace import Command, Study, Workspace
 from unskew.training.hardware import Hardware
 from unskew.training.loop import fit
 
@@ -37,29 +41,29 @@ from unskew.training.loop import fit
 def pretrain(data: str | os.PathLike[str], **options: Any) -> Pretraining:
     """Train an encoder without labels. The options are the command's flags, with `_` for `-`."""
     given = PretrainSettings.parse({"data": os.fspath(data), **options})
-    with collect_warnings() as warnings:
-        folder = choose_folder(given, "pretrain")
-        Hardware.check(given)
-        dataset, start, pixels, settings = set_up(given)
-        hardware = Hardware.start(given)
-        settings = settings.model_copy(update={"precision": hardware.precision})
-        summary, weights = _summary(dataset, pixels, given), start.encoder.fingerprint()
-        workspace = Workspace("pretrain", hardware.leaders(folder), settings, summary, weights, hardware)
-        if finished := workspace.finished():
-            return cast(Pretraining, finished.results)
-        with workspace.held() as work:
-            task = make_task(dataset, start, pixels, settings, hardware)
-            with track(f"Pretraining on {len(pixels):,} images", settings.epochs * len(task.sampler)) as advance:
-                fit(task, task.plan, hardware, work / "checkpoint.pt", advance)
-            values = spectrum(start.encoder, pixels, hardware)
-            record = workspace.publish(
-                lambda staged: _write(staged, workspace, given, dataset, start, task, values, warnings)
-            )
-            return cast(Pretraining, record.results)
+    return cast(Pretraining, conduct(Command("pretrain", partial(set_up, sampled=True), _prepare), given).results)
 
 
-def set_up(given: PretrainSettings) -> tuple[Dataset, Start, Pixels, PretrainSettings]:
-    """The data, the encoder, the training images, and the settings with their defaults filled in."""
+def _prepare(given: PretrainSettings, folder: Path) -> Study:
+    dataset, start, pixels, settings = set_up(given)
+    hardware = Hardware.start(given)
+    settings = settings.model_copy(update={"precision": hardware.precision})
+
+    def complete(workspace: Workspace, runner: Runner, warnings: list[str]) -> AnyRecord:
+        task = make_task(dataset, start, pixels, settings, hardware)
+        with track(f"Pretraining on {len(pixels):,} images", settings.epochs * len(task.sampler)) as advance:
+            fit(task, task.plan, hardware, workspace.work / "checkpoint.pt", advance)
+        values = spectrum(start.encoder, pixels, hardware)
+        return workspace.publish(
+            lambda staged: _write(staged, workspace, given, dataset, start, task, values, warnings)
+        )
+
+    summary, weights = _summary(dataset, pixels, given), start.encoder.fingerprint()
+    return Study(Workspace("pretrain", folder, settings, summary, weights, hardware), complete)
+
+
+def set_up(given: PretrainSettings, *, sampled: bool = False) -> tuple[Dataset, Start, Pixels, PretrainSettings]:
+    """The data, the encoder, the training images (or a sample's), and the settings with their defaults filled in."""
     dataset = open_data(given, labelled=False)
     train = dataset.where("train")
     if len(train) < 2:
@@ -68,13 +72,24 @@ def set_up(given: PretrainSettings) -> tuple[Dataset, Start, Pixels, PretrainSet
         raise UnskewError("--sampler conditional draws each batch from one attribute value. Name one with --attribute.")
     if len(train) < len(dataset):
         note(f"Pretraining on the {len(train):,} training images; the other {len(dataset) - len(train):,} stay unseen.")
+    if len(train) < len(dataset) and given.data not in BENCHMARKS:
+        note(
+            "For the very same splits later, give both commands the same --label, --attribute, --unit, --split and "
+            "--data-seed. A later run warns if any of its test images was seen here."
+        )
     start = pretraining_start(given, dataset)
     start.encoder.check_size()
-    pixels = decode(dataset.images.take(train), start.encoder.image_size)
+    pixels = (SampledPixels if sampled else decode)(dataset.images.take(train), start.encoder.image_size)
     benchmark = BENCHMARKS.get(given.data)
     views = given.views or (benchmark and benchmark.views) or ("mimic-cxr" if is_gray(pixels) else "celeba")
     defaults = {"model": start.name, "image_size": pixels.size, "views": views}
-    return dataset, start, pixels, given.model_copy(update=defaults | contrastive_defaults(given, len(train)))
+    settings = given.model_copy(update=defaults | contrastive_defaults(given, len(train)))
+    if settings.sampler == "learning-speed" and (given.warmup_epochs or 0) >= settings.epochs:
+        warn(
+            f"--warmup-epochs {given.warmup_epochs} fills the whole run, so every draw is uniform. "
+            f"Lower it, or raise --epochs from {settings.epochs}."
+        )
+    return dataset, start, pixels, settings
 
 
 def make_task(

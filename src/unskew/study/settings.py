@@ -10,7 +10,7 @@ from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.methods.settings import SweepSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts
-from unskew.training.settings import HardwareSettings
+from unskew.training.settings import ClusterSettings, HardwareSettings, LoggerSettings
 
 LARGEST_IMAGE_SIZE = 4096
 
@@ -30,7 +30,7 @@ class OutputSettings(Options):
     overwrite: Overwrite = False
 
 
-class RunSettings(HardwareSettings, OutputSettings, DataSettings):
+class RunSettings(LoggerSettings, ClusterSettings, OutputSettings, DataSettings):
     """What the commands that train have in common."""
 
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(

@@ -1,21 +1,23 @@
 """`unskew train` and `unskew compare`: the first is the second with one method."""
 
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 
 from unskew.data.cache import decode
+from unskew.data.sample import SampledPixels
 from unskew.datasets.opening import open_data
-from unskew.feedback import collect_warnings
-from unskew.methods.bench import Runner, run_here
+from unskew.methods.bench import Runner
 from unskew.methods.names import AS_IS, ERM
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
 from unskew.runs.results import Comparison, Training
 from unskew.study import keeping
+from unskew.study.conducting import conduct
 from unskew.study.grouping import Grouping
 from unskew.study.lineup import Lineup, check_names, choose_methods
 from unskew.study.posing import Setup
@@ -24,26 +26,26 @@ from unskew.study.scoring import balanced_diagnosis, recommend, score
 from unskew.study.settings import CompareSettings, SupervisedSettings, TrainSettings
 from unskew.study.starting import slow_rows, supervised_start, warn_of_seen_images
 from unskew.study.sweeping import run_methods
-from unskew.study.workspace import Workspace, choose_folder
+from unskew.study.workspace import Command, Study, Workspace
 from unskew.training.hardware import Hardware
-
-Command = Literal["train", "compare"]
 
 
 def train(data: str | os.PathLike[str], **options: Any) -> Training:
     """Train one `method`, tuned on validation data. The options are the command's flags, with `_` for `-`."""
-    settings = TrainSettings.parse({"data": os.fspath(data), **options})
-    return cast(Training, _study("train", settings, [settings.method]).results)
+    return cast(Training, _conduct("train", TrainSettings.parse({"data": os.fspath(data), **options})).results)
 
 
 def compare(data: str | os.PathLike[str], **options: Any) -> Comparison:
     """Train every method that applies, and recommend one. The options are the command's flags, with `_` for `-`."""
-    settings = CompareSettings.parse({"data": os.fspath(data), **options})
-    return cast(Comparison, _study("compare", settings, settings.methods).results)
+    return cast(Comparison, _conduct("compare", CompareSettings.parse({"data": os.fspath(data), **options})).results)
 
 
-def set_up(settings: SupervisedSettings, asked: list[str]) -> tuple[Setup, Lineup]:
-    """Open the data and the model. Whatever is wrong with either shows here, before any training."""
+def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) -> tuple[Setup, Lineup]:
+    """Open the data and the model. Whatever is wrong with either shows here, before any training.
+
+    With `sampled`, a few images stand in for all of them.
+    """
+    asked = [settings.method] if isinstance(settings, TrainSettings) else settings.methods
     check_names(asked)
     dataset = open_data(settings)
     grouping = Grouping(dataset, settings, settings.validation, settings.blind)
@@ -53,25 +55,26 @@ def set_up(settings: SupervisedSettings, asked: list[str]) -> tuple[Setup, Lineu
     start.encoder.check_size()
     slow = slow_rows(start, dataset)
     lineup = choose_methods(asked, settings, grouping, has_speeds=slow is not None)
-    pixels = decode(dataset.images, start.encoder.image_size)
-    warn_of_seen_images(start, dataset, pixels)
+    pixels = (SampledPixels if sampled else decode)(dataset.images, start.encoder.image_size)
+    if not sampled:
+        warn_of_seen_images(start, dataset, pixels)
     return Setup(settings, grouping, start, pixels, slow), lineup
 
 
-def _study(command: Command, settings: SupervisedSettings, asked: list[str], runner: Runner = run_here) -> AnyRecord:
-    with collect_warnings() as warnings:
-        folder = choose_folder(settings, command)
-        Hardware.check(settings)
-        setup, lineup = set_up(settings, asked)
-        hardware = Hardware.start(settings)
-        workspace = _workspace(command, hardware.leaders(folder), setup, hardware)
-        if finished := workspace.finished():
-            return finished
-        with workspace.held() as work:
-            return _run(workspace, setup, lineup, work, warnings, runner)
+def _conduct(command: str, settings: SupervisedSettings) -> AnyRecord:
+    return conduct(Command(command, partial(set_up, sampled=True), partial(_prepare, command)), settings)
 
 
-def _workspace(command: Command, folder: Path, setup: Setup, hardware: Hardware) -> Workspace:
+def _prepare(command: str, settings: TrainSettings | CompareSettings, folder: Path) -> Study:
+    setup, lineup = set_up(settings)
+    return Study(
+        _workspace(command, folder, setup, Hardware.start(settings)),
+        partial(_complete, setup, lineup),
+        lambda workspace, runner: run_methods(lineup.methods, setup, workspace.hardware, workspace.work, runner),
+    )
+
+
+def _workspace(command: str, folder: Path, setup: Setup, hardware: Hardware) -> Workspace:
     grouping, encoder = setup.grouping, setup.start.encoder
     dataset = grouping.dataset
     defaults = {
@@ -89,11 +92,9 @@ def _workspace(command: Command, folder: Path, setup: Setup, hardware: Hardware)
     return Workspace(command, folder, setup.settings.model_copy(update=defaults), data, encoder.fingerprint(), hardware)
 
 
-def _run(
-    workspace: Workspace, setup: Setup, lineup: Lineup, work: Path, warnings: list[str], runner: Runner
-) -> AnyRecord:
+def _complete(setup: Setup, lineup: Lineup, workspace: Workspace, runner: Runner, warnings: list[str]) -> AnyRecord:
     settings, grouping, pixels = setup.settings, setup.grouping, setup.pixels
-    entries, problem = run_methods(lineup.methods, setup, workspace.hardware, work, runner)
+    entries, problem = run_methods(lineup.methods, setup, workspace.hardware, workspace.work, runner)
     chosen, tied = recommend(entries, problem)
     scored = {entry.method: score(entry, problem, grouping) for entry in entries}
     baseline = next(name for name in (AS_IS, ERM, chosen.method) if name in scored)

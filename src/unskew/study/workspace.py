@@ -2,33 +2,41 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from unskew.errors import UnskewError
 from unskew.feedback import note
-from unskew.runs import layout
+from unskew.methods.bench import Runner
+from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import AnyRecord, DataSummary
-from unskew.runs.writing import check_free, check_same, publishing, unused_folder, working_in
 from unskew.study.reporting import write_record
 from unskew.study.settings import RunSettings
 from unskew.training.hardware import Hardware
+from unskew.training.loggers import Log, opened
+from unskew.training.settings import SLURM_FIELDS
 
 # These may change between a run and its resumption. What the first three name is held by fingerprints.
 FREE_TO_CHANGE = {"data", "root", "weights", "out", "overwrite", "resume", "no_images", "device", "devices", "nodes"}
+FREE_TO_CHANGE |= {"loggers", *SLURM_FIELDS}
 
 
 def choose_folder(settings: RunSettings, command: str) -> Path:
     """`--out`, checked before any work is done."""
     if settings.out is None:
         stem = re.sub(r"[^\w.-]+", "-", Path(settings.data).absolute().stem)
-        return unused_folder(f"{stem}-{command}")
+        return writing.unused_folder(f"{stem}-{command}")
     folder = settings.out.expanduser()
-    check_free(folder, overwrite=settings.overwrite or (settings.resume and is_run(folder)))
+    writing.check_free(folder, overwrite=settings.overwrite or may_have_finished(settings, folder))
     return folder
+
+
+def may_have_finished(settings: RunSettings, folder: Path) -> bool:
+    """Whether `--resume` meets results, which it returns if they are this run's and refuses if not."""
+    return settings.resume and not settings.overwrite and is_run(folder)
 
 
 @dataclass(frozen=True)
@@ -42,14 +50,24 @@ class Workspace:
     weights: str
     hardware: Hardware
 
+    @property
+    def work(self) -> Path:
+        """The place for checkpoints."""
+        return self.folder / layout.UNFINISHED
+
     def finished(self) -> AnyRecord | None:
         """With `--resume`, this same run if it has already finished."""
-        if not (self.settings.resume and is_run(self.folder)) or self.settings.overwrite:
+        if not may_have_finished(self.settings, self.folder):
             return None
-        record = open_run(self.folder).record
+        record, stored = open_run(self.folder).record, self.stored()
         if record.command != self.command:
             raise UnskewError(f"{self.folder} holds a run of {record.command}. Give another --out.")
-        check_same(self.folder, self._identity(record.settings, record.data), self._identity(self.stored(), self.data))
+        # A record has no fingerprint of the weights that its run started from, so their file must stand for them.
+        before, now = (
+            self._identity(settings, data) | {"--weights": settings.get("weights")}
+            for settings, data in ((record.settings, record.data), (stored, self.data))
+        )
+        writing.check_same(self.folder, before, now)
         note(f"The run in {self.folder} has already finished.")
         return record
 
@@ -57,24 +75,52 @@ class Workspace:
         return self.settings.model_dump(mode="json")
 
     @contextmanager
-    def held(self) -> Iterator[Path]:
-        """Yield the place for checkpoints. It is cleared if the block finishes, and kept for `--resume` if not."""
-        identity = {"the command": self.command, "the starting weights' fingerprint": self.weights}
-        identity |= self._identity(self.stored(), self.data)
-        work = working_in(self.folder, identity, resume=self.settings.resume, overwrite=self.settings.overwrite)
+    def held(self) -> Iterator[None]:
+        """Keep other runs out. `work` is cleared if the block finishes, and kept for `--resume` if not."""
+        with self.led(writing.holding(self.folder, resume=self.settings.resume, overwrite=self.settings.overwrite)):
+            self.claim()
+            yield
+
+    @contextmanager
+    def led(self, context: AbstractContextManager[object]) -> Iterator[None]:
+        """Have the leading process alone enter `context`."""
         with ExitStack() as stack:
-            self.hardware.by_leader(lambda: stack.enter_context(work))
-            yield self.folder / layout.UNFINISHED
+            self.hardware.by_leader(lambda: stack.enter_context(context))
+            yield
+
+    def claim(self) -> None:
+        self.hardware.by_leader(lambda: writing.claim(self.folder, self._whole_identity()))
+
+    def check_claim(self) -> None:
+        self.hardware.by_leader(lambda: writing.check_claim(self.folder, self._whole_identity()))
+
+    def logged(self, job: str | None = None) -> AbstractContextManager[None]:
+        """Send the figures of the training inside the block to `--logger`. A cluster's job gives its name."""
+
+        @contextmanager
+        def attached() -> Iterator[None]:
+            settings = {name: value for name, value in self.stored().items() if name not in FREE_TO_CHANGE}
+            settings |= {"command": self.command, "data_fingerprint": self.data.fingerprint}
+            log = Log(self.folder / layout.LOGS, writing.log_name(self.folder), job, settings)
+            with opened(self.settings.loggers, log) as loggers:
+                self.hardware.loggers[:] = loggers
+                yield
+
+        return self.led(attached())
 
     def publish(self, write: Callable[[Path], AnyRecord]) -> AnyRecord:
         """Have `write` fill a stand-in for the folder and give the record. Add the page, and move all into place."""
 
         def finish() -> None:
-            with publishing(self.folder) as staged:
+            with writing.publishing(self.folder) as staged:
                 write_record(staged, write(staged))
 
         self.hardware.by_leader(finish)
         return open_run(self.folder).record
+
+    def _whole_identity(self) -> dict[str, Any]:
+        start = {"the command": self.command, "the starting weights' fingerprint": self.weights}
+        return self._identity(self.stored(), self.data) | start
 
     def _identity(self, stored: dict[str, Any], data: DataSummary) -> dict[str, Any]:
         fields = type(self.settings).model_fields
@@ -84,3 +130,24 @@ class Workspace:
         }
         fingerprints = {"the rows' fingerprint": data.fingerprint, "the images' fingerprint": data.image_fingerprint}
         return dict(sorted(flags.items())) | fingerprints
+
+
+@dataclass(frozen=True)
+class Study:
+    """A command with its data and model open. `complete` trains what is left and publishes, with these warnings.
+
+    `sweep` only trains, and is there where the training falls into jobs.
+    """
+
+    workspace: Workspace
+    complete: Callable[[Workspace, Runner, list[str]], AnyRecord]
+    sweep: Callable[[Workspace, Runner], object] | None = None
+
+
+@dataclass(frozen=True)
+class Command:
+    """Both functions take the command's settings. `check` finds what mistakes it can without reading every image."""
+
+    name: str
+    check: Callable[[Any], object]
+    prepare: Callable[[Any, Path], Study]

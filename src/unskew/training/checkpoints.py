@@ -1,5 +1,7 @@
 """Tensors and plain values on disk, written whole or not at all."""
 
+import os
+import pickle
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 import torch
 
+from unskew.errors import UnskewError
 from unskew.files import atomic
 from unskew.training.hardware import Hardware
 
@@ -19,10 +22,16 @@ def save_state(state: object, path: Path) -> None:
             torch.save(state, file)
         except RuntimeError as error:  # torch hides a full disk behind the failure to close its archive
             raise error.__context__ or error from None
+        file.flush()
+        os.fsync(file.fileno())  # or a machine that loses power may keep the new name without its contents
 
 
 def load_state(path: Path) -> Any:
-    return torch.load(path, map_location="cpu", weights_only=True)
+    with path.open("rb") as file:
+        try:
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+            raise UnskewError(f"{path} is damaged. Start the run again with --overwrite, and no --resume.") from error
 
 
 class Checkpoint:
@@ -37,7 +46,10 @@ class Checkpoint:
         return load_state(self.path) if self.hardware.leaders(self.path.exists()) else None
 
     def save_if_due(self, state: Callable[[], dict[str, Any]]) -> None:
-        start = time.monotonic()
-        if self.hardware.leads and start >= self.due:
-            save_state(state(), self.path)
-            self.due = start + (time.monotonic() - start) / TIME_SHARE
+        def save() -> None:
+            start = time.monotonic()
+            if start >= self.due:
+                save_state(state(), self.path)
+                self.due = start + (time.monotonic() - start) / TIME_SHARE
+
+        self.hardware.by_leader(save)

@@ -2,16 +2,20 @@
 
 import logging
 import math
+import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import torch
 import torch.distributed
 from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments import LightningEnvironment
+from lightning_fabric.loggers import Logger
+from lightning_fabric.plugins import environments
+from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
 
 from unskew.errors import UnskewError
@@ -28,6 +32,7 @@ class Hardware:
 
     fabric: Fabric
     bf16: bool
+    loggers: list[Logger] = field(default_factory=list)  # only the leader has any
 
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
@@ -50,9 +55,9 @@ class Hardware:
             accelerator=accelerator,
             devices=devices if index is None else [index],
             num_nodes=nodes,
-            strategy="ddp" if devices * nodes > 1 else "auto",
-            # Inside a Slurm allocation but not under srun, Fabric would wait for tasks that nobody started.
-            plugins=LightningEnvironment() if started_processes().count == 1 else None,
+            # A static graph may hold parameters that the forward pass never uses, as many pretrained ones do.
+            strategy=DDPStrategy(static_graph=True) if devices * nodes > 1 else "auto",
+            plugins=_environment(devices),
         )
         if devices * nodes > 1:
             fabric.launch()
@@ -153,12 +158,26 @@ def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
     if started.count == 1:
         if (settings.nodes or 1) > 1:
             raise UnskewError("--nodes needs the command to be started on each machine, by torchrun or srun.")
+        if (settings.devices or 1) > 1 and not hasattr(sys.modules["__main__"], "__file__"):
+            raise UnskewError(
+                "Several devices need a script or the unskew command, since each process runs it from its start. "
+                "A notebook or a prompt can use one device, or slurm=True."
+            )
         return settings.devices or 1, 1
     nodes = settings.nodes or started.nodes
     devices = settings.devices or started.count // nodes
     if devices * nodes != started.count:
         raise UnskewError(f"{started.count} processes were started, but --devices × --nodes is {devices} × {nodes}.")
     return devices, nodes
+
+
+def _environment(devices: int) -> environments.ClusterEnvironment:
+    """Left to choose, Fabric takes any process inside a Slurm allocation for one of srun's, and waits for the rest."""
+    launcher = started_processes().launcher
+    if launcher == "srun":
+        os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # Fabric refuses a plain `srun --ntasks`
+        return environments.SLURMEnvironment()
+    return environments.TorchElasticEnvironment() if launcher == "torchrun" else environments.LightningEnvironment()
 
 
 def _has_bf16(accelerator: str) -> bool:

@@ -13,6 +13,7 @@ from unskew.feedback import Advance
 from unskew.sampling.base import EpochSampler, mixed_seed
 from unskew.training.checkpoints import Checkpoint
 from unskew.training.hardware import Hardware
+from unskew.training.loggers import metric_name
 from unskew.training.schedules import Schedule
 
 MOMENTUM = 0.9
@@ -100,8 +101,8 @@ def fit(task: Task, plan: Plan, hardware: Hardware, checkpoint_path: Path, advan
             if not task.end_epoch(epoch, total.cpu() / sum(map(len, batches))):
                 advance((plan.epochs - epoch - 1) * len(task.sampler))
                 return
-            if fabric.loggers:
-                fabric.log_dict(task.latest(), step=epoch + 1)
+            for logger in hardware.loggers:
+                logger.log_metrics({metric_name(name): value for name, value in task.latest().items()}, epoch + 1)
             checkpoint.save_if_due(lambda done=epoch + 1: {"epochs": done, "task": task.state_dict()})  # type: ignore[misc]
 
 

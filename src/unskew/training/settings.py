@@ -1,10 +1,24 @@
-"""The settings that say where training runs. No torch here, so that `--help` is quick."""
+"""The settings that say where training runs, and who watches it. No torch here, so that `--help` is quick."""
 
+import math
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from unskew.options import Flag, Options
+from unskew.options import Flag, Options, Texts, as_list
+
+LoggerName = Literal["tensorboard", "wandb", "mlflow"]
+
+SLURM_MINUTES = 240
+# Options of sbatch that we must know of or set, and the flag that stands for each, if any.
+_OWN_OPTIONS = {
+    "time": "--slurm-time",
+    "partition": "--slurm-partition",
+    "nodes": "--nodes",
+    "ntasks": "--devices",
+    "ntasks-per-node": "--devices",
+} | dict.fromkeys(("array", "output", "error", "open-mode", "signal", "wrap", "wait"), "")
 
 
 class HardwareSettings(Options):
@@ -25,3 +39,61 @@ class HardwareSettings(Options):
     @classmethod
     def _number_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, int) else value
+
+
+class LoggerSettings(Options):
+    loggers: Annotated[list[LoggerName], BeforeValidator(as_list), Flag("Output", name="--logger")] = Field(
+        [], description="Where each epoch's figures also go; repeatable."
+    )
+
+
+class ClusterSettings(HardwareSettings):
+    slurm: Annotated[bool, Flag("Slurm")] = Field(
+        False, description="Send the work to Slurm, a sweep as a job array. Each flag below implies it."
+    )
+    slurm_partition: Annotated[str | None, Flag("Slurm", "NAME")] = Field(
+        None, description="The partition (the cluster's default)."
+    )
+    slurm_time: Annotated[int | None, Flag("Slurm", "TIME")] = Field(
+        None, ge=2, description=f"A job's limit, as minutes or H:MM:SS. It then requeues and resumes ({SLURM_MINUTES})."
+    )
+    slurm_gpus: Annotated[int | None, Flag("Slurm", "N")] = Field(
+        None, ge=0, description="GPUs a job and machine, with a process for each (none)."
+    )
+    slurm_options: Annotated[Texts, Flag("Slurm", "NAME=VALUE", "--slurm-option")] = Field(
+        [], description="Another option of sbatch, such as account=lab, mem=32G or cpus-per-task=8; repeatable."
+    )
+    slurm_cluster: Annotated[Literal["slurm", "local"] | None, Flag("Slurm")] = Field(
+        None, description="local rehearses the jobs on this machine, without Slurm."
+    )
+
+    @property
+    def on_slurm(self) -> bool:
+        return any(getattr(self, name) != ClusterSettings.model_fields[name].default for name in SLURM_FIELDS)
+
+    @field_validator("slurm_time", mode="before")
+    @classmethod
+    def _as_minutes(cls, value: object) -> object:
+        """Slurm's own forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+        if not isinstance(value, str):
+            return value
+        if not (parts := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", value)):
+            raise ValueError("it takes minutes, H:MM:SS or D-HH:MM:SS")
+        numbers = [int(number) for number in parts[2].split(":")]
+        units = (3600, 60, 1) if parts[1] or len(numbers) == 3 else (60, 1)
+        seconds = sum(number * unit for number, unit in zip(numbers, units, strict=False))
+        return int(parts[1] or 0) * 24 * 60 + math.ceil(seconds / 60)
+
+    @field_validator("slurm_options")
+    @classmethod
+    def _are_long_options(cls, options: list[str]) -> list[str]:
+        options = [option.removeprefix("--") for option in options]
+        for option in options:
+            if not (parts := re.fullmatch(r"([a-z][a-z_-]+)(=.+)?", option)):
+                raise ValueError("it takes a long option of sbatch, as in mem=32G or exclusive")
+            if (flag := _OWN_OPTIONS.get(parts[1].replace("_", "-"))) is not None:
+                raise ValueError(f"give {flag} instead" if flag else f"unskew sets {parts[1]} itself")
+        return options
+
+
+SLURM_FIELDS = ClusterSettings.model_fields.keys() - HardwareSettings.model_fields.keys()

@@ -1,141 +1,107 @@
-"""How validation data chose among the methods, and what other validation data would have chosen."""
+"""How validation data chose each method's settings, and chose among the methods."""
 
 import math
+from collections.abc import Iterator
 
-from unskew.metrics.rules import RULES, VALIDATION_KINDS, Criterion
-from unskew.pages.blocks import Block, Cell, Facts, Fold, Section, Table, Text, accuracy_cell
+from unskew.methods.names import parts
+from unskew.pages.blocks import Block, Cell, Facts, Fold, Section, Table, Text
 from unskew.pages.contest import Contest
-from unskew.pages.wording import RULE_NAMES, UNDEFINED, capital, count, estimate, joined, percent, settings_text
-from unskew.runs.results import MethodResult, Selection
+from unskew.pages.sections.ranking import other_rules
+from unskew.pages.wording import RULE_NAMES, capital, count, joined, percent, settings_text
+from unskew.runs.results import MethodResult
 
-METHODS = {
-    "as-is": "Your own model, untouched.",
-    "erm": "Ordinary training: every image counts the same.",
-    "erm+threshold": "Ordinary training, with the decision threshold that is best on validation data.",
-    "upsample": "Repeats the images of smaller groups until all groups are as large as the largest.",
-    "downsample": "Cuts every group to the size of the smallest.",
-    "margin-scaling": "Asks for a wider margin on the images of each class’s smaller groups.",
-    "group-dro": "Shifts weight, as it trains, to the groups with the highest loss.",
-    "margin-scaling+upsample": "Margin scaling on upsampled groups.",
-    "group-dro+upsample": "Group DRO on upsampled groups.",
-}
+INFERRED = "each class split by whether two twin models got the image wrong"
+OWN_GROUPS = {"inferred-groups": f"on inferred groups ({INFERRED})", "classes": "by class alone"}
 
 
 def choice(contest: Contest) -> Section:
     record, several = contest.record, len(contest.methods) > 1
     rule = RULE_NAMES[record.select]
+    images = "train-like validation image" if record.validation == "train-like" else "validation image"
     lead = (
-        f"Settings, epochs{' and the recommendation' if several else ' and thresholds'} were chosen by {rule} on the "
-        f"{'train-like ' if record.validation == 'train-like' else ''}validation images. Test images decided nothing."
+        f"{'The recommendation was' if several else 'Settings were'} chosen by {rule} on "
+        f"{count(contest.recommended.validation.n, images)}. Test images decided nothing."
     )
-    columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Epoch"), Cell("Chosen settings")]
-    ranked = sorted(contest.methods.values(), key=lambda m: (m is not contest.recommended, -m.validation_score))
-    rows = [
-        [
-            Cell(method.method, tags=contest.roles(method.method)),
-            Cell(percent(method.validation_score), f"n = {_rows_behind_score(method, record.select):,}"),
-            Cell(f"{method.trials:,}", f"{len(method.failed_trials):,} failed" if method.failed_trials else ""),
-            Cell(str(method.settings.epoch or UNDEFINED)),
-            Cell(settings_text(method.settings) or "nothing to tune"),
-        ]
-        for method in ranked
-    ]
-    blocks: list[Block] = [Text(f"{lead} {_ties(contest)}" if several else lead)]
-    blocks.append(Table(f"{capital(rule)} on validation data", columns, rows, words=(4,)))
-    folds = {
-        "What each method does": [(name, METHODS[name]) for name in contest.methods if name in METHODS],
-        "Why some trials ended early": [(m.method, reason) for m in ranked for reason in m.failed_trials],
-    }
-    if contest.skipped:
-        blocks.append(Facts(list(contest.skipped.items()), "Methods that did not run"))
-    blocks += [Fold(title, [Facts(facts)]) for title, facts in folds.items() if facts]
-    return Section("Choice and ties" if several else "Chosen settings", blocks)
+    columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
+    rows = [_row(contest, method) for method in contest.ranked]
+    blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(contest), _ties(contest)) if text]
+    blocks.append(Table(f"{capital(rule)} on validation data", columns, rows, words=(3,)))
+    blocks += [Text(note, quiet=True) for note in _notes(contest)]
+    if failures := [(method.method, reason) for method in contest.ranked for reason in method.failed_trials]:
+        blocks.append(Fold("Why some trials ended early", [Facts(failures)]))
+    return Section("Choice and ties" if several else "Chosen settings", [*blocks, other_rules(contest)])
 
 
-def ranking(contest: Contest) -> Section:
-    """The same sweep, judged on each kind of validation data (Nguyen et al., Tables 1 and 2)."""
-    title, rule = "Train-like validation", contest.record.select
-    given, like = (_ranked(contest, Criterion(kind, rule)) for kind in VALIDATION_KINDS)
-    if not given or not like:
-        return Section(title, [])
-    lead = (
-        "Validation data often holds more of the rare groups than training data does. Cut down to the training "
-        "proportions, it shows what would be chosen with no such luck."
-    )
-    rows = [
-        [Cell(name, tags=contest.roles(name)), *_standing(name, given), *_standing(name, like)]
-        for name in given
-        if name in like
+def _row(contest: Contest, method: MethodResult) -> list[Cell]:
+    epoch = f"epoch {method.settings.epoch}" if method.settings.epoch else ""
+    settings = ", ".join(filter(None, (epoch, settings_text(method.settings))))
+    return [
+        Cell(method.method, tags=contest.roles(method.method)),
+        Cell(percent(method.validation_score), _rows_behind_score(contest, method)),
+        Cell(f"{method.trials:,}", f"{len(method.failed_trials):,} failed" if method.failed_trials else ""),
+        Cell(settings or "nothing to tune"),
     ]
-    columns = [Cell("Method")]
-    for kind in ("As given", "Train-like"):
-        columns += [Cell(kind, "rank on validation"), Cell(kind, "worst test group")]
-    table = Table(f"Chosen by {RULE_NAMES[rule]} on each kind of validation data", columns, rows)
-    rules = Fold("What other rules of selection would choose", [_by_rule(contest)])
-    return Section(title, [Text(f"{lead} {_shift(given, like)}"), table, rules])
+
+
+def _without_attributes(contest: Contest) -> str:
+    if contest.selected_on == "attributes":
+        return ""
+    cause = "the validation images have none"
+    if not contest.record.data.attributes:
+        cause = "none was named"
+    elif contest.record.settings.get("blind"):
+        cause = "--blind kept them for scoring the test images"
+    text = f"Selection had no attributes: {cause}."
+    if contest.record.select == "accuracy":
+        return text
+    if contest.selected_on == "classes":
+        return f"{text} Its groups were the classes, so it could not see a weak group within a class."
+    return f"{text} Its groups were inferred, {INFERRED}, and may not be the groups that matter to you."
 
 
 def _ties(contest: Contest) -> str:
-    best = contest.recommended.method
-    behind = [name for name in contest.methods if name != best and name not in contest.tied]
+    best, others = contest.recommended.method, len(contest.methods) - 1
+    if not others:
+        return ""
     if not contest.tied:
         return f"No method is tied: {best} is clearly ahead of every other."
-    if not behind:
-        return f"All {len(contest.methods)} methods are tied: this validation data cannot tell any from {best}."
+    if contest.all_tied:
+        return f"All {others + 1} methods are tied: chance could explain the lead of {best} over any other."
     return (
-        f"Validation data cannot tell {best} from {joined(contest.tied, 'or', most=12)}, marked “tied”; it puts "
-        f"{count(len(behind), 'method')} clearly behind."
+        f"Chance could explain the lead of {best} over the {count(len(contest.tied), 'method')} marked “tied”. It is "
+        f"clearly ahead of the other {others - len(contest.tied)}."
     )
 
 
-def _rows_behind_score(method: MethodResult, rule: str) -> int:
-    """A worst-group score rests on one group's rows, not on all."""
-    sizes = [
-        group.n
-        for group in sorted(method.validation.groups, key=lambda group: group.small)
-        if group.accuracy is not None and math.isclose(group.accuracy, method.validation_score, abs_tol=1e-9)
-    ]
-    return sizes[0] if rule == "worst-group" and sizes else method.validation.n
+def _notes(contest: Contest) -> Iterator[str]:
+    record = contest.record
+    if record.select != "accuracy" and record.results.selected_on == "attributes":
+        for groups, how in OWN_GROUPS.items():
+            if names := [name for name, method in contest.methods.items() if method.selected_on == groups]:
+                yield (
+                    f"The settings of {joined(names, most=12)} were chosen without attributes, {how}. The scores "
+                    "above then use the same groups for every method."
+                )
+    if names := [name for name in contest.methods if parts(name)[1] == "dfr"]:
+        yield (
+            f"Since {joined(names)} learns from validation images, its score here is a held-out one: each half of "
+            "them was judged by a last layer fitted on the other half."
+        )
+    if contest.selected_on == "inferred-groups" and record.select == "worst-group":
+        yield "A score rests on one inferred group, which may be a small part of these images."
+    if len(contest.methods) > 1:
+        yield "A validation score is the best of many tries, so it runs high. Quote the test figures."
 
 
-def _ranked(contest: Contest, criterion: Criterion) -> dict[str, Selection]:
-    """Each method's selection, the best validation score first."""
-    own = criterion == (contest.record.validation, contest.record.select)
-    wins_ties = contest.recommended.method if own else contest.baseline.method
-    found = [
-        (name, selection)
-        for name, method in contest.methods.items()
-        for selection in method.selections
-        if (selection.validation, selection.select) == criterion
-    ]
-    return dict(sorted(found, key=lambda pair: (-pair[1].validation_score, pair[0] != wins_ties)))
-
-
-def _standing(name: str, ranked: dict[str, Selection]) -> list[Cell]:
-    own = ranked[name]
-    scores = [selection.validation_score for selection in ranked.values()]
-    shared = "=" if scores.count(own.validation_score) > 1 else ""
-    rank = Cell(f"{shared}{scores.index(own.validation_score) + 1}")
-    return [rank, accuracy_cell(own.test_worst_group_accuracy, own.test_worst_group_interval)]
-
-
-def _shift(given: dict[str, Selection], like: dict[str, Selection]) -> str:
-    (first, before), (second, after) = (next(iter(ranked.items())) for ranked in (given, like))
-    if first == second and before.settings == after.settings:
-        return f"Here both kinds choose {first} with the same settings."
-    was, now = (estimate(s.test_worst_group_accuracy, s.test_worst_group_interval) for s in (before, after))
-    what = f"{first} is still chosen, but at other settings or another epoch"
-    if first != second:
-        what = f"the choice moves from {first} to {second}"
-    return f"Here {what}, and the worst test group goes from {was} to {now}."
-
-
-def _by_rule(contest: Contest) -> Table:
-    def winner(criterion: Criterion) -> Cell:
-        for name, selection in _ranked(contest, criterion).items():
-            return Cell(name, estimate(selection.test_worst_group_accuracy, selection.test_worst_group_interval))
-        return Cell(UNDEFINED)
-
-    rows = [[Cell(rule), *(winner(Criterion(kind, rule)) for kind in VALIDATION_KINDS)] for rule in RULES]
-    columns = [Cell("--select"), Cell("As given"), Cell("Train-like")]
-    return Table("The best method on validation data, and its worst test group", columns, rows, words=(1, 2))
+def _rows_behind_score(contest: Contest, method: MethodResult) -> str:
+    """A worst group's or a worst class's score rests on its own rows, not on all."""
+    rule, total = contest.record.select, method.validation.n
+    if rule not in ("worst-group", "worst-class"):
+        return f"n = {total:,}"
+    tallies: dict[str, tuple[float, int]] = {}
+    for group in sorted(method.validation.groups, key=lambda group: group.small):
+        key = group.name if rule == "worst-group" else group.label
+        right, n = tallies.get(key, (0, 0))
+        tallies[key] = right + (group.accuracy or 0) * group.n, n + group.n
+    sizes = [n for right, n in tallies.values() if n and math.isclose(right / n, method.validation_score, abs_tol=1e-9)]
+    return f"n = {sizes[0]:,}" if sizes and contest.selected_on != "inferred-groups" else f"among {total:,}"

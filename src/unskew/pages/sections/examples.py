@@ -16,16 +16,17 @@ def errors(run: Run, contest: Contest) -> Section:
         return Section(title, [])
     lead = (
         f"The most confident mistakes of {spoken(baseline.method)} in its worst test group, "
-        f"{quoted(baseline.test.worst_group)}. Look for what they share, and for labels that are wrong."
+        f"{quoted(baseline.test.worst_group)}, each with the model’s answer and its confidence. Look for what they "
+        "share, and for labels that are wrong."
     )
-    shown = pictures(run, contest.record.errors, lambda e: f"Called “{e.prediction}” at {percent(e.value)}")
+    shown = pictures(run, contest.record.errors, lambda e: f"“{e.prediction}”, {percent(e.value)}")
     return Section(title, [Text(lead), Gallery("", shown)])
 
 
 def extremes(run: Run, record: PretrainRecord) -> Section:
     def caption(example: Example) -> str:
         known = group_name(example.label, example.attributes).strip()
-        return f"{known}: speed {example.value:.3g}" if known else f"Speed {example.value:.3g}"
+        return f"{example.value:#.3g}: {known}" if known else f"{example.value:#.3g}"
 
     blocks: list[Block] = [
         Gallery(title, pictures(run, examples, caption))
@@ -33,8 +34,8 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
         if examples
     ]
     lead = Text(
-        "The slowest images should be unusual but sound. If they are blank, damaged or out of place, clean the data: "
-        "learning-speed sampling draws them most."
+        "Under each image stands its learning speed. The slowest should be unusual but sound. If they are blank, "
+        "damaged or out of place, clean the data: learning-speed sampling draws them most."
     )
     return Section("Slowest and fastest images", [lead, *blocks] if blocks else [])
 

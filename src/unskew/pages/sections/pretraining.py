@@ -36,14 +36,15 @@ Runs = Mapping[str, Pretrained]
 
 
 def overview(runs: Runs) -> Section:
-    names = ("Run", "Epochs", "Loss", "Support", "Effective size", "AUROC of low speed")
+    names = ("Run", "Loss", "Support", "Effective size", "AUROC of low speed")
     rows = []
     for name, run in runs.items():
         results, settings = run.record.results, run.record.settings
         recipe = [run.record.model.architecture.name, settings.get("sampler"), settings.get("objective")]
+        recipe.append(count(results.epochs, "epoch"))
         auroc = UNDEFINED if results.conflict_auroc is None else f"{results.conflict_auroc:.3f}"
         shares = percent(results.support), percent(results.effective_size)
-        figures = (f"{results.epochs:,}", f"{results.loss:.3f}", *shares, auroc)
+        figures = (f"{results.loss:.3f}", *shares, auroc)
         rows.append([Cell(name, ", ".join(filter(None, recipe))), *map(Cell, figures)])
     return Section("Pretraining", [Table("At the last epoch", [*map(Cell, names)], rows)])
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from unskew.pages.blocks import OPEN_ROWS, Block, Cell, Command, Facts, Fold, Section, Table, Text, long_table
-from unskew.pages.sections.accuracy import GroupKey, group_key
+from unskew.pages.entries import GroupKey, group_key
 from unskew.runs.record import AnyRecord, DataSummary
 
 

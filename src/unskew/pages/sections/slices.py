@@ -1,94 +1,81 @@
 """What `discover` found."""
 
 import shlex
+from collections.abc import Mapping
 
-from unskew.pages.blocks import Block, Cell, Command, Facts, Gallery, Section, Table, Text, accuracy_cell
+from unskew.pages.blocks import Bar, Block, Cell, Command, Facts, Fold, Gallery, Intervals, Panel, Section, Text
 from unskew.pages.sections.examples import pictures
-from unskew.pages.wording import count, estimate, percent
+from unskew.pages.wording import count, percent
 from unskew.runs import layout
 from unskew.runs.reading import Run
 from unskew.runs.record import DiscoverRecord, Example
 from unskew.runs.results import Discovery, Slice
 
-FEW_ERRORS = 20
 
-
-def sentences(found: Discovery) -> list[str]:
-    confirmed = [one for one in found.slices if one.confirmed]
-    if not confirmed:
-        tried = f"none of {count(len(found.slices), 'proposed slice')} held up on fresh rows"
-        caution = (
-            "with so few errors only a glaring one could have shown"
-            if found.errors < FEW_ERRORS
-            else ("a small one, or one that the encoder cannot see, would have been missed")
+def overview(discoveries: Mapping[str, Discovery]) -> Section:
+    """Each slice beside its class, for one run or for several."""
+    blocks: list[Block] = [
+        Text(
+            "A slice is a part of one class whose images look alike to the model. It is confirmed if its failure "
+            "holds, at the 5% level, on images that played no part in proposing it; p allows for the number of slices "
+            "tried. Test images decided nothing."
         )
-        return [
-            f"Nothing found: {tried if found.slices else 'the errors do not gather in any part of a class'}.",
-            f"The model makes {count(found.errors, 'error')} on "
-            f"{count(found.fitting_rows + found.confirming_rows, 'validation image')}.",
-            f"Do not take that as proof that there is no weak group: {caution}.",
-        ]
-    first = confirmed[0]
-    match = f", where {first.matches[0].column} is often {first.matches[0].value}" if first.matches else ""
-    others = f"; {count(len(confirmed) - 1, 'other slice')} held up too" if len(confirmed) > 1 else ""
-    return [
-        f"The model fails on a part of the class “{first.label}” ({first.id}{match}){others}.",
-        f"On {count(first.n, 'fresh image')} of that slice it scores {estimate(first.accuracy, first.interval)}, "
-        f"against {percent(first.class_accuracy)} on all {first.class_n:,} of the class.",
-        "Look at the slice’s images for what they share, and for wrong labels; then give unskew compare the "
-        f"{layout.SPLITS} of this run, with --attribute slice.",
     ]
+    for name, found in discoveries.items():
+        if len(discoveries) > 1:
+            blocks.append(Facts([], name))
+        search = (
+            f"The model of the run “{found.source.name}” was searched on "
+            f"{count(found.fitting_rows, 'validation image')}, with {found.confirming_rows:,} others held out."
+        )
+        if found.slices:
+            blocks.append(Text(f"{search} Marks are accuracies on those, and lines 95% intervals."))
+            blocks.append(Intervals([_panel(one) for one in found.slices]))
+        else:
+            blocks.append(Text(f"{search} No slice was proposed."))
+    return Section("Slices", blocks if discoveries else [])
 
 
-def sections(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
+def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
+    """A section for each confirmed slice. The others may be chance, so they are folded away."""
     found = record.results
-    lead = Text(
-        f"Slices were proposed on {count(found.fitting_rows, 'validation image')}, and judged on "
-        f"{found.confirming_rows:,} others. A slice is confirmed at the 5% level, allowing for the number tried. "
-        "The test images were only assigned to slices."
-    )
-    if not found.slices:
-        return [Section("Slices", [lead])]
-    rows = [
-        [
-            Cell(one.id, one.label, tags=("confirmed",) * one.confirmed),
-            Cell(f"{one.n:,}", f"of {one.class_n:,}"),
-            accuracy_cell(one.accuracy, one.interval),
-            accuracy_cell(one.class_accuracy, one.class_interval),
-            Cell(f"{one.p_value:.3f}" if one.p_value >= 0.001 else "below 0.001"),
-        ]
-        for one in found.slices
-    ]
-    columns = [*map(Cell, ("Slice", "Images", "Accuracy", "Whole class", "p-value"))]
+    described = [(one, _described(run, record, one, images=images)) for one in found.slices]
+    confirmed = [Section(_title(one), blocks) for one, blocks in described if one.confirmed]
+    doubtful: list[Block] = [Fold(_title(one), blocks) for one, blocks in described if not one.confirmed]
+    if doubtful:
+        doubtful.insert(0, Text("The held-out images did not bear these out, so they may be chance."))
     command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice"]
     use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column joined."
-    return [
-        Section("Slices", [lead, Table("On the confirming images, with 95% intervals", columns, rows)]),
-        *(_one(run, record, one, images=images) for one in found.slices),
-        Section("Train past them", [Text(use), Command(shlex.join(command))]),
+    remedy: list[Block] = [Text(use), Command(shlex.join(command))]
+    return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
+
+
+def _title(one: Slice) -> str:
+    return f"{one.id}, in the class “{one.label}”"
+
+
+def _panel(one: Slice) -> Panel:
+    chance = f"p = {one.p_value:.3f}" if one.p_value >= 0.001 else "p < 0.001"
+    bars = [
+        Bar(Cell("The slice", f"n = {one.n:,}"), one.accuracy, one.interval, "confirmed" * one.confirmed),
+        Bar(Cell(f"All of “{one.label}”", f"n = {one.class_n:,}"), one.class_accuracy, one.class_interval),
     ]
+    return Panel(Cell(one.id, chance, ("confirmed" if one.confirmed else "unconfirmed",)), bars)
 
 
-def _one(run: Run, record: DiscoverRecord, one: Slice, *, images: bool) -> Section:
-    verdict = (
-        "It held up on fresh images." if one.confirmed else "It did not hold up on fresh images, and may be chance."
-    )
-    blocks: list[Block] = [Text(f"{verdict} Training has {count(one.train_n, 'image')} like these.")]
-    facts = [
-        (
-            f"{match.column} is {match.value}",
-            f"{percent(match.inside)} of the slice, {percent(match.outside)} of the rest",
-        )
+def _described(run: Run, record: DiscoverRecord, one: Slice, *, images: bool) -> list[Block]:
+    matches = [
+        f"In {percent(match.inside)} of it, {match.column} is “{match.value}”, against {percent(match.outside)} of "
+        "the rest of its class."
         for match in one.matches
     ]
-    blocks.append(
-        Facts(facts, "Columns that match it") if facts else Text("No column of the table matches it.", quiet=True)
-    )
+    size = f"The slice holds {count(one.train_n, 'training image')}."
+    blocks: list[Block] = [Text(" ".join([size, *(matches or ["No column of the table matches it."])]))]
     if images and (kept := record.pictures.get(one.id)):
         galleries = (("Typical of the slice", kept.typical), ("The rest of its class", kept.rest))
         blocks += [Gallery(title, pictures(run, examples, _caption)) for title, examples in galleries if examples]
-    return Section(f"{one.id}: {one.label}", blocks)
+    return blocks
 
 
 def _caption(example: Example) -> str:
-    return "Right" if example.prediction == example.label else f"Called “{example.prediction}”"
+    return "Right" if example.prediction == example.label else f"Wrong: “{example.prediction}”"

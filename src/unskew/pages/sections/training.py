@@ -2,39 +2,55 @@
 
 import pandas as pd
 
-from unskew.pages.blocks import Cell, Charts, Section, Stroke, Text
+from unskew.pages.blocks import Block, Cell, Charts, Fold, Picture, Section, Stroke, Text
 from unskew.pages.contest import Contest
-from unskew.pages.curves import BLUE, GRAY, ORANGE, Line, chart, stroke
-from unskew.pages.wording import RULE_NAMES, count
+from unskew.pages.curves import BLUE, DASHES, GRAY, ORANGE, Line, chart
+from unskew.pages.wording import RULE_NAMES, capital, count, joined
 
 ROLE_COLORS = {"recommended": BLUE, "baseline": ORANGE}
+PLAIN_COLOR = "#3a4652"
+OPEN_CHARTS = 2
 
 
 def training_curves(contest: Contest, history: pd.DataFrame) -> Section:
-    record = contest.record
-    column = f"{record.validation}:{record.select}"
-    charts, losses = [], []
-    for name, method in contest.methods.items():
-        rows, roles = history[history["method"] == name], contest.roles(name)
-        if rows.empty:
-            continue
-        color = next((ROLE_COLORS[role] for role in roles if role in ROLE_COLORS), "#3a4652")
-        lines = []
-        for trial, epochs in rows.groupby("trial"):
-            steps = epochs["epoch"]
-            if trial == method.settings.trial:
-                lines.append(Line(epochs[column], Stroke(color), steps=steps, dot=method.settings.epoch))
-                losses.append((name, epochs))
-            else:
-                lines.append(Line(epochs[column], Stroke(GRAY, light=True), steps=steps))
-        title = Cell(name, count(len(lines), "trial"))
-        charts.append(chart(title, lines, y="Validation score", scale="share"))
-    if losses:
-        lines = [Line(rows["loss"], stroke(i), name, rows["epoch"]) for i, (name, rows) in enumerate(losses)]
-        charts.append(chart(Cell("Training loss", "chosen trials"), lines, y="Loss"))
-    lead = Text(
-        f"Validation {RULE_NAMES[record.select]} after each epoch. The bold curve is the chosen trial, its dot the "
-        "chosen epoch, and the light curves are the other trials. Methods define their losses differently, so read "
-        "the shape of a loss and not its height."
+    """The first methods that have curves stand open, with their losses."""
+    by_method = {name: rows for name in contest.order if not (rows := history[history["method"] == name]).empty}
+    if not by_method:
+        return Section("Training curves", [])
+    charts = [_scores(contest, name, rows) for name, rows in by_method.items()]
+    losses = []
+    for (name, rows), dashes in zip(by_method.items(), DASHES[:OPEN_CHARTS], strict=False):
+        chosen = rows[rows["trial"] == contest.methods[name].settings.trial]
+        losses.append(Line(chosen["loss"], Stroke(_color(contest, name), dashes), name, chosen["epoch"]))
+    lead = (
+        "The validation score at each epoch that was validated. The bold curve is the chosen trial, and its dot the "
+        "chosen epoch; light curves are other trials."
     )
-    return Section("Training curves", [lead, Charts(charts)] if charts else [])
+    if len(losses) > 1:
+        lead += " Methods define their losses differently, so read the shape of a loss and not its height."
+    loss = chart(Cell("Training loss", "as chosen"), losses, y="Loss")
+    blocks: list[Block] = [Text(lead), Charts([*charts[:OPEN_CHARTS], loss])]
+    if flat := [name for name in contest.methods if name not in by_method]:
+        blocks.append(Text(f"A method with no epochs of its own has no curve: {joined(flat, most=8)}.", quiet=True))
+    if rest := charts[OPEN_CHARTS:]:
+        blocks.append(Fold(f"The curves of {count(len(rest), 'other method')}", [Charts(rest)]))
+    return Section("Training curves", blocks)
+
+
+def _scores(contest: Contest, name: str, rows: pd.DataFrame) -> Picture:
+    method = contest.methods[name]
+    rule = contest.own_rule(method)
+    column = f"{contest.record.validation}:{rule}"
+    lines = [
+        Line(epochs[column], Stroke(_color(contest, name)), steps=epochs["epoch"], dot=method.settings.epoch)
+        if trial == method.settings.trial
+        else Line(epochs[column], Stroke(GRAY, light=True), steps=epochs["epoch"])
+        for trial, epochs in rows.dropna(subset=column).groupby("trial")
+    ]
+    inferred = method.selected_on == "inferred-groups" and rule in ("worst-group", "group-mean")
+    title = Cell(name, count(method.trials, "trial") + ", on inferred groups" * inferred)
+    return chart(title, lines, y=capital(RULE_NAMES[rule]), scale="share")
+
+
+def _color(contest: Contest, name: str) -> str:
+    return next((ROLE_COLORS[role] for role in contest.roles(name) if role in ROLE_COLORS), PLAIN_COLOR)

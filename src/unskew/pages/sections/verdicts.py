@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping
 
+from unskew.metrics.rules import TOLERANCE
 from unskew.metrics.verdicts import Verdict
 from unskew.pages.blocks import Block, Cell, Section, Table, Text
 from unskew.pages.wording import UNDEFINED, count, points, span
+from unskew.runs.record import AuditRecord
 from unskew.runs.results import Audit
 
 VERDICTS = {"gap": "Gap", "no-gap": "No gap", "too-little-data": "Too little data"}
 
 
-def verdicts(audits: Mapping[str, Audit]) -> Section:
+def verdicts(audits: Mapping[str, AuditRecord]) -> Section:
     columns = [Cell("Attribute"), Cell("Verdict"), Cell("Largest gap", "95% interval"), Cell("Where")]
-    tables: list[Block] = [
-        Table(name if len(audits) > 1 else "", columns, [_row(verdict) for verdict in audit.verdicts], words=(1, 3))
-        for name, audit in audits.items()
-        if audit.verdicts
-    ]
+    tables: list[Block] = []
+    for name, record in audits.items():
+        title = f"{name}: the tolerance is {points(record.settings.get('tolerance', TOLERANCE))}"
+        if rows := [_row(verdict) for verdict in record.results.verdicts]:
+            tables.append(Table(title, columns, rows, words=(3,)))
     lead = Text(
         "An attribute’s gap is the largest difference in accuracy between two of its values within one class. The "
         "verdict is “gap” where its interval excludes zero, “no gap” where the interval lies within the tolerance, "
@@ -39,5 +41,5 @@ def _row(verdict: Verdict) -> list[Cell]:
     heads = [Cell(verdict.attribute), Cell(VERDICTS[verdict.verdict], marked=verdict.verdict == "gap")]
     if verdict.gap is None or verdict.interval is None:
         return [*heads, Cell(UNDEFINED), Cell("No class has two of its values")]
-    where = f"In the class “{verdict.label}”, “{verdict.worse}” is behind “{verdict.better}”"
+    where = f"In the class “{verdict.label}”, “{verdict.worse}” scores below “{verdict.better}”"
     return [*heads, Cell(points(verdict.gap), span(verdict.interval)), Cell(where if verdict.gap else "Nowhere")]

@@ -1,0 +1,1 @@
+"""The three opening sentences, for each kind of run."""

@@ -1,0 +1,31 @@
+"""The course that `train`, `compare` and `pretrain` share, in this process or on a cluster."""
+
+from dataclasses import replace
+
+from unskew.feedback import collect_warnings, note
+from unskew.methods.bench import run_here
+from unskew.runs.record import AnyRecord
+from unskew.study.cluster import run_on_cluster
+from unskew.study.settings import RunSettings
+from unskew.study.workspace import Command, choose_folder
+from unskew.training.hardware import Hardware
+from unskew.training.loggers import check_loggers
+
+
+def conduct(command: Command, settings: RunSettings) -> AnyRecord:
+    with collect_warnings() as warnings:
+        folder = choose_folder(settings, command.name)
+        check_loggers(settings.loggers)
+        if settings.on_slurm:
+            return run_on_cluster(command, settings, warnings)
+        Hardware.check(settings)
+        study = command.prepare(settings, folder)
+        # Reading the images takes long enough for another run to have taken the name.
+        folder = study.workspace.hardware.leaders(choose_folder(settings, command.name))
+        workspace = replace(study.workspace, folder=folder)
+        if finished := workspace.finished():
+            return finished
+        if settings.out is None:
+            note(f"Working in {folder}.")
+        with workspace.held(), workspace.logged():
+            return study.complete(workspace, run_here, warnings)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from tests.metrics.cases import two_by_two, with_hits
+from unskew.metrics.halves import hold_out
+from unskew.metrics.selection import Judge, train_like_rows
+from unskew.metrics.thresholds import best_threshold, sensitivity_threshold
+from unskew.metrics.ties import clearly_better
+
+
+def judge_of(sizes, min_group=1):
+    return Judge(np.arange(sum(sizes)), two_by_two(sizes), min_group)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("worst-group", 0.5), ("worst-class", 0.7), ("group-mean", 0.8), ("accuracy", 50 / 60)]
+)
+def test_each_rule_scores_a_worked_example(rule, expected):
+    assert judge_of([20, 20, 10, 10]).score(np.array([20, 16, 5, 9]), rule) == pytest.approx(expected)
+
+
+def test_a_group_below_the_minimum_decides_nothing():
+    assert judge_of([20, 3, 10, 10], min_group=10).score(np.array([20, 0, 8, 9]), "worst-group") == 0.8
+
+
+def test_always_naming_the_only_large_class_does_not_look_perfect():
+    assert judge_of([20, 20, 3, 2], min_group=10).score(np.array([20, 20, 0, 0]), "worst-group") == 0
+
+
+@pytest.mark.parametrize(
+    ("train", "validation", "expected"),
+    [
+        ([3498, 184, 56, 1057], [467, 466, 133, 133], [467, 25, 7, 133]),  # waterbirds
+        ([22880, 1387, 4297, 66874], [2874, 182, 8535, 8276], [2874, 174, 532, 8276]),  # celeba-cut
+        ([1000, 1, 10, 10], [20, 20, 5, 30], [20, 1, 5, 5]),
+    ],
+)
+def test_train_like_validation_has_the_training_ratios(train, validation, expected):
+    groups = two_by_two(validation)
+    assert groups.take(train_like_rows(groups, np.array(train), seed=0)).sizes.tolist() == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(20, False), (2000, True)])
+def test_ten_points_tell_two_models_apart_only_on_enough_rows(size, expected):
+    judge = judge_of([size] * 4)
+    better, worse = (with_hits(judge.groups, [size * share] * 4) for share in (0.9, 0.8))
+    assert clearly_better(better, worse, judge, "worst-group") == expected
+    assert not clearly_better(worse, better, judge, "worst-group")
+
+
+def test_the_sensitivity_threshold_is_the_strictest_that_finds_enough():
+    margins, positive = np.array([5.0, 4, 3, 2, 1, 0, 2.5]), np.array([1, 1, 1, 1, 1, 0, 0], dtype=bool)
+    assert sensitivity_threshold(margins, positive, 0.6) == 2.75
+    assert sensitivity_threshold(margins, positive, 0.61) == 1.5
+
+
+def test_the_best_threshold_parts_classes_that_zero_does_not():
+    judge = judge_of([2, 2, 2, 2])
+    assert best_threshold(np.array([1.0, 2, 3, 4, 6, 7, 8, 9]), 1, judge, "worst-group") == 5
+
+
+def test_held_out_rows_take_their_share_of_each_group_and_whole_units():
+    ids = np.repeat([0, 1, 2], [100, 10, 20])
+    assert np.bincount(ids[hold_out(ids, None, 0.2, seed=0)]).tolist() == [20, 2, 4]
+    units = np.random.default_rng(0).integers(30, size=130)
+    held = hold_out(ids, units, 0.5, seed=0)
+    assert held.any() and not set(units[held]) & set(units[~held])

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from unskew.metrics.slices import Outcomes, assign, confirm, propose
+
+ROWS = 1200
+
+
+def world(seed, lure=0.0, noise=0.0, classes=2):
+    """A model that reads the class, and leans on a shortcut by `lure`. `noise` of the labels are random."""
+    generator = np.random.default_rng(seed)
+    truth, shortcut = generator.integers(classes, size=(2, ROWS))
+    features = generator.standard_normal((ROWS, 40)).astype(np.float32)
+    features[np.arange(ROWS), truth] += 4 if lure else 10
+    features[np.arange(ROWS), classes + shortcut] += 4
+    logits = features[:, :classes] + np.float32(lure) * features[:, classes : 2 * classes]
+    wrong = (truth + generator.integers(1, classes, ROWS)) % classes
+    labels = np.where(generator.random(ROWS) < noise, wrong, truth)
+    return Outcomes(features, labels, logits, np.arange(ROWS)), truth != shortcut
+
+
+def search(rows):
+    fitting = np.arange(ROWS) % 2 == 0
+    regions = propose(rows.take(fitting))
+    return regions, np.array(confirm(regions, rows.take(~fitting))) <= 0.05
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_rows_that_go_against_a_shortcut_are_found_in_every_class(classes):
+    rows, conflicting = world(0, lure=0.8, classes=classes)
+    regions, confirmed = search(rows)
+    slices = assign(regions, rows.features, rows.labels)
+    assert {regions[place].label for place in np.flatnonzero(confirmed)} == set(range(classes))
+    assert conflicting[np.isin(slices, np.flatnonzero(confirmed))].mean() > 0.95
+
+
+@pytest.mark.parametrize(("noise", "classes"), [(0.05, 2), (0.2, 2), (0.1, 4)])
+def test_random_label_noise_is_proposed_but_hardly_ever_confirmed(noise, classes):
+    found = [search(world(seed, noise=noise, classes=classes)[0]) for seed in range(20)]
+    assert all(regions for regions, _ in found)
+    assert sum(confirmed.any() for _, confirmed in found) <= 3
+
+
+def test_a_model_without_errors_has_no_slices():
+    assert propose(world(0)[0]) == []
+
+
+def test_many_rows_of_a_few_units_confirm_nothing():
+    rows, conflicting = world(0, lure=0.8)
+    regions = propose(rows)
+    few = Outcomes(rows.features, rows.labels, rows.logits, rows.labels * 2 + conflicting)
+    assert min(confirm(regions, rows)) < 0.001
+    assert min(confirm(regions, few)) > 0.05

@@ -1,0 +1,104 @@
+"""Tiny data, and ways to start, stop and compare runs on it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from unskew.methods.contrastive import ContrastiveTask
+from unskew.methods.supervised import SupervisedTask
+from unskew.runs import layout
+
+DEADLINE = 300  # seconds; only a hang reaches it
+UNSKEW = [sys.executable, "-m", "unskew"]
+TINY = {"model": "small-cnn", "device": "cpu", "precision": "32", "unit": "patient", "attribute": "hospital"}
+PRETRAIN = TINY | {"epochs": 6, "batch_size": 32, "warmup_epochs": 1, "update_every": 2}
+SWEEP = TINY | {"method": "group-dro", "epochs": 3, "batch_size": 32, "weight_decay": 0.001}  # two trials
+
+
+def write_scans(folder, count=160):
+    """8×8 noise, two images a patient. The sick are brighter; the north, which has most of them, is redder."""
+    (folder / "images").mkdir(parents=True)
+    rows = np.arange(count)
+    sick = rows // 2 % 2 == 1
+    north = sick != (rows // 4 % 4 == 0)
+    pixels = np.random.default_rng(0).integers(0, 160, (count, 8, 8, 3)) + 30 * sick[:, None, None, None]
+    pixels[north, ..., 0] += 60
+    paths = [f"images/{row:03}.png" for row in rows]
+    for path, image in zip(paths, pixels.astype(np.uint8), strict=True):
+        Image.fromarray(image).save(folder / path)
+    columns = {"label": np.where(sick, "sick", "healthy"), "hospital": np.where(north, "north", "south")}
+    pd.DataFrame({"path": paths, **columns, "patient": rows // 2}).to_csv(folder / "scans.csv", index=False)
+    return folder / "scans.csv"
+
+
+def flags(**options):
+    words = []
+    for name, value in options.items():
+        for item in value if isinstance(value, list) else [value]:
+            words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
+    return words
+
+
+@contextmanager
+def started(*words, **keywords):
+    """A process that leads its own group, of which nothing outlives the block."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, words)), start_new_session=True, **pipes, **keywords) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, 9)
+
+
+def finish(process, code=0):
+    out, errors = process.communicate(timeout=DEADLINE)
+    assert process.returncode == code, errors
+    return out, errors
+
+
+def run(*words, code=0, **keywords):
+    with started(*words, **keywords) as process:
+        return finish(process, code)
+
+
+@contextmanager
+def epochs_ended(stop_at=None, error=KeyboardInterrupt):
+    """Yield a list that gets each epoch's number as it ends, in any trial. Raise `error` in the place of one."""
+    ended = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unskew.training.checkpoints.TIME_SHARE", float("inf"))  # a checkpoint after every epoch
+        for task in (ContrastiveTask, SupervisedTask):
+
+            def end_epoch(self, epoch, loss, original=task.end_epoch):
+                if len(ended) + 1 == stop_at:
+                    raise error
+                ended.append(epoch + 1)
+                return original(self, epoch, loss)
+
+            patch.setattr(task, "end_epoch", end_epoch)
+        yield ended
+
+
+def results(folder):
+    stored = json.loads((folder / layout.RECORD).read_text())["results"]
+    return {key: value for key, value in stored.items() if key != "folder"}
+
+
+def assert_same_run(first, second):
+    ours, theirs = (load_file(folder / layout.MODEL) for folder in (first, second))
+    assert ours.keys() == theirs.keys()
+    assert [name for name in ours if not torch.equal(ours[name], theirs[name])] == []
+    assert results(first) == results(second)
+    for name in (layout.HISTORY, layout.SPEEDS if (first / layout.SPEEDS).exists() else layout.PREDICTIONS):
+        assert (first / name).read_text() == (second / name).read_text()
+    assert not (first / layout.UNFINISHED).exists()
