@@ -21,6 +21,7 @@ from torch import Tensor
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, warn
 from unskew.processes import started_processes
+from unskew.training.memory import keep_freed_memory
 from unskew.training.settings import HardwareSettings
 
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class Hardware:
         )
         if devices * nodes > 1:
             fabric.launch()
+        if accelerator == "cpu":
+            keep_freed_memory()
         native = _has_bf16(accelerator)
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
