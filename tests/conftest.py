@@ -8,6 +8,9 @@ import unskew
 from tests import scenes
 from unskew.cli.app import app
 
+# Before torch is imported. The models are tiny, and the tests run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
@@ -47,6 +50,14 @@ def comparison(table, tmp_path_factory):
     """Every usual method, on a network from scratch."""
     out = tmp_path_factory.mktemp("runs") / "compare"
     return unskew.compare(table, attributes="hospital", unit="patient", out=out, **scenes.QUICK)
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    def refuse(*_):
+        raise OSError("the test has no network")
+
+    monkeypatch.setattr("socket.socket.connect", refuse)
 
 
 @pytest.fixture

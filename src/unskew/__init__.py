@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from unskew.study.exporting import export
     from unskew.study.inspection import inspect
     from unskew.study.loading import load
+    from unskew.study.papers.reproducing import reproduce
     from unskew.study.predicting import predict
     from unskew.study.pretraining import pretrain
     from unskew.study.reporting import report
@@ -30,6 +31,7 @@ __all__ = [
     "predict",
     "pretrain",
     "report",
+    "reproduce",
     "train",
 ]
 __version__ = version("unskew")
@@ -45,6 +47,7 @@ __getattr__ = exports(
     predict="study.predicting",
     pretrain="study.pretraining",
     report="study.reporting",
+    reproduce="study.papers.reproducing",
     train="study.supervised",
 )
 

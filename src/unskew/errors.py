@@ -10,6 +10,10 @@ class UnskewError(ValueError):
     """Something the user can put right. The message says what, where and what to do; the command exits with 2."""
 
 
+class GatedDataError(UnskewError):
+    """A data set that the user must fetch herself is not there."""
+
+
 def listing(values: Iterable[object], most: int = 12, separator: str = ", ") -> str:
     """Name some values in a message, and count the rest."""
     texts = [str(value) for value in values]
@@ -17,16 +21,16 @@ def listing(values: Iterable[object], most: int = 12, separator: str = ", ") -> 
     return shown if len(texts) <= most else f"{shown}{separator}and {len(texts) - most:,} more"
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `word` is most likely a slip for."""
     by_folded = {name.casefold(): name for name in known}
-    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to a message, or nothing when no known name is close."""
-    match = nearest(word, known)
+    match = nearest(word, known, cutoff)
     return f" Did you mean {match}?" if match else ""
 
 

@@ -45,19 +45,20 @@ class Options(BaseModel):
         """Check keyword arguments, laid over those of the TOML file that `config` names. `None` means not given."""
         values = {key: _path_as_text(value) for key, value in given.items() if value is not None}
         config = values.pop("config", None)
-        from_file = cls._by_field(_read_toml(Path(config)), f" in {config}") if config else {}
+        from_file = cls.by_field(read_toml(Path(config)), f" in {config}") if config else {}
         try:
-            return cls(**from_file | cls._by_field(values, ""))
+            return cls(**from_file | cls.by_field(values))
         except ValidationError as error:
             raise UnskewError(" ".join(cls._explain(problem) for problem in error.errors())) from None
 
     @classmethod
-    def _by_field(cls, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    def by_field(cls, values: Mapping[str, Any], where: str = "") -> dict[str, Any]:
+        """`values` under their fields' names, whether their keys are those or the flags'."""
         fields = {cls.flag(field)[2:].replace("-", "_"): field for field in cls.model_fields}
         fields |= {field: field for field in cls.model_fields}
         for key in values:
             if key.replace("-", "_") not in fields:
-                raise UnskewError(f'There is no setting "{key}"{where}.{did_you_mean(key, fields)}')
+                raise UnskewError(f'There is no setting "{key}"{where}.{did_you_mean(key, fields, cutoff=0)}')
         return {fields[key.replace("-", "_")]: value for key, value in values.items()}
 
     @classmethod
@@ -76,7 +77,7 @@ def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

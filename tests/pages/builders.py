@@ -131,6 +131,7 @@ def method_result(name, data, accuracies, train_like_score=None, selected_on="at
             validation_score=train_like_score if train_like_score and kind == "train-like" else score,
             test_n=metrics.n,
             test_accuracy=metrics.accuracy,
+            test_accuracy_interval=metrics.accuracy_interval,
             test_worst_group_accuracy=score,
             test_worst_group_interval=metrics.worst_group_interval,
         )

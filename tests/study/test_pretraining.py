@@ -32,7 +32,7 @@ PAPER = {
 
 
 def write_scans(folder, count=120, gray=False):
-    """Noise in 8×8 images, two to a patient. Nine in ten of the sick, and one in ten of the rest, are from the north."""
+    """8×8 noise, two images a patient. Nine in ten of the sick, and one in ten of the rest, are from the north."""
     (folder / "images").mkdir(parents=True)
     rows = np.arange(count)
     sick = rows // 2 % 2 == 1

@@ -95,7 +95,6 @@ def test_wrong_labels_are_not_taken_for_a_minority(tmp_path):
     data = scans(tmp_path, sizes={"train": (100, 100), "validation": (60, 60), "test": (40, 40)}, noise=0.05)
     flags = QUICK | {"epochs": 8, "methods": ["erm", "jtt", "xrm+upsample"]}
     result = unskew.compare(edited(data, "noisy.csv", mislabel), out=tmp_path / "run", **flags)
-    print({k: (m.validation_score, m.test.accuracy) for k, m in result.methods.items()})
     assert result.selected_on == "classes"
     assert result.methods[result.recommended].test.accuracy > 0.95
 

@@ -18,7 +18,7 @@ from unskew.processes import started_processes
 from unskew.study import settings
 
 if TYPE_CHECKING:
-    from unskew.runs.results import Saved
+    from unskew.runs.results import Estimate, Saved
 
 GATE_FAILED = 1
 
@@ -157,6 +157,34 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
     _show(result, json, lambda: [plain(text)])
 
 
+def _list_recipes(json: bool) -> None:
+    from unskew.cli.views import recipes_view
+    from unskew.study.papers.recipe import list_recipes
+
+    recipes = list_recipes()
+    _show(recipes, json, lambda: recipes_view(recipes))
+
+
+@app.command()
+@with_flags(settings.ReproduceSettings)
+def reproduce(
+    recipe: Annotated[str | None, typer.Argument(metavar="RECIPE", help="A recipe's name, or a TOML file.")] = None,
+    listed: Annotated[bool, typer.Option("--list", help="Show the recipes.", rich_help_panel="Recipe")] = False,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Rerun a paper's tables and figures, with ours beside the published."""
+    if listed:
+        _list_recipes(json)
+        return
+    with reporting(resumable=True):
+        if recipe is None:
+            raise unskew.UnskewError("Name a recipe or a TOML file. unskew reproduce --list shows the recipes.")
+        result = unskew.reproduce(recipe, **options)
+    _show_run(result, json)
+
+
 @app.command()
 @with_flags(settings.ReportSettings)
 def report(
@@ -168,11 +196,10 @@ def report(
     _show(result, json, lambda: [plain(f"Wrote {result.file}.")])
 
 
-def _show_run(result: "Saved", json: bool) -> None:
-    from unskew.cli.views import run_view
-    from unskew.runs.reading import open_run
+def _show_run(result: "Saved | Estimate", json: bool) -> None:
+    from unskew.cli.views import result_view
 
-    _show(result, json, lambda: run_view(open_run(result).record))
+    _show(result, json, lambda: result_view(result))
 
 
 def _show(result: BaseModel, json: bool, view: Callable[[], Iterable[RenderableType]]) -> None:

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from unskew.options import Flag, Options
 
 PANELS = (
+    "Recipe",
     "Data",
     "Predictions",
     "Verdict",

@@ -2,24 +2,41 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 from rich import box
 from rich.console import RenderableType
+from rich.filesize import decimal
 from rich.table import Table
 
 from unskew.cli.terminal import plain
 from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
 from unskew.pages.contest import Contest
+from unskew.pages.reproduced import by_table, measured_on, ours, published, row_name
 from unskew.pages.summary import summary
-from unskew.pages.wording import UNDEFINED, count, percent, points, settings_text, span
+from unskew.pages.wording import UNDEFINED, count, duration, percent, points, settings_text, span
 from unskew.runs import layout
-from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, DiscoverRecord, PretrainRecord, TrainRecord
-from unskew.runs.results import AttributeStrength, Discovery, Inspection
+from unskew.runs.reading import open_run
+from unskew.runs.record import (
+    AnyRecord,
+    AuditRecord,
+    CompareRecord,
+    DiscoverRecord,
+    PretrainRecord,
+    ReproduceRecord,
+    TrainRecord,
+)
+from unskew.runs.results import AttributeStrength, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
 
 MOST_ROWS = 40
+SHOWN_TRIALS = 8
 View = Iterator[RenderableType]
+
+
+def result_view(result: Saved | Estimate) -> View:
+    return _dry_run(result) if isinstance(result, Estimate) else run_view(open_run(result).record)
 
 
 def run_view(record: AnyRecord) -> View:
@@ -31,6 +48,8 @@ def run_view(record: AnyRecord) -> View:
         yield from _audit(record)
     elif isinstance(record, DiscoverRecord):
         yield from _slices(record.results)
+    elif isinstance(record, ReproduceRecord):
+        yield from _reproduction(record.results)
     else:
         yield from _supervised(record)
     yield from (plain(sentence) for sentence in summary(record))
@@ -69,6 +88,36 @@ def inspection_view(found: Inspection) -> View:
     if len(found.unreadable) > 20:  # the warning has named that many
         yield plain("\n  ".join(["All the images that cannot be read:", *found.unreadable]))
     yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "Nothing to warn of.", "bold")
+
+
+def recipes_view(found: Recipes) -> View:
+    for recipe in found.recipes:
+        yield plain(recipe.name, "bold") + plain(f"\n  {recipe.title}\n  {recipe.covers}")
+    yield plain(f"\nTo write your own, copy a file from {found.recipes[0].file.parent}")
+
+
+def _dry_run(estimate: Estimate) -> View:
+    for (run, method), grouped in groupby(estimate.trials, lambda trial: (trial.run, trial.method)):
+        trials = list(grouped)
+        yield plain(f"{run or method}: {count(len(trials), 'trial')} of {count(trials[0].epochs, 'epoch')}", "bold")
+        yield from (plain(f"  {settings_text(trial.settings)}") for trial in trials[:SHOWN_TRIALS])
+        if len(trials) > SHOWN_TRIALS:
+            yield plain(f"  and {len(trials) - SHOWN_TRIALS:,} more; --json has them all")
+    stages = [[stage.name, duration(stage.seconds)] for stage in estimate.stages]
+    yield _table("\nFrom a few timed steps, for one process on this machine", ["Stage", "Time"], stages)
+    yield plain(
+        f"{count(len(estimate.trials), 'trial')} in about {duration(estimate.seconds)}. The cache would grow by "
+        f"{decimal(estimate.cache_bytes)}, and the run take up to {decimal(estimate.run_bytes)}. Nothing was trained.",
+        "bold",
+    )
+
+
+def _reproduction(results: Reproduction) -> View:
+    for title, rows in by_table(results.rows).items():
+        cells = [[row_name(row, rows), " ".join(filter(None, ours(row))), published(row)] for row in rows]
+        yield _table(title, ["Method", "Ours", "Published"], cells, measured_on(rows))
+    if results.departures:
+        yield plain("\n- ".join(["Departures from the recipe's paper scale:", *results.departures]) + "\n")
 
 
 def _supervised(record: TrainRecord | CompareRecord) -> View:

@@ -61,8 +61,13 @@ def decode(images: ImageSource, size: int) -> Pixels:
     """Decode every image, unless the cache has them. One error names all the files that cannot be read."""
     if not len(images):
         raise UnskewError("There are no images to read.")
-    entry = files.cache_folder("images") / files.digest(FORMAT, images.fingerprint(), size)
-    return Pixels(files.build_once(entry, lambda scratch: _build(scratch, images, size)), size)
+    return Pixels(files.build_once(_entry(images, size), lambda scratch: _build(scratch, images, size)), size)
+
+
+def cached(images: ImageSource, size: int) -> Pixels | None:
+    """The decoded images, if the cache has them."""
+    entry = _entry(images, size)
+    return Pixels(entry, size) if entry.exists() else None
 
 
 def stream(images: ImageSource, size: int, batch_size: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8]]]:
@@ -117,6 +122,10 @@ def is_gray(pixels: Pixels) -> bool:
     """Whether nearly all of an evenly spaced sample has no colour."""
     gray = [(np.ptp(pixels[row], axis=-1) > _GRAY_TOLERANCE).mean() < 0.01 for row in _spread(len(pixels))]
     return bool(np.mean(gray) >= 0.9)
+
+
+def _entry(images: ImageSource, size: int) -> Path:
+    return files.cache_folder("images") / files.digest(FORMAT, images.fingerprint(), size)
 
 
 def _build(entry: Path, images: ImageSource, size: int) -> None:

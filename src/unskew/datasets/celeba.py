@@ -8,7 +8,7 @@ from unskew.data.dataset import SPLITS, Dataset
 from unskew.data.settings import DataSettings
 from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.tables import assemble, decode, read_published
-from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.errors import GatedDataError, UnskewError, did_you_mean, listing
 
 LABEL = "Blond_Hair"
 ATTRIBUTE = "Male"
@@ -59,7 +59,7 @@ def _locate(root: Path) -> tuple[Path, Path, Path]:
     if annotations and partition and images:
         return annotations, partition, images
     parts = {f"{IMAGES}/": images, "list_attr_celeba.txt": annotations, "list_eval_partition.txt": partition}
-    raise UnskewError(
+    raise GatedDataError(
         f"CelebA is not under {root}: {listing(name for name, path in parts.items() if not path)} not found. "
         "Its terms do not let us download it for you.\n"
         "  1. Read the agreement at https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html\n"

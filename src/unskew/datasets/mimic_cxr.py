@@ -10,7 +10,7 @@ from unskew.data.dataset import SPLITS, Dataset
 from unskew.data.settings import DataSettings
 from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.tables import assemble, decode, read_published
-from unskew.errors import UnskewError, listing
+from unskew.errors import GatedDataError, UnskewError, listing
 
 # Ours, then as PhysioNet's zip files unpack, then as its wget command leaves them.
 FOLDERS = ("mimic-cxr", "mimic-cxr-jpg*", "mimic-cxr-jpg/*", "physionet.org/files/mimic-cxr-jpg/*")
@@ -79,7 +79,7 @@ def _locate(root: Path) -> tuple[Path, Path, Path, Path]:
     if images and findings and patients and files:
         return folder, images, findings, patients
     parts = {"files/": files, f"{IMAGES}.gz": images, f"{FINDINGS}.gz": findings, names[0]: patients}
-    raise UnskewError(
+    raise GatedDataError(
         f"MIMIC-CXR is not under {root}: {listing(name for name, path in parts.items() if not path)} not found. "
         "Its terms do not let us download it for you.\n"
         "  1. Become a credentialed user of PhysioNet, and sign the data use agreements of\n"

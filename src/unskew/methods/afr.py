@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unskew.methods.bench import Bench
@@ -12,7 +13,8 @@ from unskew.methods.catalog import METHODS
 from unskew.methods.entries import Entry, from_weights
 from unskew.methods.grids import Trial
 from unskew.methods.names import ERM
-from unskew.methods.sweep import jobs_of, run_sweep, trials_of
+from unskew.methods.problem import Problem
+from unskew.methods.sweep import SweepJob, jobs_of, run_sweep, trials_of
 from unskew.metrics.halves import hold_out
 from unskew.training.learner import Weights
 from unskew.training.linear import Standardiser, fit_linear
@@ -28,14 +30,22 @@ def afr_weights(true_class_probability: Tensor, labels: Tensor, gamma: Tensor) -
     return (-gamma[:, None] * true_class_probability - labels.bincount()[labels].log()).softmax(dim=1)
 
 
-def afr(bench: Bench) -> Entry:
-    problem, learner = bench.problem, bench.problem.learner
+def held_rows(problem: Problem) -> NDArray[np.bool_]:
     share = min(HELD_OUT, MOST_ROWS / len(problem.train_rows))
     held = hold_out(problem.train.labels, problem.train_units, share, problem.plan.seed)
     if not held.any():
         held[-1] = True
-    most = problem.on_rows(np.flatnonzero(~held))
-    first = run_sweep(bench, jobs_of("afr, first stage", METHODS[ERM], most, trials_of(METHODS[ERM], bench.grid)))
+    return held
+
+
+def first_stage_jobs(bench: Bench) -> list[SweepJob]:
+    most = bench.problem.on_rows(np.flatnonzero(~held_rows(bench.problem)))
+    return jobs_of("afr, first stage", METHODS[ERM], most, trials_of(METHODS[ERM], bench.grid))
+
+
+def afr(bench: Bench) -> Entry:
+    problem, learner, held = bench.problem, bench.problem.learner, held_rows(bench.problem)
+    first = run_sweep(bench, first_stage_jobs(bench))
     if not first.best:
         return Entry.failed("afr", first.failures)
     erm = first.weights(first.best[problem.criterion._replace(select="accuracy")])
@@ -46,9 +56,8 @@ def afr(bench: Bench) -> Entry:
     probability = (features @ start.T).softmax(dim=1)[torch.arange(len(labels)), labels]
     pairs = list(itertools.product(GAMMAS, ANCHORS))
     gammas, anchors = torch.tensor(pairs).T
-    heads = fit_linear(features[None], labels[None], afr_weights(probability, labels, gammas)[None], start, l2=anchors)[
-        0
-    ]
+    row_weights = afr_weights(probability, labels, gammas)
+    [heads] = fit_linear(features[None], labels[None], row_weights[None], start, l2=anchors)
     logits = standardise(learner.features(erm, problem.validation_rows)) @ heads.mT
 
     def weights(candidate: Candidate) -> Weights:

@@ -72,7 +72,7 @@ class ContrastiveTask(Task):
     ) -> None:
         assert settings.views and settings.batch_size and settings.learning_rate and settings.update_every
         assert settings.measure_every and settings.warmup_epochs is not None
-        self.pixels, self.settings, self.hardware = pixels, settings, hardware
+        self.encoder, self.pixels, self.settings, self.hardware = encoder, pixels, settings, hardware
         self.recipe, self.measure_every = VIEW_PRESETS[settings.views], settings.measure_every
         warmup = min(1.0, (settings.learning_rate_warmup or 0) / settings.epochs)
         self.plan = Plan(settings.epochs, settings.batch_size, cosine(warmup), seed)

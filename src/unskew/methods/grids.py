@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from unskew.methods.settings import SweepSettings
+from unskew.methods.settings import SweepSettings, as_pair
 
 Constant = Literal["margin_scale", "adjustment", "tau"]
 
@@ -40,7 +40,7 @@ class Grid:
 
     def under(self, settings: SweepSettings, train_rows: int) -> Self:
         """This grid, with what the user gave in the place of its own values."""
-        pairs = self.pairs
+        pairs = tuple(dict.fromkeys(map(as_pair, settings.pairs))) or self.pairs
         if settings.learning_rate or settings.weight_decay:
             rates: list[float | None] = [*settings.learning_rate] or [rate for rate, _ in pairs]
             decays = settings.weight_decay or [decay for _, decay in pairs]

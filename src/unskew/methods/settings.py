@@ -1,11 +1,12 @@
 """The settings of a sweep. No torch here, so that `--help` is quick."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from unskew.metrics.rules import Rule, ValidationKind
-from unskew.options import Flag, Options, as_list
+from unskew.options import Flag, Options, Texts, as_list
 
 Positives = Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list)]
 NonNegatives = Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as_list)]
@@ -25,6 +26,9 @@ class SweepSettings(Options):
     )
     weight_decay: Annotated[NonNegatives, Flag("Training", "λ")] = Field(
         [], description="Adds λ/2·‖w‖² to the mean loss, and is then not tuned. Repeat it to try several."
+    )
+    pairs: Annotated[Texts, Flag("Training", "RATE,λ", "--pair")] = Field(
+        [], description="A learning rate with its weight decay, to try as given and not crossed; repeatable."
     )
     margin_scale: Annotated[Positives, Flag("Training", "C")] = Field(
         [], description="Margin scaling's factor on minority rows' logits; repeatable."
@@ -50,3 +54,24 @@ class SweepSettings(Options):
     sensitivity: Annotated[float | None, Flag("Selection", "RECALL")] = Field(
         None, gt=0, le=1, description="Two classes: set each model's threshold to reach this recall on validation."
     )
+
+    @field_validator("pairs")
+    @classmethod
+    def _are_pairs(cls, pairs: list[str]) -> list[str]:
+        return [",".join(map(repr, as_pair(text))) for text in pairs]
+
+    @model_validator(mode="after")
+    def _one_kind_of_grid(self) -> Self:
+        if self.pairs and (self.learning_rate or self.weight_decay):
+            raise ValueError("--pair stands for --learning-rate and --weight-decay. Give it, or them.")
+        return self
+
+
+def as_pair(text: str) -> tuple[float, float]:
+    try:
+        rate, decay = map(float, text.split(","))
+    except ValueError:
+        rate = decay = math.nan
+    if not (0 < rate < math.inf and 0 <= decay < math.inf):
+        raise ValueError("it takes a learning rate above 0 and a weight decay, as in 0.001,0.0001")
+    return rate, decay

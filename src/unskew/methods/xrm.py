@@ -45,24 +45,30 @@ def find_missed(bench: Bench) -> Missed | None:
 def twin_jobs(bench: Bench) -> list["TwinJob"]:
     plan = bench.problem.plan
     problem = replace(bench.problem, plan=replace(plan, epochs=max(1, round(EPOCH_SHARE * plan.epochs))))
-    trials, width = [Trial(*pair) for pair in bench.grid.pairs], max(1, problem.learner.side_by_side // 2)
-    return [TwinJob(f"twins/{at + 1}", problem, trials[at : at + width]) for at in range(0, len(trials), width)]
+    trials = list(enumerate((Trial(*pair) for pair in bench.grid.pairs), start=1))
+    width = max(1, problem.learner.side_by_side // 2)
+    return [TwinJob(problem, dict(trials[at : at + width])) for at in range(0, len(trials), width)]
 
 
 @dataclass(frozen=True)
 class TwinJob:
     """A pair of twins for each trial."""
 
-    name: str
+    title = "xrm, twins"
+
     problem: Problem
-    trials: list[Trial]
+    trials: dict[int, Trial]
+
+    @property
+    def name(self) -> str:
+        return f"twins/{min(self.trials)}"
 
     @property
     def rows(self) -> int:
         return self.problem.plan.epochs * len(lengthened(UniformSampler(len(self.problem.train_rows)), self.problem))
 
     def task(self) -> "TwinTask":
-        return TwinTask(self.problem, self.trials)
+        return TwinTask(self.problem, list(self.trials.values()))
 
     def is_finished(self, work: Path) -> bool:
         return (work / self.name / OUTCOME).exists()

@@ -48,13 +48,18 @@ def chart(
     x: str = "Epoch",
     scale: Literal["plain", "share", "log"] = "plain",
     large: bool = False,
+    ticks: Sequence[float] = (),
 ) -> Picture:
-    """Small enough that its text stays legible at a phone's width."""
+    """Small enough that its text stays legible at a phone's width. `ticks` name the steps, which then get marks."""
     figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 2.2))
     left, bottom = (0.15, 0.16) if large else (0.19, 0.2)
     axes = figure.add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
     last_step = max(_draw(axes, line) for line in sorted(lines, key=lambda line: not line.stroke.light))
     _frame(axes, scale, last_step)
+    if ticks:
+        axes.set_xticks(range(1, len(ticks) + 1), [f"{tick:g}" for tick in ticks])
+        for drawn in axes.lines:
+            drawn.set(marker="o", markersize=4)
     axes.set_xlabel(x, **LABEL)
     axes.set_ylabel(y, **LABEL)
     legend = list({line.name: line.stroke for line in lines if line.name}.items())

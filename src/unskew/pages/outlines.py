@@ -6,7 +6,7 @@ from pathlib import Path
 from unskew.pages.blocks import Facts, Section
 from unskew.pages.contest import Contest
 from unskew.pages.entries import Entry
-from unskew.pages.sections import examples, pretraining, provenance, slices, verdicts
+from unskew.pages.sections import examples, pretraining, provenance, reproduction, slices, verdicts
 from unskew.pages.sections.averages import averages
 from unskew.pages.sections.balanced import balanced
 from unskew.pages.sections.choice import choice
@@ -20,7 +20,15 @@ from unskew.pages.sections.worst import passed_over, worst_groups
 from unskew.pages.summary import summary
 from unskew.pages.wording import count, file_name
 from unskew.runs.reading import Run
-from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, DiscoverRecord, PretrainRecord, TrainRecord
+from unskew.runs.record import (
+    AnyRecord,
+    AuditRecord,
+    CompareRecord,
+    DiscoverRecord,
+    PretrainRecord,
+    ReproduceRecord,
+    TrainRecord,
+)
 
 
 def folder_of(run: Run) -> Path:
@@ -31,7 +39,7 @@ def folder_of(run: Run) -> Path:
 def opening(record: AnyRecord) -> list[tuple[str, str]]:
     """The three sentences, each under its heading."""
     headings = ("What fails", "By how much", "What we recommend")
-    if isinstance(record, PretrainRecord):
+    if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
     return list(zip(headings, summary(record), strict=True))
 
@@ -46,6 +54,8 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body = [slices.overview({name: record.results}), *slices.details(run, record, images=images)]
     elif isinstance(record, AuditRecord):
         body = _audited(name, record)
+    elif isinstance(record, ReproduceRecord):
+        body = reproduction.sections(record)
     else:
         body = _supervised(run, Contest.of(record), images=images)
     return [notices({name: record}, images=images), *body, provenance.rerun({name: record})]
@@ -63,6 +73,7 @@ def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
         *_side_by_side(records),
         slices.overview({name: r.results for name, r in records.items() if isinstance(r, DiscoverRecord)}),
         *_pretrained(runs),
+        *(reproduction.tables(r.results, f"{name}: ") for name, r in records.items() if r.command == "reproduce"),
         provenance.rerun(records),
     ]
 
@@ -92,7 +103,7 @@ def _supervised(run: Run, contest: Contest, *, images: bool) -> list[Section]:
         subgroups(main, others),
         *([examples.errors(run, contest)] if images else []),
         training_curves(contest, run.history()),
-        balanced(record),
+        balanced(record.balanced, record.data),
         train_like(contest),
         methods(contest),
         provenance.sizes(record.data),

@@ -22,6 +22,7 @@ KINDS = {
     "pretrain": "Pretraining",
     "audit": "Audit",
     "discover": "Slices",
+    "reproduce": "Reproduction",
 }
 UNBROKEN = re.compile(r"(?<![\w-])(--[a-z][a-z-]{1,24}|\d{1,3}\.\d–\d{1,3}\.\d)")
 
@@ -45,6 +46,8 @@ def render(runs: Sequence[Run], *, images: bool = True) -> str:
 
 
 def _about(record: AnyRecord) -> list[str]:
+    if record.command == "reproduce":
+        return [record.results.title, f"{record.results.scale} scale", record.results.hardware]
     data = record.data
     facts = [count(len(data.classes), "class", "classes")] if len(data.classes) > 1 else []
     if (label := record.settings.get("label")) not in (None, "label"):

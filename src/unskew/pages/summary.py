@@ -1,8 +1,8 @@
 """The three plain sentences that open a page, and that the terminal prints."""
 
 from unskew.pages.contest import Contest
-from unskew.pages.sentences import audit, discovery, pretraining, supervised
-from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord
+from unskew.pages.sentences import audit, discovery, pretraining, reproduction, supervised
+from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord, ReproduceRecord
 
 
 def summary(record: AnyRecord) -> list[str]:
@@ -11,6 +11,8 @@ def summary(record: AnyRecord) -> list[str]:
         return pretraining.sentences(record)
     if isinstance(record, DiscoverRecord):
         return discovery.sentences(record.results)
+    if isinstance(record, ReproduceRecord):
+        return reproduction.sentences(record.results)
     if isinstance(record, AuditRecord):
         return audit.sentences(record)
     return supervised.sentences(Contest.of(record))

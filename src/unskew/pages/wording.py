@@ -14,6 +14,7 @@ RULE_NAMES: dict[Rule, str] = {
     "group-mean": "group-mean accuracy",
     "accuracy": "accuracy",
 }
+TIME_UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 SETTING_NAMES = {"tau": "τ =", "inverse_l1": "C =", "gamma": "γ =", "anchor": "λ ="}
 
 
@@ -42,6 +43,12 @@ def change(difference: float) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are about two."""
+    size, unit = next((pair for pair in TIME_UNITS if seconds >= 1.5 * pair[0]), (1, "second"))
+    return count(max(1, round(seconds / size)), unit)
 
 
 def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:

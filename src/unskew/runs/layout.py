@@ -14,6 +14,7 @@ VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
 SEEN_IMAGES = "state/seen-images.npy"  # the digests of the images that pretraining saw
 LOGS = "logs"  # of --logger and --slurm
+RUNS = "runs"  # of reproduce: <data>/<method>/seed-<n>/{pretrain,train}, each a run folder
 UNFINISHED = "state/unfinished"  # checkpoints and finished trials, until the results are in place
 
 # All that a finished run may hold. Nothing else in its folder is ever replaced or deleted.

@@ -7,7 +7,16 @@ from pydantic import Field
 from unskew.metrics.results import GroupMetrics, Result
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.models.architecture import SavedModel
-from unskew.runs.results import Audit, ChosenSettings, Comparison, Discovery, Pretraining, SplitSizes, Training
+from unskew.runs.results import (
+    Audit,
+    ChosenSettings,
+    Comparison,
+    Discovery,
+    Pretraining,
+    Reproduction,
+    SplitSizes,
+    Training,
+)
 
 FORMAT = 1
 
@@ -107,6 +116,30 @@ class AuditRecord(Record):
     results: Audit
 
 
+class EncoderFigures(Result):
+    """What the papers plot of one pretraining run."""
+
+    data: str
+    method: str
+    curves: list[SpeedCurve]
+    spectrum: list[float]
+
+
+class BalancedFigures(Result):
+    data: DataSummary
+    trials: list[BalancedTrial]
+
+
+class ReproduceRecord(Record):
+    """`data` names the recipe, with a fingerprint of all that its runs read. The figures are of the first seed."""
+
+    command: Literal["reproduce"] = "reproduce"
+    results: Reproduction
+    encoders: list[EncoderFigures]
+    balanced: dict[str, BalancedFigures]  # by data set
+
+
 AnyRecord = Annotated[
-    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord, Field(discriminator="command")
+    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord,
+    Field(discriminator="command"),
 ]

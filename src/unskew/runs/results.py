@@ -43,6 +43,7 @@ class Selection(Result):
     validation_score: float
     test_n: int
     test_accuracy: float
+    test_accuracy_interval: Interval
     test_worst_group_accuracy: float
     test_worst_group_interval: Interval
 
@@ -160,6 +161,78 @@ class Inspection(Result):
     unreadable: list[str]  # a sentence a file
     identical_images: list[list[str]]  # sets of paths with the same pixels, in more than one split
     warnings: list[str]
+
+
+class PlannedTrial(Result):
+    run: str = ""  # its place in a recipe
+    method: str
+    settings: ChosenSettings
+    epochs: int
+    rows: int  # drawn in all
+
+
+class Stage(Result):
+    name: str
+    seconds: float
+
+
+class Estimate(Result):
+    """What a dry run returns. The time is that of one process on this machine."""
+
+    trials: list[PlannedTrial]
+    stages: list[Stage]
+    seconds: float
+    cache_bytes: int  # still to be written under UNSKEW_CACHE
+    run_bytes: int  # under --out, at the most
+    warnings: list[str]
+
+
+class SeedValue(Result):
+    seed: int
+    value: float | None
+    interval: Interval | None
+    settings: ChosenSettings
+    run: str  # its folder, within the reproduction's
+
+
+class ReproducedRow(Result):
+    """One published figure beside ours, which is the mean over seeds. None marks what was not run, or not published."""
+
+    table: str
+    dataset: str
+    method: str
+    condition: str
+    metric: str
+    ours: float | None
+    published: float | None
+    spread: float | None  # the seeds' standard deviation
+    n: int | None  # the test rows that it was measured on
+    seeds: list[SeedValue]
+    setting: tuple[str, float] | None = None  # the option that its table is plotted against, and its value
+
+
+class Reproduction(Saved):
+    """What `reproduce` returns."""
+
+    recipe: str
+    title: str
+    scale: str
+    hardware: str
+    rows: list[ReproducedRow]
+    departures: list[str]
+
+
+class ListedRecipe(Result):
+    name: str
+    title: str
+    covers: str
+    file: Path
+
+
+class Recipes(Result):
+    """What `reproduce --list` prints."""
+
+    recipes: list[ListedRecipe]
 
 
 class Predicted(Result):

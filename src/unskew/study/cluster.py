@@ -76,7 +76,7 @@ class Errand:
             study = self.command.prepare(self.settings, self.folder)
             workspace, lacking = study.workspace, []
             if not workspace.finished():
-                with workspace.led(admitted(self.folder, self.stamp, self.job or WHOLE_RUN)):
+                with workspace.hardware.led(admitted(self.folder, self.stamp, self.job or WHOLE_RUN)):
                     lacking = self._train(study, self.job) if self.job else self._complete(study, warnings)
             return Report(lacking, workspace.hardware.precision, warnings)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from unskew.feedback import collect_warnings, note
 from unskew.methods.bench import run_here
+from unskew.metrics.results import Result
 from unskew.runs.record import AnyRecord
 from unskew.study.cluster import run_on_cluster
 from unskew.study.settings import RunSettings
@@ -12,10 +13,17 @@ from unskew.training.hardware import Hardware
 from unskew.training.loggers import check_loggers
 
 
-def conduct(command: Command, settings: RunSettings) -> AnyRecord:
+def conduct(command: Command, settings: RunSettings) -> Result:
+    check_loggers(settings.loggers)
+    if not settings.dry_run:
+        return _run(command, settings).results
+    with collect_warnings() as warnings:
+        return command.estimate(settings, Hardware.alone(settings)).summed(warnings)
+
+
+def _run(command: Command, settings: RunSettings) -> AnyRecord:
     with collect_warnings() as warnings:
         folder = choose_folder(settings, command.name)
-        check_loggers(settings.loggers)
         if settings.on_slurm:
             return run_on_cluster(command, settings, warnings)
         Hardware.check(settings)

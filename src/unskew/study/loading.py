@@ -7,7 +7,7 @@ from unskew.models.encoder import Classifier, Encoder
 from unskew.models.storage import load_model
 from unskew.runs import layout
 from unskew.runs.reading import Run, open_run
-from unskew.runs.record import AuditRecord, DiscoverRecord
+from unskew.runs.record import AuditRecord, DiscoverRecord, ReproduceRecord
 
 
 def load(run: str | PathLike[str]) -> Classifier | Encoder:
@@ -20,7 +20,7 @@ def load(run: str | PathLike[str]) -> Classifier | Encoder:
 
 
 def model_of(run: Run) -> Classifier | Encoder:
-    if isinstance(run.record, AuditRecord | DiscoverRecord):
+    if isinstance(run.record, AuditRecord | DiscoverRecord | ReproduceRecord):
         raise UnskewError(
             f"{run.folder} is a run of {run.record.command}, with no model. Give one of train, compare or pretrain."
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from unskew.data.cache import Pixels
 from unskew.methods.grids import FINE_TUNING, FROM_SCRATCH, HEADS, Grid
@@ -46,12 +46,12 @@ class Setup:
         return base.under(self.settings, len(self.grouping.rows("train")))
 
 
-def pose(setup: Setup, hardware: Hardware) -> tuple[Problem, Grid]:
-    """The problem, and the grid with its learning rates set. A frozen encoder's features are computed here."""
+def pose(setup: Setup, hardware: Hardware, features: Tensor | None = None) -> tuple[Problem, Grid]:
+    """The problem, and the grid with its learning rates set. A frozen encoder's `features` are computed here."""
     settings, grouping, grid = setup.settings, setup.grouping, setup.grid
     dataset = grouping.dataset
     train, validation = dataset.where("train"), dataset.where("validation")
-    learner = _learner(setup, hardware)
+    learner = _learner(setup, hardware, features)
     if isinstance(learner, HeadLearner):
         grid = grid.with_rates(learner.learning_rate)
 
@@ -87,10 +87,11 @@ def _groups(grouping: Grouping, split: str) -> Groups:
     return groups if grouping.knows_attributes(split) else groups.by_class()
 
 
-def _learner(setup: Setup, hardware: Hardware) -> Learner:
+def _learner(setup: Setup, hardware: Hardware, features: Tensor | None) -> Learner:
     dataset, encoder = setup.grouping.dataset, setup.start.encoder
     if setup.frozen:
-        features = cached_features(encoder, setup.pixels, np.arange(len(dataset)), hardware)
+        if features is None:
+            features = cached_features(encoder, setup.pixels, np.arange(len(dataset)), hardware)
         return HeadLearner(encoder, features, torch.from_numpy(dataset.where("train")), dataset.classes, hardware)
     with seeded(setup.settings.seed + 1):
         classifier = Classifier(encoder, dataset.classes)

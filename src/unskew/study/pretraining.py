@@ -3,7 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -24,24 +24,33 @@ from unskew.metrics.groups import Groups
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, DataSummary, Example, PretrainRecord
-from unskew.runs.results import Pretraining, SplitSizes
+from unskew.runs.results import Estimate, Pretraining, SplitSizes
 from unskew.study.conducting import conduct
 from unskew.study.dynamics import spectrum, speed_curves
+from unskew.study.estimating import Costs, pretraining_costs
 from unskew.study.examples import EXAMPLE_COUNT, keep_example
 from unskew.study.grouping import Grouping
 from unskew.study.keeping import write_rows
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.settings import PretrainSettings
 from unskew.study.starting import Start, pretraining_start, seeded
-from unskew.study.workspace import Command, Study, Workspace
+from unskew.study.workspace import Command, Data, Study, Workspace
 from unskew.training.hardware import Hardware
 from unskew.training.loop import fit
 
 
-def pretrain(data: str | os.PathLike[str], **options: Any) -> Pretraining:
+@overload
+def pretrain(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+@overload
+def pretrain(data: Data, **options: Any) -> Pretraining: ...
+def pretrain(data: Data, **options: Any) -> Any:
     """Train an encoder without labels. The options are the command's flags, with `_` for `-`."""
     given = PretrainSettings.parse({"data": os.fspath(data), **options})
-    return cast(Pretraining, conduct(Command("pretrain", partial(set_up, sampled=True), _prepare), given).results)
+    return conduct(Command("pretrain", partial(set_up, sampled=True), _prepare, _estimate), given)
+
+
+def _estimate(given: PretrainSettings, hardware: Hardware) -> Costs:
+    return pretraining_costs(make_task(*set_up(given, sampled=True), hardware), hardware)
 
 
 def _prepare(given: PretrainSettings, folder: Path) -> Study:

@@ -62,6 +62,7 @@ def score(entry: Entry, problem: Problem, grouping: Grouping) -> Scored:
                 validation_score=candidate.score,
                 test_n=metrics.n,
                 test_accuracy=metrics.accuracy,
+                test_accuracy_interval=metrics.accuracy_interval,
                 test_worst_group_accuracy=metrics.worst_group_accuracy,
                 test_worst_group_interval=metrics.worst_group_interval,
             )

@@ -1,25 +1,37 @@
 """Each command's settings. No torch here, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.data.settings import DataSettings, PredictionSettings
 from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.methods.settings import SweepSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
-from unskew.options import Flag, Options, Texts
+from unskew.options import Flag, Options, Texts, as_list
 from unskew.training.settings import ClusterSettings, HardwareSettings, LoggerSettings
 
 LARGEST_IMAGE_SIZE = 4096
 
+
+def _numbers(value: object) -> object:
+    """Several may stand in one text, as in 0,1,2."""
+    values = as_list(value)
+    return [part for item in values for part in str(item).split(",")] if isinstance(values, list | tuple) else values
+
+
+Scale = Literal["paper", "cpu", "smoke"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the results that --out already holds.")]
 NoImages = Annotated[
     bool, Flag("Output"), Field(description="Keep pictures from the data out of the run and its page.")
 ]
 Device = Annotated[
     str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
+]
+DryRun = Annotated[
+    bool, Flag("Output"), Field(description="Train nothing: list the trials, and estimate time and disk.")
 ]
 
 
@@ -30,7 +42,22 @@ class OutputSettings(Options):
     overwrite: Overwrite = False
 
 
-class RunSettings(LoggerSettings, ClusterSettings, OutputSettings, DataSettings):
+class WorkSettings(LoggerSettings, ClusterSettings, OutputSettings):
+    """Where and how long work is done. None of this changes a result, but for the precision."""
+
+    resume: Annotated[bool, Flag("Output")] = Field(
+        False, description="Go on with the unfinished run in --out, or return its results if it has finished."
+    )
+    dry_run: DryRun = False
+
+    @model_validator(mode="after")
+    def _resume_has_a_folder(self) -> Self:
+        if self.resume and self.out is None:
+            raise ValueError("--resume needs --out, to name the run that is to go on.")
+        return self
+
+
+class RunSettings(WorkSettings, DataSettings):
     """What the commands that train have in common."""
 
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
@@ -42,16 +69,7 @@ class RunSettings(LoggerSettings, ClusterSettings, OutputSettings, DataSettings)
     seed: Annotated[int, Flag("Training", "N")] = Field(
         0, ge=0, lt=2**32, description="Seeds the weights and the draws, but not the splits."
     )
-    resume: Annotated[bool, Flag("Output")] = Field(
-        False, description="Go on with the unfinished run in --out, or return its results if it has finished."
-    )
     no_images: NoImages = False
-
-    @model_validator(mode="after")
-    def _resume_has_a_folder(self) -> Self:
-        if self.resume and self.out is None:
-            raise ValueError("--resume needs --out, to name the run that is to go on.")
-        return self
 
 
 class SupervisedSettings(SweepSettings, RunSettings):
@@ -90,6 +108,21 @@ class CompareSettings(SupervisedSettings):
 class PretrainSettings(ContrastiveSettings, RunSettings):
     pretrained: Annotated[bool, Flag("Model")] = Field(
         False, description="Start from the model's weights, not from random ones."
+    )
+
+
+class ReproduceSettings(WorkSettings):
+    scale: Annotated[Scale, Flag("Recipe")] = Field(
+        "paper", description="paper is exact, cpu fits two cores, and smoke only shows that it runs."
+    )
+    seeds: Annotated[list[Seed], BeforeValidator(_numbers), Flag("Recipe", "0,1,2")] = Field(
+        [], description="The seeds to run, listed (the recipe's own)."
+    )
+    only: Annotated[Texts, Flag("Recipe", "NAME")] = Field(
+        [], description="Run only this data set or method; repeatable."
+    )
+    root: Annotated[Path | None, Flag("Recipe", "FOLDER")] = Field(
+        None, description="Where the benchmarks lie (UNSKEW_DATA)."
     )
 
 

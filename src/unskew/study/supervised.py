@@ -3,7 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -15,29 +15,38 @@ from unskew.methods.names import AS_IS, ERM
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
-from unskew.runs.results import Comparison, Training
+from unskew.runs.results import Comparison, Estimate, Training
 from unskew.study import keeping
 from unskew.study.conducting import conduct
+from unskew.study.estimating import Costs, sweep_costs
 from unskew.study.grouping import Grouping
 from unskew.study.lineup import Lineup, check_names, choose_methods
 from unskew.study.posing import Setup
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.scoring import balanced_diagnosis, recommend, score
-from unskew.study.settings import CompareSettings, SupervisedSettings, TrainSettings
+from unskew.study.settings import CompareSettings, TrainSettings
 from unskew.study.starting import slow_rows, supervised_start, warn_of_seen_images
 from unskew.study.sweeping import run_methods
-from unskew.study.workspace import Command, Study, Workspace
+from unskew.study.workspace import Command, Data, Study, Workspace
 from unskew.training.hardware import Hardware
 
 
-def train(data: str | os.PathLike[str], **options: Any) -> Training:
+@overload
+def train(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+@overload
+def train(data: Data, **options: Any) -> Training: ...
+def train(data: Data, **options: Any) -> Any:
     """Train one `method`, tuned on validation data. The options are the command's flags, with `_` for `-`."""
-    return cast(Training, _conduct("train", TrainSettings.parse({"data": os.fspath(data), **options})).results)
+    return conduct(_command("train"), TrainSettings.parse({"data": os.fspath(data), **options}))
 
 
-def compare(data: str | os.PathLike[str], **options: Any) -> Comparison:
+@overload
+def compare(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+@overload
+def compare(data: Data, **options: Any) -> Comparison: ...
+def compare(data: Data, **options: Any) -> Any:
     """Train every method that applies, and recommend one. The options are the command's flags, with `_` for `-`."""
-    return cast(Comparison, _conduct("compare", CompareSettings.parse({"data": os.fspath(data), **options})).results)
+    return conduct(_command("compare"), CompareSettings.parse({"data": os.fspath(data), **options}))
 
 
 def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) -> tuple[Setup, Lineup]:
@@ -61,8 +70,12 @@ def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) 
     return Setup(settings, grouping, start, pixels, slow), lineup
 
 
-def _conduct(command: str, settings: SupervisedSettings) -> AnyRecord:
-    return conduct(Command(command, partial(set_up, sampled=True), partial(_prepare, command)), settings)
+def _command(name: str) -> Command:
+    return Command(name, partial(set_up, sampled=True), partial(_prepare, name), _estimate)
+
+
+def _estimate(settings: TrainSettings | CompareSettings, hardware: Hardware) -> Costs:
+    return sweep_costs(*set_up(settings, sampled=True), hardware)
 
 
 def _prepare(command: str, settings: TrainSettings | CompareSettings, folder: Path) -> Study:

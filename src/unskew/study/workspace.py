@@ -1,8 +1,9 @@
 """A training run's folder from start to finish, for one process or several."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,18 @@ from unskew.methods.bench import Runner
 from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import AnyRecord, DataSummary
+from unskew.study.estimating import Costs
 from unskew.study.reporting import write_record
 from unskew.study.settings import RunSettings
 from unskew.training.hardware import Hardware
 from unskew.training.loggers import Log, opened
 from unskew.training.settings import SLURM_FIELDS
 
+Data = str | os.PathLike[str]
+
 # These may change between a run and its resumption. What the first three name is held by fingerprints.
 FREE_TO_CHANGE = {"data", "root", "weights", "out", "overwrite", "resume", "no_images", "device", "devices", "nodes"}
-FREE_TO_CHANGE |= {"loggers", *SLURM_FIELDS}
+FREE_TO_CHANGE |= {"loggers", "dry_run", *SLURM_FIELDS}
 
 
 def choose_folder(settings: RunSettings, command: str) -> Path:
@@ -77,15 +81,9 @@ class Workspace:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep other runs out. `work` is cleared if the block finishes, and kept for `--resume` if not."""
-        with self.led(writing.holding(self.folder, resume=self.settings.resume, overwrite=self.settings.overwrite)):
+        settings = self.settings
+        with self.hardware.led(writing.holding(self.folder, resume=settings.resume, overwrite=settings.overwrite)):
             self.claim()
-            yield
-
-    @contextmanager
-    def led(self, context: AbstractContextManager[object]) -> Iterator[None]:
-        """Have the leading process alone enter `context`."""
-        with ExitStack() as stack:
-            self.hardware.by_leader(lambda: stack.enter_context(context))
             yield
 
     def claim(self) -> None:
@@ -106,7 +104,7 @@ class Workspace:
                 self.hardware.loggers[:] = loggers
                 yield
 
-        return self.led(attached())
+        return self.hardware.led(attached())
 
     def publish(self, write: Callable[[Path], AnyRecord]) -> AnyRecord:
         """Have `write` fill a stand-in for the folder and give the record. Add the page, and move all into place."""
@@ -146,8 +144,9 @@ class Study:
 
 @dataclass(frozen=True)
 class Command:
-    """Both functions take the command's settings. `check` finds what mistakes it can without reading every image."""
+    """Each function takes the command's settings. `check` finds what mistakes it can without reading every image."""
 
     name: str
     check: Callable[[Any], object]
     prepare: Callable[[Any, Path], Study]
+    estimate: Callable[[Any, Hardware], Costs]

@@ -25,7 +25,7 @@ BATCHES_A_SHARD = 64
 
 def cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> Tensor:
     """The float32 features of these rows, on the CPU."""
-    folder = cache_folder("features", digest(encoder.fingerprint(), hardware.precision, hardware.device.type))
+    folder = _folder(encoder, hardware)
     digests = pixels.digests[rows].view("S16")
     features = np.empty((len(rows), encoder.width), dtype=np.float32)
     # Machines may have caches of their own, and all must take part in computing what any of them lacks.
@@ -54,6 +54,16 @@ def cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], ha
                     np.savez(scratch, digests=digests[places], features=features[places])
     encoder.cpu()
     return torch.from_numpy(features)
+
+
+def uncached_count(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> int:
+    """How many of the images have no features in the cache."""
+    features = np.empty((len(pixels), encoder.width), dtype=np.float32)
+    return int(np.sum(~_read_shards(_folder(encoder, hardware), pixels.digests, features)))
+
+
+def _folder(encoder: Encoder, hardware: Hardware) -> Path:
+    return cache_folder("features", digest(encoder.fingerprint(), hardware.precision, hardware.device.type))
 
 
 def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np.float32]) -> NDArray[np.bool_]:

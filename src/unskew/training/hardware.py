@@ -5,8 +5,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -68,6 +68,19 @@ class Hardware:
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
         return cls(fabric, bf16=native if settings.precision is None else settings.precision == "bf16")
+
+    @classmethod
+    def alone(cls, settings: HardwareSettings) -> Self:
+        """One process on one device, whatever number the settings ask for."""
+        return cls.start(HardwareSettings(device=settings.device, precision=settings.precision))
+
+    @property
+    def description(self) -> str:
+        """For a table of results."""
+        kind = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        if self.device.type == "cpu":
+            kind = torch.cpu.get_capabilities().get("cpu_name") or "a processor"
+        return f"{self.fabric.world_size} × {kind}, {'bf16' if self.bf16 else 'float32'}"
 
     @property
     def device(self) -> torch.device:
@@ -138,6 +151,13 @@ class Hardware:
             refusal = error
         if refusal := self.leaders(refusal):
             raise refusal
+
+    @contextmanager
+    def led(self, context: AbstractContextManager[object]) -> Iterator[None]:
+        """Have the leading process alone enter `context`."""
+        with ExitStack() as stack:
+            self.by_leader(lambda: stack.enter_context(context))
+            yield
 
     def leaders(self, value: T) -> T:
         """The leading process's `value`, for a decision that all must share."""

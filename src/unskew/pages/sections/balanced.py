@@ -9,15 +9,14 @@ from unskew.pages.blocks import Bar, Block, Cell, Intervals, Panel, Section, Tex
 from unskew.pages.entries import group_cell, group_key
 from unskew.pages.evidence import clear_gap, weakest_first
 from unskew.pages.wording import capital, count, joined, points, quoted, settings_text
-from unskew.runs.record import BalancedTrial, DataSummary, SupervisedRecord
+from unskew.runs.record import BalancedTrial, DataSummary
 
 MOST_TRIALS = 4
 MOST_GROUPS = 8
 
 
-def balanced(record: SupervisedRecord) -> Section:
-    title = "Balanced diagnosis"
-    trials = sorted(record.balanced, key=_group_mean, reverse=True)
+def balanced(trials: list[BalancedTrial], data: DataSummary, title: str = "Balanced diagnosis") -> Section:
+    trials = sorted(trials, key=_group_mean, reverse=True)
     if not trials:
         return Section(title, [])
     lead = (
@@ -39,7 +38,7 @@ def balanced(record: SupervisedRecord) -> Section:
         note += f" Shown are {len(panels)} of {len(trials)} settings, spread over those that trained well."
     if len(ranked) > len(ends):
         note += f" Of {len(ranked):,} groups, the {MOST_GROUPS - 2} weakest and the 2 strongest are drawn."
-    blocks: list[Block] = [Text(lead), Text(diagnosis(trials, record.data)), Intervals(panels)]
+    blocks: list[Block] = [Text(lead), Text(diagnosis(trials, data)), Intervals(panels)]
     return Section(title, [*blocks, Text(note, quiet=True)])
 
 

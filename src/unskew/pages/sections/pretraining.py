@@ -27,12 +27,16 @@ class Pretrained:
 
     @property
     def means(self) -> list[SpeedCurve]:
-        """The aligned and the conflicting images' curves, or else that of all images."""
-        means = [curve for curve in self.record.curves if curve.label is None]
-        return [curve for curve in means if curve.aligned is not None] or means
+        return mean_curves(self.record.curves)
 
 
 Runs = Mapping[str, Pretrained]
+
+
+def mean_curves(curves: list[SpeedCurve]) -> list[SpeedCurve]:
+    """The aligned and the conflicting images' curves, or else that of all images."""
+    means = [curve for curve in curves if curve.label is None]
+    return [curve for curve in means if curve.aligned is not None] or means
 
 
 def overview(runs: Runs) -> Section:
@@ -57,24 +61,28 @@ def speeds(runs: Runs) -> Section:
             " Aligned images follow the correlation between label and attribute, and conflicting images go against "
             "it. A conflicting curve that runs below the aligned one is the mark of a shortcut."
         )
-    charts = [_by_class(run) for run in measured.values()] if len(runs) == 1 else _overlaid(measured)
+    charts = [speed_chart(run.record.curves, run.speed_name) for run in measured.values()]
+    if len(runs) > 1:
+        charts = _overlaid(measured)
     return Section("Learning speed", [Text(lead), Charts(charts, large=True)] if charts else [])
 
 
 def spectrum(runs: Runs) -> Section:
-    lines = [
-        Line(np.maximum(run.record.spectrum, SPECTRUM_FLOOR), stroke(i), name if len(runs) > 1 else "")
-        for i, (name, run) in enumerate(runs.items())
-        if run.record.spectrum
-    ]
-    if not lines:
+    spectra = {name * (len(runs) > 1): run.record.spectrum for name, run in runs.items() if run.record.spectrum}
+    if not spectra:
         return Section("Spectrum", [])
     lead = (
         "The singular values of the training images’ features, over the largest. A steep fall means that a few "
         "directions, perhaps the shortcut’s, hold most of what the encoder knows. A slower fall leaves room for more."
     )
-    picture = chart(Cell("Normalised spectrum"), lines, x="Rank", y="Share of the largest", scale="log", large=True)
-    return Section("Spectrum", [Text(lead), Charts([picture], large=True)])
+    return Section("Spectrum", [Text(lead), Charts([spectrum_chart(spectra)], large=True)])
+
+
+def spectrum_chart(spectra: Mapping[str, list[float]], title: str = "Normalised spectrum") -> Picture:
+    lines = [
+        Line(np.maximum(values, SPECTRUM_FLOOR), stroke(i), name) for i, (name, values) in enumerate(spectra.items())
+    ]
+    return chart(Cell(title), lines, x="Rank", y="Share of the largest", scale="log", large=True)
 
 
 def progress(runs: Runs) -> Section:
@@ -97,20 +105,19 @@ def progress(runs: Runs) -> Section:
     return Section("Draws and loss", [Text(lead), Charts(charts)])
 
 
-def _by_class(run: Pretrained) -> Picture:
+def speed_chart(curves: list[SpeedCurve], y: str, title: str = "Mean learning speed") -> Picture:
     def stroke_of(curve: SpeedCurve) -> Stroke:
         return Stroke(ORANGE, DASHES[1]) if curve.aligned is False else Stroke(BLUE)
 
-    lines = [Line(c.speeds, stroke_of(c), f"{KINDS[c.aligned]} (n = {c.n:,})") for c in run.means]
-    classes = sorted((curve for curve in run.record.curves if curve.label is not None), key=lambda curve: -curve.n)
+    lines = [Line(c.speeds, stroke_of(c), f"{KINDS[c.aligned]} (n = {c.n:,})") for c in mean_curves(curves)]
+    classes = sorted((curve for curve in curves if curve.label is not None), key=lambda curve: -curve.n)
     largest = list(dict.fromkeys(curve.label for curve in classes))
     shown = set(largest[: MOST_CLASS_CURVES // 2])
     lines += [Line(c.speeds, replace(stroke_of(c), dashes=(), light=True)) for c in classes if c.label in shown]
     which = (
         "each class" if len(shown) == len(largest) else f"the {count(len(shown), 'largest class', 'largest classes')}"
     )
-    title = Cell("Mean learning speed", f"light curves: {which}" if classes else "")
-    return chart(title, lines, y=run.speed_name, large=True)
+    return chart(Cell(title, f"light curves: {which}" if classes else ""), lines, y=y, large=True)
 
 
 def _overlaid(runs: Runs) -> list[Picture]:

@@ -1,0 +1,102 @@
+"""A recipe's cells: one method on one data set with one seed, as calls of `pretrain` and `train`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.files import digest
+from unskew.runs import layout
+from unskew.runs.reading import is_run
+from unskew.study.lineup import check_names
+from unskew.study.papers.recipe import STEP_SETTINGS, Recipe
+from unskew.study.pretraining import pretrain
+from unskew.study.supervised import train
+
+
+@dataclass(frozen=True)
+class Step:
+    command: str
+    place: str  # its run folder, within the reproduction's
+    options: dict[str, Any]
+    encoder: str | None = None  # the place of the run that it probes
+
+    def arguments(self, folder: Path, shared: dict[str, Any]) -> dict[str, Any]:
+        model = {"model": str(folder / self.encoder)} if self.encoder else {}
+        return self.options | model | shared | {"out": folder / self.place}
+
+    def run(self, folder: Path, shared: dict[str, Any]) -> Any:
+        command: Any = pretrain if self.command == "pretrain" else train
+        return command(**self.arguments(folder, shared))
+
+
+@dataclass(frozen=True)
+class Cell:
+    data: str  # these two are the recipe's names
+    method: str
+    seed: int
+    steps: list[Step]  # the last is `train`
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} on {self.data}, seed {self.seed}"
+
+    def has_finished(self, folder: Path) -> bool:
+        return is_run(folder / self.steps[-1].place)
+
+
+def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
+    """Every cell, with its options checked. The paths of tables and folders start at `start`."""
+    return [
+        _cell(recipe, name, method, seed, start)
+        for seed in dict.fromkeys(seeds)
+        for name, data in recipe.data.items()
+        for method in data.methods or recipe.methods
+    ]
+
+
+def chosen(cells: list[Cell], only: list[str], recipe: Recipe) -> list[Cell]:
+    """The cells of the data sets that `only` names, if it names any, and likewise of the methods."""
+    sources = {name: data.data or name for name, data in recipe.data.items()}
+    known = list(dict.fromkeys([*recipe.data, *sources.values(), *recipe.methods]))
+    for name in only:
+        if name not in known:
+            raise UnskewError(
+                f'--only "{name}" is not in the recipe.{did_you_mean(name, known)} It has: {listing(known, 40)}.'
+            )
+    data = {name for name, source in sources.items() if name in only or source in only} or set(recipe.data)
+    methods = recipe.methods.keys() & only or set(recipe.methods)
+    if not (found := [cell for cell in cells if cell.data in data and cell.method in methods]):
+        raise UnskewError(f"The recipe runs none of these methods on these data sets: {listing(only)}.")
+    return found
+
+
+def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cell:
+    source = recipe.data[data].data or data
+    source = source if source in BENCHMARKS else str(start / Path(source).expanduser())
+
+    def step(command: str, of_method: str, **defaults: Any) -> Step:
+        options = {"data": source, "seed": seed, **defaults}
+        for part in (recipe, recipe.data[data], recipe.methods[of_method]):
+            options |= part.options(command)
+        try:
+            STEP_SETTINGS[command].parse(options)
+            check_names([options["method"]] if "method" in options else [])
+        except UnskewError as error:
+            raise UnskewError(f"In the recipe, {of_method} on {data}: {error}") from None
+        return Step(command, f"{layout.RUNS}/{_as_name(data)}/{_as_name(of_method)}/seed-{seed}/{command}", options)
+
+    own = recipe.methods[method]
+    if not own.pretrains and not own.encoder:
+        return Cell(data, method, seed, [step("train", method, method=method)])
+    first = step("pretrain", own.encoder or method)
+    return Cell(data, method, seed, [first, replace(step("train", method), encoder=first.place)])
+
+
+def _as_name(text: str) -> str:
+    """A folder's name, which no other text shares."""
+    safe = re.sub(r"[^a-z0-9+.=-]+|^\.", "-", text.lower())[:60]
+    return text if safe == text else f"{safe}-{digest(text)[:6]}"
