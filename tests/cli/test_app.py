@@ -1,0 +1,86 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import unskew
+from tests.data.builders import INPUTS
+from tests.scenes import edited
+
+
+@pytest.mark.parametrize("words", [["--help"], ["compare", "--help"], ["audit", str(INPUTS / "clean.csv")]])
+def test_help_and_audit_import_no_torch(words):
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "unskew", *words], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in imported and "torch" not in imported
+
+
+def test_every_public_function_is_a_command_but_load(cli):
+    for name in set(unskew.__all__) - {"load", "UnskewError"}:
+        assert callable(getattr(unskew, name))
+        assert "--json" in cli(name, "--help").stdout
+
+
+def test_the_demo_needs_no_network_and_beats_erm_by_twenty_points(cli, tmp_path, no_network):
+    done = cli("demo", "--out", tmp_path, "--json")
+    result = json.loads(done.stdout)
+    worst = {name: method["test"]["worst_group_accuracy"] for name, method in result["methods"].items()}
+    assert worst[result["recommended"]] >= worst["erm"] + 0.2
+    assert "unskew compare scans.csv" in done.stderr and (tmp_path / "report.html").exists()
+
+
+def without_test_rows(frame):
+    frame.loc[frame["split"] == "test", "split"] = "holdout"
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "said"),
+    [
+        (None, ["--attribute", "hospitl"], "hospital"),
+        (None, ["--method", "group-drop"], "Did you mean group-dro?"),
+        (None, ["--method", "group-dro"], "no --attribute is named"),
+        (None, ["--model", "resnet5"], "Did you mean resnet50?"),
+        (None, ["--epochs", "ten"], "--epochs cannot be ten"),
+        (None, ["--pair", "0.1"], "--pair cannot be"),
+        (None, ["--pair", "0.1,0", "--weight-decay", "1"], "Give it, or them"),
+        (None, ["--attribute", "path"], "bands"),
+        (None, ["--where", "split=validation,test"], "no training rows"),
+        (lambda frame: frame.assign(label="sick"), [], "one class"),
+        (lambda frame: frame.replace({"images/3.png": "images/gone.png"}), [], "gone.png"),
+        (without_test_rows, [], "holdout"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_names_its_cause_before_any_training(table, cli, tmp_path, change, words, said):
+    data = edited(table, "mistaken.csv", change) if change else table
+    done = cli("train", data, "--model", "mlp", *words, "--out", tmp_path / "run", "--json")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert said in done.stderr.partition("Error: ")[2], done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_without_a_network_a_model_that_must_be_downloaded_says_so(table, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    done = cli("train", table, "--model", "nobody/no-such-model", "--out", tmp_path / "run")
+    assert done.exit_code == 2 and "nobody/no-such-model" in done.stderr and "Without a network" in done.stderr
+
+
+def test_flags_take_precedence_over_a_config_file(table, cli, tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_text('attribute = ["hospital"]\nlimit = 20\n')
+    train = json.loads(cli("inspect", table, "--config", config, "--limit", "30", "--json").stdout)["splits"]["train"]
+    assert (train["n"], len(train["groups"])) == (30, 4)
+    config.write_text("limmit = 20\n")
+    assert '"limmit"' in cli("inspect", table, "--config", config).stderr
+
+
+@pytest.mark.parametrize(("gate", "code"), [("0.5", 0), ("0.51", 1)])
+def test_the_gate_exits_with_1_below_it(cli, gate, code):
+    done = cli("audit", INPUTS / "clean.csv", "--attribute", "hospital", "--min-worst-group", gate, "--json")
+    assert (done.exit_code, json.loads(done.stdout)["passed"]) == (code, not code)
+
+
+def test_a_terminals_control_codes_in_a_label_stay_text(cli, tmp_path):
+    (tmp_path / "table.csv").write_text("label,prediction\n\x1b[2Ja,b\nb,b\n")
+    done = cli("audit", tmp_path / "table.csv")
+    assert "\x1b" not in done.stdout + done.stderr and "\\x1b[2Ja" in done.stdout
