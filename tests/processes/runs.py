@@ -1,4 +1,4 @@
-"""Tiny data, and ways to start, stop and compare runs on it."""
+"""Ways to start, stop and compare tiny runs."""
 
 import json
 import os
@@ -6,11 +6,8 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
-import numpy as np
-import pandas as pd
 import pytest
 import torch
-from PIL import Image
 from safetensors.torch import load_file
 
 from unskew.methods.contrastive import ContrastiveTask
@@ -22,22 +19,6 @@ UNSKEW = [sys.executable, "-m", "unskew"]
 TINY = {"model": "small-cnn", "device": "cpu", "precision": "32", "unit": "patient", "attribute": "hospital"}
 PRETRAIN = TINY | {"epochs": 6, "batch_size": 32, "warmup_epochs": 1, "update_every": 2}
 SWEEP = TINY | {"method": "group-dro", "epochs": 3, "batch_size": 32, "weight_decay": 0.001}  # two trials
-
-
-def write_scans(folder, count=160):
-    """8×8 noise, two images a patient. The sick are brighter; the north, which has most of them, is redder."""
-    (folder / "images").mkdir(parents=True)
-    rows = np.arange(count)
-    sick = rows // 2 % 2 == 1
-    north = sick != (rows // 4 % 4 == 0)
-    pixels = np.random.default_rng(0).integers(0, 160, (count, 8, 8, 3)) + 30 * sick[:, None, None, None]
-    pixels[north, ..., 0] += 60
-    paths = [f"images/{row:03}.png" for row in rows]
-    for path, image in zip(paths, pixels.astype(np.uint8), strict=True):
-        Image.fromarray(image).save(folder / path)
-    columns = {"label": np.where(sick, "sick", "healthy"), "hospital": np.where(north, "north", "south")}
-    pd.DataFrame({"path": paths, **columns, "patient": rows // 2}).to_csv(folder / "scans.csv", index=False)
-    return folder / "scans.csv"
 
 
 def flags(**options):
