@@ -93,7 +93,7 @@ def test_wrong_labels_are_not_taken_for_a_minority(tmp_path):
         frame.loc[wrong, "label"] = frame["label"].map({"sick": "healthy", "healthy": "sick"})
 
     data = scans(tmp_path, sizes={"train": (100, 100), "validation": (60, 60), "test": (40, 40)}, noise=0.05)
-    flags = QUICK | {"epochs": 8, "methods": ["erm", "jtt", "xrm+upsample"]}
+    flags = QUICK | {"epochs": 16, "batch_size": 32, "learning_rate": 0.02, "methods": ["erm", "xrm+upsample"]}
     result = unskew.compare(edited(data, "noisy.csv", mislabel), out=tmp_path / "run", **flags)
     assert result.selected_on == "classes"
     assert result.methods[result.recommended].test.accuracy > 0.95

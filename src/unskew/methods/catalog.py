@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unskew.methods.grids import Constant, Trial
 from unskew.methods.names import ERM
 from unskew.methods.problem import Problem
-from unskew.metrics.groups import Groups, Indices
+from unskew.metrics.groups import INFERRED, Groups, Indices
 from unskew.objectives.cross_entropy import CrossEntropy
 from unskew.objectives.group_dro import GroupDRO
 from unskew.objectives.logit_adjustment import LogitAdjustment
@@ -59,7 +59,17 @@ def group_dro(train: Groups, trials: Sequence[Trial]) -> nn.Module:
 
 def logit_adjustment(train: Groups, trials: Sequence[Trial]) -> nn.Module:
     sizes = torch.from_numpy(train.sizes).view(len(train.classes), -1)
-    return LogitAdjustment(sizes, [trial.tau or 0 for trial in trials])
+    return LogitAdjustment(lookalikes(sizes) if train.subgroups == INFERRED else sizes, [t.tau or 0 for t in trials])
+
+
+def lookalikes(sizes: Tensor) -> Tensor:
+    """From classes × (majority, minority), each class's rows that bear each inferred group's shortcut.
+
+    A majority bears its own class's shortcut, and a minority any other's alike. The result is classes × groups.
+    """
+    own = torch.eye(len(sizes))
+    by_shortcut = own * sizes[:, :1] + (1 - own) * sizes[:, 1:] / (len(sizes) - 1)
+    return torch.stack([by_shortcut, by_shortcut @ (1 - own)], dim=2).flatten(1)
 
 
 METHODS = {

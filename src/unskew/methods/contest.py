@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from unskew.methods import entries
 from unskew.methods.afr import afr
@@ -14,6 +15,7 @@ from unskew.methods.candidates import rescored
 from unskew.methods.catalog import METHODS
 from unskew.methods.dfr import dfr
 from unskew.methods.entries import Entry
+from unskew.methods.glance import glance, misleads_twins
 from unskew.methods.jtt import jtt
 from unskew.methods.names import AS_IS, ERM, NEEDS, THRESHOLDED, parts
 from unskew.methods.problem import Problem
@@ -27,12 +29,16 @@ CREDIBLE_SHARE = 0.3  # of the way from guessing to perfect
 
 @dataclass(frozen=True)
 class Contest:
-    """`own` makes the entry of the user's classifier. `slow` marks the training rows that pretraining learnt slowly."""
+    """`own` makes the entry of the user's classifier. `slow` marks the training rows that pretraining learnt slowly.
+
+    `small_features` gives those of the training and of the validation images at a glance, where the encoder can.
+    """
 
     bench: Bench
     names: Sequence[str]
     own: Callable[[Problem], Entry] | None = None
     slow: NDArray[np.bool_] | None = None
+    small_features: Callable[[], tuple[Tensor, Tensor]] | None = None
 
     def run(self) -> tuple[list[Entry], Problem]:
         """An entry a method, each scored on the judges of the problem that is returned."""
@@ -57,9 +63,22 @@ class Contest:
         return find_missed(replace(self.bench, problem=self.bench.problem.without_attributes()))
 
     @cached_property
+    def glanced(self) -> Missed | None:
+        if self.small_features is None:
+            return None
+        return glance(self.bench.problem.without_attributes(), *self.small_features())
+
+    @cached_property
+    def inferred(self) -> NDArray[np.bool_] | None:
+        """The validation rows that stand for the minority in selection."""
+        if self.missed is None:
+            return None
+        return (self.glanced if self.glanced and misleads_twins(self.glanced, self.missed) else self.missed).validation
+
+    @cached_property
     def blind(self) -> Problem:
         problem = self.bench.problem.without_attributes()
-        return problem.judged_on(self.missed.validation) if self.missed else problem
+        return problem if self.inferred is None else problem.judged_on(self.inferred)
 
     @cached_property
     def shared(self) -> Problem:
@@ -67,20 +86,21 @@ class Contest:
         problem = self.bench.problem
         return (
             problem
-            if problem.selected_on == "attributes" or not self.missed
-            else problem.judged_on(self.missed.validation)
+            if problem.selected_on == "attributes" or self.inferred is None
+            else problem.judged_on(self.inferred)
         )
 
     def problem_of(self, name: str) -> Problem:
-        source, _ = parts(name)
-        minority = self.slow if source == "speed" else self.missed.train if source and self.missed else None
-        return (
-            self.shared
-            if NEEDS[name] != "none"
-            else self.blind
-            if minority is None
-            else self.blind.trained_on(minority)
-        )
+        if NEEDS[name] != "none":
+            return self.shared
+        source, minority = parts(name)[0], None
+        if source == "xrm" and self.missed:
+            minority = self.missed.train
+        elif source == "glance" and self.glanced:
+            minority = self.glanced.train
+        elif source == "speed":
+            minority = self.slow
+        return self.blind if minority is None else self.blind.trained_on(minority)
 
     def single_stage_jobs(self) -> dict[str, list[SweepJob]]:
         needs_erm = any(parts(name)[1] in (THRESHOLDED, "dfr") for name in self.names)

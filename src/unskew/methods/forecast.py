@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from unskew.methods.afr import first_stage_jobs
 from unskew.methods.contest import Contest
 from unskew.methods.jtt import boosted_jobs, brief_jobs
-from unskew.methods.names import NEEDS
+from unskew.methods.names import NEEDS, parts
+from unskew.methods.problem import Problem
 from unskew.methods.sweep import SweepJob
 from unskew.methods.xrm import Missed, TwinJob, twin_jobs
 
@@ -26,6 +27,10 @@ class Forecast(Contest):
         if not any(NEEDS[name] == "none" for name in self.names):
             return None
         return Missed(_some(len(problem.train_rows)), _some(len(problem.validation_rows)))
+
+    def problem_of(self, name: str) -> Problem:
+        source, method = parts(name)
+        return super().problem_of(f"xrm+{method}" if source else name)
 
     def jobs(self) -> list[SweepJob | TwinJob]:
         blind = replace(self.bench, problem=self.blind)

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+INFERRED = [{"inferred": "majority"}, {"inferred": "minority"}]
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class Groups:
         """The same rows without their attributes, and with an inferred minority in each class if one is marked."""
         if minority is None:
             return replace(self, subgroups=[{}], subgroup_ids=np.zeros_like(self.labels))
-        subgroups = [{"inferred": "majority"}, {"inferred": "minority"}]
-        return replace(self, subgroups=subgroups, subgroup_ids=minority.astype(np.intp))
+        return replace(self, subgroups=INFERRED, subgroup_ids=minority.astype(np.intp))
 
     def key(self, group: int | np.integer) -> tuple[str, dict[str, str]]:
         """A group's label and attribute values."""

@@ -45,6 +45,12 @@ class Encoder(nn.Module):
         finally:
             self.train(training)
 
+    def at_size(self, image_size: int) -> "Encoder":
+        """The same network, for images of another size."""
+        return Encoder(self.architecture.model_copy(update={"image_size": image_size}), self.backbone).train(
+            self.training
+        )
+
     def check_size(self) -> None:
         """Refuse an image size that the network cannot take."""
         _ = self.width

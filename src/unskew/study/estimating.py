@@ -20,7 +20,7 @@ from unskew.metrics.rules import CRITERIA
 from unskew.models.encoder import Encoder
 from unskew.runs.results import ChosenSettings, Estimate, PlannedTrial, Stage
 from unskew.study.lineup import Lineup
-from unskew.study.posing import Setup, pose
+from unskew.study.posing import GLANCE_FACTOR, Setup, pose
 from unskew.training.features import uncached_count
 from unskew.training.hardware import Hardware
 from unskew.training.images import outputs_for, place
@@ -60,7 +60,11 @@ def sweep_costs(setup: Setup, lineup: Lineup, hardware: Hardware) -> Costs:
             costs.seconds[ENCODING] = lacking * _encoding_pace(encoder, pixels, hardware)
             costs.cache_bytes += lacking * encoder.width * 4
         features = torch.randn(len(pixels), encoder.width, generator=torch.Generator().manual_seed(0))
-    jobs = Forecast(Bench(*pose(setup, hardware, features), Path()), lineup.methods, slow=setup.slow).jobs()
+    jobs = Forecast(Bench(*pose(setup, hardware, features), Path()), lineup.methods).jobs()
+    if setup.small_encoder and ENCODING in costs.seconds and any(isinstance(job, TwinJob) for job in jobs):
+        share = (1 - len(setup.grouping.rows("test")) / len(pixels)) / GLANCE_FACTOR**2
+        costs.seconds[ENCODING] *= 1 + share
+        costs.cache_bytes += round(share * costs.cache_bytes)
     test_rows = len(setup.grouping.rows("test"))
     paces: dict[object, tuple[float, float]] = {}
     for job in jobs:

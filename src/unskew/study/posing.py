@@ -1,19 +1,22 @@
 """From a data set and a model to the problem that methods are given."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unskew.data.cache import Pixels
+from unskew.data.cache import Pixels, decode
+from unskew.errors import UnskewError
 from unskew.methods.grids import FINE_TUNING, FROM_SCRATCH, HEADS, Grid
 from unskew.methods.problem import Problem
 from unskew.metrics.groups import Groups
 from unskew.metrics.rules import Criterion
 from unskew.metrics.selection import Judge
-from unskew.models.encoder import Classifier
+from unskew.models.encoder import Classifier, Encoder
 from unskew.study.grouping import Grouping
 from unskew.study.settings import SupervisedSettings
 from unskew.study.starting import Start, seeded
@@ -24,6 +27,8 @@ from unskew.training.heads import HeadLearner
 from unskew.training.learner import Learner
 from unskew.training.loop import Plan
 from unskew.training.networks import NetworkLearner
+
+GLANCE_FACTOR, SMALLEST_GLANCE = 4, 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,16 @@ class Setup:
     @property
     def frozen(self) -> bool:
         return self.settings.freeze or (self.start.has_weights and not self.settings.fine_tune)
+
+    @cached_property
+    def small_encoder(self) -> Encoder | None:
+        """The frozen encoder for a glance, if the images are large and it takes other sizes."""
+        size = self.start.encoder.image_size // GLANCE_FACTOR
+        if self.frozen and size >= SMALLEST_GLANCE:
+            with suppress(UnskewError):
+                (encoder := self.start.encoder.at_size(size)).check_size()
+                return encoder
+        return None
 
     @property
     def grid(self) -> Grid:
@@ -78,6 +93,16 @@ def pose(setup: Setup, hardware: Hardware, features: Tensor | None = None) -> tu
         sensitivity=settings.sensitivity,
     )
     return problem, grid
+
+
+def small_features(setup: Setup, hardware: Hardware) -> tuple[Tensor, Tensor]:
+    """Of the training images at a glance, and of the validation images."""
+    dataset, encoder = setup.grouping.dataset, setup.small_encoder
+    assert encoder is not None
+    train, validation = dataset.where("train"), dataset.where("validation")
+    pixels = decode(dataset.images.take(np.concatenate([train, validation])), encoder.image_size)
+    features = cached_features(encoder, pixels, np.arange(len(pixels)), hardware)
+    return features[: len(train)], features[len(train) :]
 
 
 def _groups(grouping: Grouping, split: str) -> Groups:

@@ -131,9 +131,7 @@ def _from_run(name: str, image_size: int | None) -> Start:
     run = open_run(name)
     model = model_of(run)
     encoder = model.encoder if isinstance(model, Classifier) else model
-    if image_size not in (None, encoder.image_size):
-        encoder = Encoder(encoder.architecture.model_copy(update={"image_size": image_size}), encoder.backbone)
-    return Start(name, encoder, has_weights=True, run=run)
+    return Start(name, encoder.at_size(image_size or encoder.image_size), has_weights=True, run=run)
 
 
 def _own_size(dataset: Dataset) -> int:

@@ -11,7 +11,7 @@ from unskew.data.cache import decode
 from unskew.data.sample import SampledPixels
 from unskew.datasets.opening import open_data
 from unskew.methods.bench import Runner
-from unskew.methods.names import AS_IS, ERM
+from unskew.methods.names import AS_IS, ERM, SOURCES
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
@@ -58,16 +58,16 @@ def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) 
     check_names(asked)
     dataset = open_data(settings)
     grouping = Grouping(dataset, settings, settings.validation, settings.blind)
-    choose_methods(asked, settings, grouping, has_speeds=True)  # refuse before a model is downloaded
+    choose_methods(asked, settings, grouping, SOURCES)  # refuse before a model is downloaded
     grouping.warn_of_thin_groups()
     start = supervised_start(settings, dataset, grouping.positive)
     start.encoder.check_size()
-    slow = slow_rows(start, dataset)
-    lineup = choose_methods(asked, settings, grouping, has_speeds=slow is not None)
     pixels = (SampledPixels if sampled else decode)(dataset.images, start.encoder.image_size)
     if not sampled:
         warn_of_seen_images(start, dataset, pixels)
-    return Setup(settings, grouping, start, pixels, slow), lineup
+    setup = Setup(settings, grouping, start, pixels, slow_rows(start, dataset))
+    sources = {"xrm": True, "glance": setup.small_encoder is not None, "speed": setup.slow is not None}
+    return setup, choose_methods(asked, settings, grouping, [name for name, there in sources.items() if there])
 
 
 def _command(name: str) -> Command:

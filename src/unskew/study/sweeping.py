@@ -1,5 +1,6 @@
 """Running the methods of a line-up."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,13 +13,13 @@ from unskew.methods.contest import Contest
 from unskew.methods.entries import Entry, untouched
 from unskew.methods.names import AS_IS
 from unskew.methods.problem import Problem
-from unskew.study.posing import Setup, pose
+from unskew.study.posing import Setup, pose, small_features
 from unskew.training.features import cached_features
 from unskew.training.hardware import Hardware
 
 SELECTION_NOTES = {
-    "inferred-groups": "Validation has no attributes to select by, so selection used groups inferred from the "
-    "mistakes of two twin models (XRM).",
+    "inferred-groups": "Validation has no attributes to select by, so selection used groups inferred from "
+    "simpler models' mistakes.",
     "classes": "Validation has no attributes to select by, so selection used the classes as its groups.",
 }
 
@@ -28,7 +29,8 @@ def run_methods(
 ) -> tuple[list[Entry], Problem]:
     """An entry for each method of which a trial finished, and the problem on whose judges they are compared."""
     bench = Bench(*pose(setup, hardware), work, runner)
-    entries, problem = Contest(bench, methods, lambda problem: _as_is(setup, problem), setup.slow).run()
+    small = partial(small_features, setup, hardware) if setup.small_encoder else None
+    entries, problem = Contest(bench, methods, partial(_as_is, setup), setup.slow, small).run()
     failures = dict.fromkeys(f"{entry.method}, {failure}" for entry in entries for failure in entry.failures)
     if failures:
         warn(f"Some trials ended early: {listing(failures, 4, '; ')}.")
