@@ -45,7 +45,7 @@ def test_compare_shows_it_first_and_starts_the_remedies_from_it(table, tmp_path,
     torch.save(timm_network().state_dict(), tmp_path / "mine.pt")
     options = {"model": "test_resnet", "image_size": 8, "epochs": 1, "methods": ["upsample", "as-is"]}
     result = unskew.compare(table, weights=tmp_path / "mine.pt", out=tmp_path / "run", **options)
-    assert [(name, method.trials) for name, method in result.methods.items()] == [("as-is", 0), ("upsample", 8)]
+    assert [(name, method.trials) for name, method in result.methods.items()] == [("as-is", 0), ("upsample", 9)]
 
 
 @pytest.mark.parametrize(

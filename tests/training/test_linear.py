@@ -57,9 +57,9 @@ def test_heads_side_by_side_minimise_the_mean_loss_with_their_own_decay(rows):
     features, labels = rows
     encoder = Encoder(Architecture(kind="mlp", name="mlp", image_size=4))
     learner = HeadLearner(
-        encoder, features, torch.arange(200), ["a", "b"], Hardware.start(HardwareSettings(device="cpu"))
+        encoder, features, torch.arange(200), ["a", "b"], 200, Hardware.start(HardwareSettings(device="cpu"))
     )
-    model, optimizer = learner.start([(learner.learning_rate(decay), decay) for decay in (0.1, 3)])
+    model, optimizer = learner.start([(None, decay) for decay in (0.1, 3)])
     for epoch in range(600):
         batch = UniformSampler(200).draw(epoch)
         optimizer.zero_grad()
@@ -69,5 +69,25 @@ def test_heads_side_by_side_minimise_the_mean_loss_with_their_own_decay(rows):
         optimizer.step()
     for trial, decay in enumerate((0.1, 3)):
         # Two rows of weights ±w/2 have half the squared length of w.
-        peer = LogisticRegression(C=2 / (200 * decay), tol=1e-8).fit(learner.standardised[:, :-1].double(), labels)
+        peer = LogisticRegression(C=2 / (200 * decay), tol=1e-8).fit(
+            learner.standardise(features)[:, :-1].double(), labels
+        )
         assert difference(learner.weights(model, trial)["head"]) == pytest.approx(of_sklearn(peer), abs=2e-3)
+
+
+def test_heads_learn_a_faint_axis_beside_a_loud_one():
+    """Twenty features follow one loud cause, and the label is in the small difference between two of them."""
+    generator = torch.Generator().manual_seed(0)
+    features = torch.randn(512, 1, generator=generator) + 0.02 * torch.randn(512, 20, generator=generator)
+    labels = (features[:, 0] > features[:, 1]).long()
+    learner = HeadLearner(
+        None, features, torch.arange(512), ["a", "b"], 512, Hardware.start(HardwareSettings(device="cpu"))
+    )
+    model, optimizer = learner.start([(None, 1e-5)])
+    for _ in range(150):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(learner.inputs(torch.arange(512)))[0], labels).backward()
+        optimizer.step()
+    peer = LogisticRegression(C=2 / (512 * 1e-5), tol=1e-10, max_iter=5000)
+    peer.fit(learner.standardise(features)[:, :-1].double(), labels)
+    assert difference(learner.weights(model, 0)["head"]) == pytest.approx(of_sklearn(peer), rel=0.05, abs=1)

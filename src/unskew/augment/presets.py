@@ -59,7 +59,7 @@ VIEW_PRESETS = {
         crop_scale=(0.5, 1.0),
         jitter_probability=0.8,
         jitter=0.4,
-        hue=0.1,
+        hue=0.02,
         grayscale_probability=0.2,
         solarize_probability=0.2,
     ),

@@ -50,7 +50,10 @@ def afr(bench: Bench) -> Entry:
         return Entry.failed("afr", first.failures)
     erm = first.weights(first.best[problem.criterion._replace(select="accuracy")])
 
-    plain, labels = learner.features(erm, problem.train_rows[held]), torch.from_numpy(problem.train.labels[held])
+    plain, labels = (
+        learner.features(erm, problem.train_rows[torch.from_numpy(held)]),
+        torch.from_numpy(problem.train.labels[held]),
+    )
     standardise = Standardiser(plain)
     features, start = standardise(plain), standardise.unfold(learner.head(erm))
     probability = (features @ start.T).softmax(dim=1)[torch.arange(len(labels)), labels]

@@ -56,7 +56,7 @@ def dfr(problem: Problem, erm: Weights) -> Entry:
 def _averaged(features: Tensor, judge: Judge, places: Indices, refits: int, seed: int) -> Tensor:
     """For each C, the mean of the heads of many balanced subsets of these of the judge's rows."""
     groups = judge.groups.take(places)
-    size = min(balanced_size(groups.sizes, judge.min_group), max(1, MOST_ROWS // np.count_nonzero(groups.sizes)))
+    size = min(balanced_size(groups.sizes, judge.min_group), max(1, MOST_ROWS // int(np.count_nonzero(groups.sizes))))
     ids = torch.from_numpy(groups.ids)
     subsets = torch.stack([DownsampleSampler(ids, mixed_seed(seed, n), group_size=size).rows for n in range(refits)])
     rows, labels = torch.from_numpy(judge.rows[places])[subsets], torch.from_numpy(groups.labels)[subsets]

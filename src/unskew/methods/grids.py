@@ -1,6 +1,5 @@
 """The settings that a sweep tries where the user gives none. Every method gets the same base grid and epochs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -23,8 +22,8 @@ class Trial:
     gamma: float | None = None  # AFR
     anchor: float | None = None  # AFR's λ
 
-    def pair(self) -> tuple[float, float]:
-        assert self.learning_rate is not None and self.weight_decay is not None
+    def pair(self) -> tuple[float | None, float]:
+        assert self.weight_decay is not None
         return self.learning_rate, self.weight_decay
 
 
@@ -55,17 +54,13 @@ class Grid:
             },
         )
 
-    def with_rates(self, rate_for: Callable[[float], float]) -> Self:
-        """This grid, with each open learning rate set from its weight decay."""
-        return replace(self, pairs=tuple((rate or rate_for(decay), decay) for rate, decay in self.pairs))
-
 
 # Heads cost little, so they get all the values of Nguyen et al.'s appendix B. A network gets a few from their range.
 HEADS = Grid(
     epochs=20,
     batch_size=256,
     schedule="cosine",
-    pairs=tuple((None, decay) for decay in (1e-4, 1e-3, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)),
+    pairs=tuple((None, decay) for decay in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)),
     constants={
         "margin_scale": (0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
         "adjustment": (0, 1, 2, 3, 4, 5),

@@ -1,6 +1,6 @@
 """Some trials of one method on the training loop, validated under every criterion."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +32,7 @@ class Outcome:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         best = {Criterion(*criterion): Candidate(**fields) for criterion, fields in state["best"].items()}
-        return cls(**state | {"best": best})
+        return replace(cls(**state), best=best)
 
 
 class SupervisedTask(Task):

@@ -121,7 +121,7 @@ class Sweep:
     @property
     def failures(self) -> list[str]:
         return [
-            f"trial {number} (learning rate {self.trials[number].learning_rate:g}, weight decay "
+            f"trial {number} (learning rate {self.trials[number].learning_rate or 'automatic'}, weight decay "
             f"{self.trials[number].weight_decay:g}) diverged: its loss or outputs were NaN or infinite in epoch {epoch}"
             for outcome in self.outcomes
             for number, epoch in outcome.failed_in.items()

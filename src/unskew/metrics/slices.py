@@ -162,7 +162,7 @@ def _towards(rows: Outcomes, errors: Marks) -> tuple[NDArray[np.float32], Floats
     return means[0] - means[1], depths
 
 
-def _cut(depths: Floats, wrong: Marks) -> tuple[float, float]:
+def _cut(depths: NDArray[np.floating], wrong: Marks) -> tuple[float, float]:
     """The threshold above which errors are most clearly commoner, by the likelihood ratio, and that ratio as a z."""
     order = np.argsort(-depths, kind="stable")
     inside, errors = np.arange(1, len(order)), np.cumsum(wrong[order])[:-1]

@@ -6,7 +6,7 @@ Draws = Literal["systematic", "independent"]
 
 QUANTILE = 0.1
 STEEPNESS = 10.0
-SMOOTHING = 0.2
+SMOOTHING = 0.1
 FLOOR = 0.2
 DRAWS: Draws = "systematic"
 

@@ -190,7 +190,7 @@ def _pictures(folder: Path, search: Search, pixels: Pixels, place: int) -> Slice
     def typical(marked: Marks) -> list[Example]:
         some = np.flatnonzero(marked)
         depths = region.depth(rows.features[some])
-        nearest = some[np.argsort(np.abs(depths - np.median(depths)))[:PICTURES]] if len(some) else []
+        nearest = some[np.argsort(np.abs(depths - np.median(depths)))[:PICTURES]] if len(some) else some
         classes = search.dataset.classes
         return [
             keep_example(folder, search.dataset, pixels, row, rows.confidence[row], classes[rows.predictions[row]])

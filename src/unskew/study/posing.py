@@ -62,14 +62,11 @@ class Setup:
 
 
 def pose(setup: Setup, hardware: Hardware, features: Tensor | None = None) -> tuple[Problem, Grid]:
-    """The problem, and the grid with its learning rates set. A frozen encoder's `features` are computed here."""
+    """The problem, and the grid. A frozen encoder's `features` are computed here."""
     settings, grouping, grid = setup.settings, setup.grouping, setup.grid
     dataset = grouping.dataset
     train, validation = dataset.where("train"), dataset.where("validation")
     learner = _learner(setup, hardware, features)
-    if isinstance(learner, HeadLearner):
-        grid = grid.with_rates(learner.learning_rate)
-
     train_groups, validation_groups = (_groups(grouping, split) for split in ("train", "validation"))
 
     def judge(places: np.ndarray) -> Judge:
@@ -117,7 +114,14 @@ def _learner(setup: Setup, hardware: Hardware, features: Tensor | None) -> Learn
     if setup.frozen:
         if features is None:
             features = cached_features(encoder, setup.pixels, np.arange(len(dataset)), hardware)
-        return HeadLearner(encoder, features, torch.from_numpy(dataset.where("train")), dataset.classes, hardware)
+        return HeadLearner(
+            encoder,
+            features,
+            torch.from_numpy(dataset.where("train")),
+            dataset.classes,
+            setup.grid.batch_size,
+            hardware,
+        )
     with seeded(setup.settings.seed + 1):
         classifier = Classifier(encoder, dataset.classes)
     if setup.start.has_weights:  # a random head's first gradients would only damage them

@@ -40,7 +40,7 @@ from unskew.training.loop import fit
 
 
 @overload
-def pretrain(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+def pretrain(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
 @overload
 def pretrain(data: Data, **options: Any) -> Pretraining: ...
 def pretrain(data: Data, **options: Any) -> Any:

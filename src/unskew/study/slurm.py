@@ -52,7 +52,7 @@ class Cluster(Generic[T]):
 
     def run(self, calls: Mapping[str, Callable[[], T]], advance: Advance) -> list[T]:
         """Make the named calls as one job array. If some fail, the rest still finish; Ctrl-C cancels them all."""
-        waiting, running, outcomes = list(calls), {}, {}
+        waiting, running, outcomes = list(calls), dict[str, Any](), dict[str, Any]()
         try:
             while waiting or running:
                 room = LOCAL_AT_ONCE - len(running) if self.local else len(waiting)
@@ -154,7 +154,7 @@ def _outcome(name: str, job: Any) -> Any:
         return value
     if state == "lost":
         value = "It ended without a result: it was cancelled, ran out of memory, or could not see --out."
-    reason = value.strip().splitlines()[-1] if state == "error" else value
+    reason = str(value).strip().splitlines()[-1] if state == "error" else value
     return UnskewError(f"Job {job.job_id} ({name}) failed: {reason}\nIts log is {paths.stdout}\n")
 
 

@@ -32,7 +32,7 @@ from unskew.training.hardware import Hardware
 
 
 @overload
-def train(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+def train(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
 @overload
 def train(data: Data, **options: Any) -> Training: ...
 def train(data: Data, **options: Any) -> Any:
@@ -41,7 +41,7 @@ def train(data: Data, **options: Any) -> Any:
 
 
 @overload
-def compare(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+def compare(data: Data, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
 @overload
 def compare(data: Data, **options: Any) -> Comparison: ...
 def compare(data: Data, **options: Any) -> Any:

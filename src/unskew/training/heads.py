@@ -10,12 +10,14 @@ from torch.optim import Optimizer
 
 from unskew.models.encoder import Classifier, Encoder
 from unskew.training.hardware import Hardware
-from unskew.training.learner import Weights
-from unskew.training.linear import Standardiser, largest_eigenvalue
+from unskew.training.learner import Pair, Weights
+from unskew.training.linear import Standardiser
 from unskew.training.loop import MOMENTUM
 
 MOST_VALUES = 2**27  # in the heads' weights, or their logits for the whole data set
 AVERAGED_STEPS = 32
+AXIS_ROWS = 50_000
+NOISE, DAMPING = 2.5, 1e-4
 
 
 class Heads(nn.Module):
@@ -40,11 +42,11 @@ class Heads(nn.Module):
 
 
 class HeadsSGD(Optimizer):
-    """SGD with momentum, where each head has its own learning rate and weight decay, and biases do not decay."""
+    """SGD with momentum. `rates` is heads × inputs, each head has its own weight decay, and biases do not decay."""
 
-    def __init__(self, heads: Heads, learning_rates: Sequence[float], weight_decays: Sequence[float]) -> None:
+    def __init__(self, heads: Heads, rates: Tensor, weight_decays: Sequence[float]) -> None:
         super().__init__([heads.weight], {"lr": 1.0})  # the schedule's factor on every head's rate
-        self.rates = heads.weight.new_tensor(learning_rates).view(-1, 1, 1)
+        self.rates = rates.to(heads.weight)[:, None]
         self.decays = heads.weight.new_tensor(weight_decays).view(-1, 1, 1).repeat(1, 1, heads.weight.shape[-1])
         self.decays[..., -1] = 0
 
@@ -60,43 +62,59 @@ class HeadsSGD(Optimizer):
 
 
 class HeadLearner:
-    """Heads on features that are standardised by the training rows, so that one grid serves every encoder."""
+    """Heads on features that are standardised by the training rows, so that one grid serves every encoder.
+
+    They train along the features' principal axes. That leaves the objective as it is, and lets each axis have the rate
+    that its curvature allows. With one rate for all, the faint axes that hold what a shortcut hides are never learnt.
+    """
 
     min_steps = 32
 
     def __init__(
-        self, encoder: Encoder, features: Tensor, train_rows: Tensor, classes: list[str], hardware: Hardware
+        self,
+        encoder: Encoder,
+        features: Tensor,
+        train_rows: Tensor,
+        classes: list[str],
+        batch_size: int,
+        hardware: Hardware,
     ) -> None:
         self.encoder, self.classes, self.hardware = encoder, classes, hardware
         self.standardise = Standardiser(features[train_rows])
         standardised = self.standardise(features)
-        sample = standardised[train_rows[:: 1 + len(train_rows) // 4096]]
-        self.curvature = float(largest_eigenvalue(sample, torch.full((1, len(sample)), 1 / len(sample))))
-        self.standardised = standardised.to(hardware.device)
+        sample = standardised[train_rows[:: 1 + len(train_rows) // AXIS_ROWS], :-1]
+        self.variances, self.axes = hardware.leaders(_principal_axes(sample))
+        for part in standardised.split(4096):
+            part.copy_(part @ self.axes)
+        self.turned = standardised.to(hardware.device)
+        # A batch's noise grows with the number of axes that learn at full pace, and momentum multiplies it.
+        self.caution = max(1.0, NOISE * features.shape[1] / batch_size)
         self.side_by_side = max(1, MOST_VALUES // (len(classes) * max(features.shape)))
 
-    def learning_rate(self, weight_decay: float) -> float:
-        """A rate that the objective's curvature allows, so that it needs no tuning. Rounded, to be easy to quote."""
-        return float(f"{1 / (self.curvature + 10 * weight_decay):.2g}")
+    def rates(self, learning_rate: float | None, weight_decay: float) -> Tensor:
+        """For each axis. A given rate holds for all, which is plain SGD."""
+        if learning_rate is not None:
+            return torch.full_like(self.variances, learning_rate)
+        return 1 / (self.caution * self.variances + 10 * weight_decay + DAMPING)
 
-    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
-        heads = Heads(len(pairs), len(self.classes), self.standardised.shape[1]).to(self.hardware.device)
-        return heads, HeadsSGD(heads, *zip(*pairs, strict=True))
+    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
+        heads = Heads(len(pairs), len(self.classes), len(self.axes)).to(self.hardware.device)
+        return heads, HeadsSGD(heads, torch.stack([self.rates(*pair) for pair in pairs]), [decay for _, decay in pairs])
 
     def inputs(self, rows: Tensor) -> Tensor:
-        return self.standardised.index_select(0, self.hardware.send(rows))
+        return self.turned.index_select(0, self.hardware.send(rows))
 
     def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
         return self.hardware.evaluate(lambda batch: model(self.inputs(batch)), rows, 8192)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
-        return {"head": model.get_buffer("average")[trial].to("cpu", copy=True)}
+        return {"head": model.get_buffer("average")[trial].cpu() @ self.axes.T}
 
     def predict(self, weights: Weights, rows: Tensor) -> Tensor:
-        return (self.inputs(rows) @ weights["head"].to(self.hardware.device).T).cpu()
+        return (self.inputs(rows) @ (weights["head"] @ self.axes).to(self.hardware.device).T).cpu()
 
     def features(self, weights: Weights, rows: Tensor) -> Tensor:
-        return self.inputs(rows)[:, :-1].cpu()
+        return self.inputs(rows).cpu() @ self.axes[:-1].T
 
     def head(self, weights: Weights) -> Tensor:
         return weights["head"]
@@ -110,3 +128,12 @@ class HeadLearner:
         head = self.standardise.fold(weights["head"])
         classifier.head.load_state_dict({"weight": head[:, :-1], "bias": head[:, -1]})
         return classifier.eval()
+
+
+def _principal_axes(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The variance along each, and the axes as columns. One more, the bias, comes last and is not turned."""
+    moments = sum((part.T @ part).double() for part in features.split(4096)) / len(features)
+    variances, axes = torch.linalg.eigh(moments)
+    axes *= axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()  # the same on any machine that resumes
+    one = torch.ones(1, 1)
+    return torch.cat([variances.clamp(min=0).float(), one[0]]), torch.block_diag(axes.float(), one)

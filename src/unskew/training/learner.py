@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from unskew.models.encoder import Classifier
 
 Weights = dict[str, Tensor]
+Pair = tuple[float | None, float]  # a learning rate, which heads can do without, and a weight decay
 
 
 class Learner(Protocol):
@@ -17,7 +18,7 @@ class Learner(Protocol):
     side_by_side: int  # how many trials one model should hold
     min_steps: int  # an epoch passes over the sampler's rows again until it has this many batches
 
-    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
+    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
         """A new model and its optimiser, with a trial for each learning rate and weight decay.
 
         Its outputs are trials × rows × classes.

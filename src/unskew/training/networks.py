@@ -11,7 +11,7 @@ from unskew.data.cache import Pixels
 from unskew.models.encoder import Classifier
 from unskew.training.hardware import Hardware
 from unskew.training.images import float_images, outputs_for, place
-from unskew.training.learner import Weights
+from unskew.training.learner import Pair, Weights
 from unskew.training.loop import MOMENTUM
 
 
@@ -31,7 +31,7 @@ class NetworkLearner:
     def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware) -> None:
         self.initial, self.pixels, self.hardware = initial, pixels, hardware
 
-    def start(self, pairs: Sequence[tuple[float, float]]) -> tuple[nn.Module, Optimizer]:
+    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
         model = SideBySide(trainable(copy.deepcopy(self.initial), self.hardware) for _ in pairs)
         optimizer = sgd(model[0], *pairs[0])
         for classifier, (rate, decay) in zip(model[1:], pairs[1:], strict=True):
@@ -74,7 +74,8 @@ def trainable(network: nn.Module, hardware: Hardware) -> nn.Module:
     return place(network, hardware)
 
 
-def sgd(network: nn.Module, learning_rate: float, weight_decay: float) -> Optimizer:
+def sgd(network: nn.Module, learning_rate: float | None, weight_decay: float) -> Optimizer:
+    assert learning_rate is not None
     return torch.optim.SGD(_learnt(network), learning_rate, momentum=MOMENTUM, weight_decay=weight_decay, fused=True)
 
 

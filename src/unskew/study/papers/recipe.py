@@ -107,7 +107,8 @@ class Recipe(Steps):
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         data = [name for table in self.tables.values() for name in (*table.data, *table.published)]
-        methods = [name for user in (*self.data.values(), *self.tables.values()) for name in user.methods]
+        methods = [name for one in self.data.values() for name in one.methods]
+        methods += [name for table in self.tables.values() for name in table.methods]
         methods += [name for table in self.tables.values() for rows in table.published.values() for name in rows]
         for name in data:
             _check_name(name, self.data, "data set")

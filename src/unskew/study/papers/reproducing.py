@@ -30,7 +30,7 @@ PASSED_ON = {"root", "device", "devices", "nodes", "precision", "loggers"}
 
 
 @overload
-def reproduce(recipe: Name, *, dry_run: Literal[True], **options: Any) -> Estimate: ...  # type: ignore[overload-overlap]
+def reproduce(recipe: Name, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
 @overload
 def reproduce(recipe: Name, **options: Any) -> Reproduction: ...
 def reproduce(recipe: Name, **options: Any) -> Any:

@@ -1,0 +1,120 @@
+"""How the learning-speed sampler's defaults are chosen. No test row is looked at.
+
+    python -m benchmarks.sampler_defaults SET SEED OPTIONS...
+    python -m benchmarks.sampler_defaults digits 3 '{"sampler": "uniform"}' '{"floor": 0}' '{"floor": 0.5}'
+
+Each set of options pretrains small-cnn on 10,000 images at 16 px for 30 epochs, sharing the warm-up with the others. A
+linear probe is then chosen by plain accuracy, and scored by its group-mean accuracy on the validation images, tinted
+again without the correlation so that every group has enough of them.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from unskew.data.cache import decode
+from unskew.data.dataset import Dataset
+from unskew.data.settings import DataSettings
+from unskew.data.sources import ImageArray
+from unskew.datasets.cifar10 import open_cifar10, read_pixels
+from unskew.datasets.corrupted_cifar10 import CORRUPTIONS
+from unskew.datasets.opening import open_data
+from unskew.datasets.roots import benchmark_root
+from unskew.datasets.ten_color_mnist import COLORS
+from unskew.methods.bench import run_here
+from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
+from unskew.metrics.groups import Groups
+from unskew.metrics.measure import measure
+from unskew.study.dynamics import speed_curves
+from unskew.study.grouping import Grouping
+from unskew.study.posing import Setup
+from unskew.study.pretraining import make_task
+from unskew.study.settings import PretrainSettings, TrainSettings
+from unskew.study.starting import Start, pretraining_start
+from unskew.study.sweeping import run_methods
+from unskew.training import checkpoints
+from unskew.training.hardware import Hardware
+from unskew.training.images import outputs_for
+from unskew.training.loop import fit
+
+SETS = {
+    "digits": ("ten-color-mnist", 0.95, "digits"),
+    "digits-uncorrelated": ("ten-color-mnist", 0.1, "digits"),
+    "tinted-cifar10": ("corrupted-cifar10", 0.95, "celeba"),
+}
+SIZE, UNCORRELATED = 16, 0.1
+
+
+def data(name: str, aligned: float) -> Dataset:
+    settings = DataSettings(data=name, aligned=aligned, limit=10_000)
+    dataset = open_data(settings)
+    if name == "corrupted-cifar10":  # its rows, in gray, with a tint in the place of each corruption
+        tints = 0.4 + 0.6 * np.array([*COLORS.values()], dtype=np.float32) / 255
+        kinds, rows = dataset.attributes["corruption"].map(CORRUPTIONS.index).to_numpy(), dataset.images.rows
+
+        def tinted() -> np.ndarray:
+            gray = read_pixels(open_cifar10(benchmark_root(settings)))[rows].mean(axis=-1, keepdims=True, dtype="f")
+            return np.uint8(gray * tints[kinds][:, None, None])
+
+        dataset = replace(
+            dataset, images=ImageArray(f"tinted-{dataset.images.key}-{len(rows)}", tinted, np.arange(len(rows)))
+        )
+    return dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
+
+
+def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: Hardware) -> ContrastiveTask:
+    pixels = decode(dataset.images.take(dataset.where("train")), SIZE)
+    settings = given.model_copy(update=contrastive_defaults(given, len(pixels)))
+    warm = work / f"warm-{settings.warmup_epochs}-{settings.measure}-{settings.smoothing}.pt"
+    task = make_task(dataset, pretraining_start(settings, dataset), pixels, settings, hardware)
+
+    def keep_the_warm_up(rows: int) -> None:
+        if len(task.history) == settings.warmup_epochs - 1 and not warm.exists():
+            shutil.copy(work / "run.pt", warm)
+
+    (work / "run.pt").unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        shutil.copy(warm, work / "run.pt")
+    fit(task, task.plan, hardware, work / "run.pt", keep_the_warm_up)
+    return task
+
+
+def probed(task: ContrastiveTask, dataset: Dataset, balanced: Dataset, hardware: Hardware) -> float:
+    settings = TrainSettings(data=dataset.name, select="accuracy")
+    start = Start("pretrained", task.encoder, has_weights=True)
+    setup = Setup(settings, Grouping(dataset, settings), start, decode(dataset.images, SIZE))
+    with tempfile.TemporaryDirectory() as work:
+        [entry], problem = run_methods(["erm"], setup, hardware, Path(work), run_here)
+        model = entry.model(problem)
+    logits = outputs_for(model, decode(balanced.images, SIZE), torch.arange(len(balanced)), hardware)
+    groups = Groups.of(balanced.rows["label"], balanced.attributes, dataset.classes)
+    return measure(groups, logits.argmax(dim=1).numpy()).group_mean_accuracy
+
+
+def main(name: str, seed: int, rivals: list[dict[str, Any]]) -> None:
+    benchmark, aligned, views = SETS[name]
+    dataset, balanced = data(benchmark, aligned), data(benchmark, UNCORRELATED)
+    balanced = balanced.take(balanced.where("validation"))
+    checkpoints.TIME_SHARE = float("inf")
+    with tempfile.TemporaryDirectory() as work:
+        for options in sorted(rivals, key=lambda options: "sampler" in options):  # only ours saves all the state
+            base = {"data": benchmark, "model": "small-cnn", "image_size": SIZE, "views": views, "seed": seed}
+            given = PretrainSettings.parse(base | options)
+            hardware = Hardware.start(given)
+            task = pretrained(dataset, given, Path(work), hardware)
+            train, speeds = dataset.take(dataset.where("train")), torch.stack(task.speeds).numpy()
+            auroc = {epoch: speed_curves(train, speeds[:epoch])[1] for epoch in range(5, len(speeds) + 1, 5)}
+            figures = {"group_mean": probed(task, dataset, balanced, hardware), "auroc": auroc, **task.latest()}
+            print(json.dumps({"set": name, "seed": seed, "options": options, **figures}), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), [json.loads(text) for text in sys.argv[3:]])

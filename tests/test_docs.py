@@ -1,0 +1,79 @@
+"""The docs' `sh` and `python` blocks are run, on small data and models. Of the rest, the flags are checked."""
+
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import typer
+
+from tests.data import layouts
+from unskew.cli.app import app
+from unskew.study import posing
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def commands(text):
+    lines = [shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines() if "unskew " in line]
+    return [words[words.index("unskew") + 1 :] for words in lines if "unskew" in words]
+
+
+@pytest.fixture
+def desk(table, tmp_path, monkeypatch):
+    """A folder with the files that the docs speak of, and defaults that train in moments."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(table.parent / "images", "images")
+    scans = pd.read_csv(table).drop(columns="split")
+    scans.assign(age=20 + scans.index % 60).to_csv("scans.csv", index=False)
+    scans.assign(score=scans.index % 10 / 10).to_csv("scores.csv", index=False)
+    for layout in (layouts.chexpert, layouts.nih, layouts.camelyon):
+        layout(tmp_path)
+    monkeypatch.setattr("unskew.study.starting.DEFAULT_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.study.starting.DEFAULT_PRETRAIN_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.training.linear.STEPS", 5)
+    for grid in ("HEADS", "FROM_SCRATCH"):
+        monkeypatch.setattr(posing, grid, replace(getattr(posing, grid), epochs=1, pairs=((0.05, 0.001),)))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if {"sh", "python"} & {kind for kind, _ in blocks(page)}],
+    ids=lambda page: page.name,
+)
+def test_the_examples_run(page, desk, cli):
+    for kind, text in blocks(page):
+        if kind == "toml":
+            Path("recipe.toml").write_text(text, encoding="utf-8")
+        elif kind == "python":
+            exec(text, {})
+        elif kind == "sh":
+            for words in commands(text):
+                done = cli(*words)
+                assert done.exit_code == 0, (words, done.stderr)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_flag_and_link_is_real(page):
+    known = {
+        name: {flag for one in c.params for flag in one.opts}
+        for name, c in typer.main.get_command(app).commands.items()
+    }
+    for name, *words in (words for kind, text in blocks(page) if kind != "text" for words in commands(text)):
+        assert {word for word in words if word.startswith("--")} <= known[name]
+    text = page.read_text(encoding="utf-8")
+    assert set(re.findall(r"`(--[a-z-]+)", text)) <= set().union(*known.values(), ["--help"])
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
