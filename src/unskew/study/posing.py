@@ -29,6 +29,7 @@ from unskew.training.loop import Plan
 from unskew.training.networks import NetworkLearner
 
 GLANCE_FACTOR, SMALLEST_GLANCE = 4, 32
+NETWORK_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -127,4 +128,5 @@ def _learner(setup: Setup, hardware: Hardware, features: Tensor | None) -> Learn
     if setup.start.has_weights:  # a random head's first gradients would only damage them
         nn.init.zeros_(classifier.head.weight)
         nn.init.zeros_(classifier.head.bias)
-    return NetworkLearner(classifier, setup.pixels, hardware)
+    # Downsampling may leave a batch or two an epoch. With a given batch size, an epoch is exactly one pass.
+    return NetworkLearner(classifier, setup.pixels, hardware, 1 if setup.settings.batch_size else NETWORK_STEPS)

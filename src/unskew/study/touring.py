@@ -11,6 +11,18 @@ from unskew.runs.writing import check_free, unused_folder
 from unskew.study.settings import DemoSettings
 from unskew.study.supervised import compare
 
+# The seven of Nguyen et al., and one each of the other kinds.
+METHODS = [
+    "erm",
+    "upsample",
+    "downsample",
+    "margin-scaling",
+    "group-dro",
+    "margin-scaling+upsample",
+    "group-dro+upsample",
+]
+METHODS += ["erm+threshold", "dfr", "jtt"]
+
 
 def demo(**options: Any) -> Comparison:
     """Run `compare` on digits whose tint is a shortcut. It needs no network."""
@@ -24,8 +36,8 @@ def demo(**options: Any) -> Comparison:
         attributes=["tint"],
         model="mlp",
         epochs=12,
-        batch_size=64,
-        learning_rate=0.1,
+        methods=METHODS,
+        learning_rate=0.05,
         weight_decay=0.001,
         precision="32",
         seed=settings.seed,

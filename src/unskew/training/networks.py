@@ -26,10 +26,9 @@ class NetworkLearner:
     """Every trial starts from the same weights."""
 
     side_by_side = 1
-    min_steps = 1
 
-    def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware) -> None:
-        self.initial, self.pixels, self.hardware = initial, pixels, hardware
+    def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware, min_steps: int = 1) -> None:
+        self.initial, self.pixels, self.hardware, self.min_steps = initial, pixels, hardware, min_steps
 
     def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
         model = SideBySide(trainable(copy.deepcopy(self.initial), self.hardware) for _ in pairs)

@@ -10,7 +10,7 @@ from unskew.pages.sections.ranking import other_rules
 from unskew.pages.wording import RULE_NAMES, capital, count, joined, percent, settings_text
 from unskew.runs.results import MethodResult
 
-INFERRED = "each class split by whether two twin models got the image wrong"
+INFERRED = "each class split by whether a simpler model got the image wrong"
 OWN_GROUPS = {"inferred-groups": f"on inferred groups ({INFERRED})", "classes": "by class alone"}
 
 
