@@ -12,6 +12,7 @@ export SLURM_CONF=$folder/slurm.conf
 
 if [ "${1:-}" = stop ]; then
     for file in "$folder"/*.pid; do kill "$(cat "$file")" || true; done
+    sleep 2  # they save their state as they go
     rm -rf "$folder"
     exit
 elif [ "${1:-}" != start ]; then

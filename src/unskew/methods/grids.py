@@ -60,7 +60,7 @@ HEADS = Grid(
     epochs=20,
     batch_size=256,
     schedule="cosine",
-    pairs=tuple((None, decay) for decay in (1e-5, 1e-4, 1e-3, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)),
+    pairs=tuple((None, decay) for decay in (3e-5, 3e-4, 3e-3, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0)),
     constants={
         "margin_scale": (0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
         "adjustment": (0, 1, 2, 3, 4, 5),
