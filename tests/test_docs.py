@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import typer
 
+from scripts import results
 from tests.data import layouts
 from unskew.cli.app import app
 from unskew.study import posing
@@ -77,3 +78,7 @@ def test_every_flag_and_link_is_real(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_results_page_shows_the_result_files():
+    assert results.page() == (ROOT / "docs/results.md").read_text(encoding="utf-8")

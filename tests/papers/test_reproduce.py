@@ -8,6 +8,8 @@ from tests import trees
 from tests.papers.recipes import own_recipe
 from tests.processes.runs import epochs_ended
 from unskew.runs.reading import open_run
+from unskew.study.papers.cells import cells_of
+from unskew.study.papers.recipe import RecipeFile
 
 RECIPES = {"bridging": 42, "la-ssl-cifar10": 13, "la-ssl-sensitivity": 8, "la-ssl-subgroups": 32}  # and their rows
 
@@ -45,7 +47,7 @@ def test_an_absent_gated_set_leaves_blank_rows_and_one_sweep_serves_both_tables(
     filled = [(row.table, row.dataset, row.method, row.published) for row in result.rows if row.ours is not None]
     assert filled == [("Table 1", "waterbirds", "erm", 0.717), ("Table 2", "waterbirds", "erm", 0.5)]
     assert (len(result.rows), ended) == (42, [1])
-    assert any("celeba-cut stay blank" in text and "agreement" in text for text in result.warnings)
+    assert any("celeba-cut, so its rows stay blank" in text and "agreement" in text for text in result.warnings)
 
 
 def test_a_users_recipe_keeps_each_seed_and_resumes_where_it_stopped(table, cli, tmp_path):
@@ -65,6 +67,26 @@ def test_a_users_recipe_keeps_each_seed_and_resumes_where_it_stopped(table, cli,
     assert [seed.value for seed in rows[0].seeds] == [test.accuracy for test in tests]
     assert (rows[0].ours, rows[0].published) == (statistics.fmean(test.accuracy for test in tests), 0.9)
     assert (rows[1].condition, rows[1].seeds[0].value) == ("North", tests[0].subgroups[0].recall)
+
+
+def test_a_method_is_trained_under_its_own_name_whatever_the_recipes_default(table, tmp_path):
+    recipe = RecipeFile.find(str(own_recipe(tmp_path, table, "[train]", '[train]\nmethod = "erm"'))).at("paper")
+    assert [cell.steps[-1].options["method"] for cell in cells_of(recipe, [0], tmp_path)] == [
+        "upsample",
+        "erm",
+        "upsample",
+    ]
+
+
+def test_a_moved_reproduction_resumes_and_stale_runs_are_never_tabulated(table, tmp_path):
+    first = unskew.reproduce(own_recipe(tmp_path, table), out=tmp_path / "first", root=tmp_path / "elsewhere")
+    out = first.folder.rename(tmp_path / "moved")
+    assert unskew.reproduce(tmp_path / "recipe.toml", out=out, resume=True).rows == first.rows
+    changed = own_recipe(tmp_path, table, '"small-cnn", epochs = 2', '"small-cnn", epochs = 1')
+    with pytest.raises(unskew.UnskewError, match="--epochs was 2 and is now 1"):
+        unskew.reproduce(changed, out=out, resume=True, only="upsample")
+    unskew.reproduce(changed, out=out, overwrite=True, only="upsample")
+    assert [run.parts[-3] for run in out.glob("runs/*/*/*/*")] == ["upsample"]
 
 
 def test_a_dry_run_lists_the_papers_trials_and_writes_nothing(root, tmp_path):
@@ -89,6 +111,10 @@ def test_a_dry_run_lists_the_papers_trials_and_writes_nothing(root, tmp_path):
         ("epochs = 2", "seed = 2", "seed is set by unskew reproduce"),
         ("[0.9, 0.8]", "0.9", "one figure a metric"),
         ('"hospital"', '"site"', 'no column "site"'),
+        ('method = "upsample"', "method = 1", 'no method "1"'),
+        ('method = "upsample"', 'method = "group-dro", blind = true', "group-dro cannot run"),
+        ('encoder = "probe"', 'encoder = "probe", pretrain = {{}}', "Keep one"),
+        ("metrics =", 'against = "quantil"\nmetrics =', "Did you mean quantile?"),
         ("[both]", "[both", "cannot be read as TOML"),
     ],
 )

@@ -1,5 +1,6 @@
 import errno
 import random
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -87,6 +88,17 @@ def test_a_finished_run_is_returned_by_resume_and_kept_without_overwrite(table, 
     assert ended == []
     with pytest.raises(unskew.UnskewError, match=r"already holds.*--overwrite"):
         unskew.train(table, out=sweep, **SWEEP)
+
+
+def test_a_finished_probe_is_not_returned_for_an_encoder_that_has_changed(table, sweep, tmp_path):
+    encoder, options = (
+        shutil.copytree(sweep, tmp_path / "encoder"),
+        {"epochs": 1, "weight_decay": 1, "out": tmp_path / "probe"},
+    )
+    unskew.train(table, model=encoder, **options)
+    unskew.train(table, out=encoder, overwrite=True, **SWEEP | {"epochs": 1})
+    with pytest.raises(unskew.UnskewError, match="--model's starting weights"):
+        unskew.train(table, model=encoder, resume=True, **options)
 
 
 def test_an_interrupted_overwrite_keeps_the_old_results(table, tmp_path):

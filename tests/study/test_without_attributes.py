@@ -53,6 +53,14 @@ def test_a_method_that_needs_no_attributes_is_chosen_alike_whatever_they_hold(sc
     assert {method.selected_on for method in other.methods.values()} <= {"inferred-groups", "classes"}
 
 
+def test_dfr_on_inferred_groups_builds_on_a_model_that_no_attribute_chose(table, tmp_path):
+    options = {"attributes": "hospital", "method": "xrm+dfr", "dry_run": True}
+    assert {trial.method for trial in unskew.train(table, **options, **QUICK).trials} == {
+        "xrm, twins",
+        "dfr, first stage",
+    }
+
+
 def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(table, tmp_path):
     data = blank(table, "train")
     with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, jtt, afr, xrm\+"):

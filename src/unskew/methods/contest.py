@@ -24,6 +24,7 @@ from unskew.methods.xrm import Missed, find_missed
 from unskew.metrics.rules import CRITERIA
 
 TWO_STAGE: dict[str, Callable[[Bench], Entry]] = {"jtt": jtt, "afr": afr}
+BLIND_ERM = "dfr, first stage"
 CREDIBLE_SHARE = 0.3  # of the way from guessing to perfect
 
 
@@ -103,12 +104,17 @@ class Contest:
         return self.blind if minority is None else self.blind.trained_on(minority)
 
     def single_stage_jobs(self) -> dict[str, list[SweepJob]]:
-        needs_erm = any(parts(name)[1] in (THRESHOLDED, "dfr") for name in self.names)
+        first_stages = [self._erm_under(name) for name in self.names if parts(name)[1] in (THRESHOLDED, "dfr")]
         jobs = {}
-        for name in dict.fromkeys([*[ERM] * needs_erm, *self.names]):
-            if method := METHODS.get(parts(name)[1]):
-                jobs[name] = jobs_of(name, method, self.problem_of(name), trials_of(method, self.bench.grid))
+        for name in dict.fromkeys([*first_stages, *self.names]):
+            if method := METHODS.get(ERM if name == BLIND_ERM else parts(name)[1]):
+                problem = self.blind if name == BLIND_ERM else self.problem_of(name)
+                jobs[name] = jobs_of(name, method, problem, trials_of(method, self.bench.grid))
         return jobs
+
+    def _erm_under(self, name: str) -> str:
+        """The sweep that a method builds on. Attributes break ERM's ties, so a method without them has its own."""
+        return BLIND_ERM if NEEDS[name] == "none" and self.shared.selected_on == "attributes" else ERM
 
     def _train(self) -> dict[str, Entry]:
         jobs = self.single_stage_jobs()
@@ -127,10 +133,12 @@ class Contest:
         if deferred:
             raise Deferred(deferred)
         found |= {name: entries.swept(Sweep(of_method, self.bench.work)) for name, of_method in jobs.items()}
-        return found | {name: self._dfr(name, found[ERM]) for name in self.names if parts(name)[1] == "dfr"}
+        return found | {
+            name: self._dfr(name, found[self._erm_under(name)]) for name in self.names if parts(name)[1] == "dfr"
+        }
 
     def _dfr(self, name: str, erm: Entry) -> Entry:
-        """ERM's encoder is chosen by plain accuracy, which needs no attributes."""
+        """ERM's encoder is chosen by plain accuracy."""
         if not erm.best or erm.sweep is None:
             return Entry.failed(name, [])
         weights = erm.sweep.weights(erm.best[self.shared.criterion._replace(select="accuracy")])

@@ -43,7 +43,9 @@ def measured_on(rows: Sequence[ReproducedRow]) -> str:
     sizes = joined((f"{n:,}" for n in dict.fromkeys(row.n for row in ran)), "or")
     if len(seeds) == 1:
         return f"Seed {seeds[0]}, on {sizes} test images. Brackets hold a 95% interval, or a count."
-    return f"The mean and standard deviation of {count(len(seeds), 'seed')}, on {sizes} test images."
+    fewest = min(len(row.seeds) for row in ran)
+    some = f"{fewest} to " * (fewest < len(seeds)) + count(len(seeds), "seed")
+    return f"The mean and standard deviation of {some}, on {sizes} test images."
 
 
 def _parts(row: ReproducedRow) -> list[str]:

@@ -69,6 +69,7 @@ class Record(Result):
 class SupervisedRecord(Record):
     """`history.csv` has method, trial, its settings, epoch, loss, and a `<validation>:<rule>` column a criterion."""
 
+    start_fingerprint: str = ""  # of the model that it started from
     model: SavedModel
     frozen: bool
     validation: ValidationKind
@@ -92,6 +93,7 @@ class PretrainRecord(Record):
     """`history.csv` has epoch, loss, support and effective_size."""
 
     command: Literal["pretrain"] = "pretrain"
+    start_fingerprint: str = ""
     model: SavedModel
     results: Pretraining
     curves: list[SpeedCurve]

@@ -152,6 +152,7 @@ def _write(
         settings=workspace.stored(),
         versions=versions(TRAINING_LIBRARIES),
         data=workspace.data,
+        start_fingerprint=workspace.weights,
         model=describe_model(start.encoder),
         results=Pretraining(
             epochs=len(speeds),

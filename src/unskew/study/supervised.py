@@ -10,6 +10,7 @@ import numpy as np
 from unskew.data.cache import decode
 from unskew.data.sample import SampledPixels
 from unskew.datasets.opening import open_data
+from unskew.files import digest
 from unskew.methods.bench import Runner
 from unskew.methods.names import AS_IS, ERM, SOURCES
 from unskew.models.storage import describe_model, save_model
@@ -54,11 +55,8 @@ def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) 
 
     With `sampled`, a few images stand in for all of them.
     """
-    asked = [settings.method] if isinstance(settings, TrainSettings) else settings.methods
-    check_names(asked)
-    dataset = open_data(settings)
-    grouping = Grouping(dataset, settings, settings.validation, settings.blind)
-    choose_methods(asked, settings, grouping, SOURCES)  # refuse before a model is downloaded
+    asked, grouping = check_data(settings)
+    dataset = grouping.dataset
     grouping.warn_of_thin_groups()
     start = supervised_start(settings, dataset, grouping.positive)
     start.encoder.check_size()
@@ -68,6 +66,15 @@ def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) 
     setup = Setup(settings, grouping, start, pixels, slow_rows(start, dataset))
     sources = {"xrm": True, "glance": setup.small_encoder is not None, "speed": setup.slow is not None}
     return setup, choose_methods(asked, settings, grouping, [name for name, there in sources.items() if there])
+
+
+def check_data(settings: TrainSettings | CompareSettings) -> tuple[list[str], Grouping]:
+    """The methods that were asked for, and the data, if that allows them. It needs no model, and reads no image."""
+    asked = [settings.method] if isinstance(settings, TrainSettings) else settings.methods
+    check_names(asked)
+    grouping = Grouping(open_data(settings), settings, settings.validation, settings.blind)
+    choose_methods(asked, settings, grouping, SOURCES)
+    return asked, grouping
 
 
 def _command(name: str) -> Command:
@@ -102,7 +109,13 @@ def _workspace(command: str, folder: Path, setup: Setup, hardware: Hardware) -> 
         "precision": hardware.precision,
     }
     data = summarise(dataset, setup.pixels, grouping.sizes())
-    return Workspace(command, folder, setup.settings.model_copy(update=defaults), data, encoder.fingerprint(), hardware)
+    own = setup.start.own
+    weights = (
+        digest(encoder.fingerprint(), own.encoder.fingerprint(), own.head.weight.tolist())
+        if own
+        else encoder.fingerprint()
+    )
+    return Workspace(command, folder, setup.settings.model_copy(update=defaults), data, weights, hardware)
 
 
 def _complete(setup: Setup, lineup: Lineup, workspace: Workspace, runner: Runner, warnings: list[str]) -> AnyRecord:
@@ -124,6 +137,7 @@ def _complete(setup: Setup, lineup: Lineup, workspace: Workspace, runner: Runner
             "settings": workspace.stored(),
             "versions": versions(TRAINING_LIBRARIES),
             "data": workspace.data,
+            "start_fingerprint": workspace.weights,
             "model": describe_model(model),
             "frozen": setup.frozen,
             "validation": settings.validation,

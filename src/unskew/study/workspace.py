@@ -13,7 +13,7 @@ from unskew.feedback import note
 from unskew.methods.bench import Runner
 from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
-from unskew.runs.record import AnyRecord, DataSummary
+from unskew.runs.record import AnyRecord, DataSummary, PretrainRecord, SupervisedRecord
 from unskew.study.estimating import Costs
 from unskew.study.reporting import write_record
 from unskew.study.settings import RunSettings
@@ -23,8 +23,21 @@ from unskew.training.settings import SLURM_FIELDS
 
 Data = str | os.PathLike[str]
 
-# These may change between a run and its resumption. What the first three name is held by fingerprints.
-FREE_TO_CHANGE = {"data", "root", "weights", "out", "overwrite", "resume", "no_images", "device", "devices", "nodes"}
+STARTING_MODEL = "the fingerprint of --model's starting weights"
+# These may change between a run and its resumption. What the first four name is held by fingerprints.
+FREE_TO_CHANGE = {
+    "data",
+    "root",
+    "model",
+    "weights",
+    "out",
+    "overwrite",
+    "resume",
+    "no_images",
+    "device",
+    "devices",
+    "nodes",
+}
 FREE_TO_CHANGE |= {"loggers", "dry_run", *SLURM_FIELDS}
 
 
@@ -63,15 +76,12 @@ class Workspace:
         """With `--resume`, this same run if it has already finished."""
         if not may_have_finished(self.settings, self.folder):
             return None
-        record, stored = open_run(self.folder).record, self.stored()
+        record = open_run(self.folder).record
         if record.command != self.command:
             raise UnskewError(f"{self.folder} holds a run of {record.command}. Give another --out.")
-        # A record has no fingerprint of the weights that its run started from, so their file must stand for them.
-        before, now = (
-            self._identity(settings, data) | {"--weights": settings.get("weights")}
-            for settings, data in ((record.settings, record.data), (stored, self.data))
-        )
-        writing.check_same(self.folder, before, now)
+        assert isinstance(record, SupervisedRecord | PretrainRecord)
+        before = self._identity(record.settings, record.data, record.start_fingerprint)
+        writing.check_same(self.folder, before, self._identity(self.stored(), self.data, self.weights))
         note(f"The run in {self.folder} has already finished.")
         return record
 
@@ -98,7 +108,11 @@ class Workspace:
         @contextmanager
         def attached() -> Iterator[None]:
             settings = {name: value for name, value in self.stored().items() if name not in FREE_TO_CHANGE}
-            settings |= {"command": self.command, "data_fingerprint": self.data.fingerprint}
+            settings |= {
+                "command": self.command,
+                "model": self.settings.model,
+                "data_fingerprint": self.data.fingerprint,
+            }
             log = Log(self.folder / layout.LOGS, writing.log_name(self.folder), job, settings)
             with opened(self.settings.loggers, log) as loggers:
                 self.hardware.loggers[:] = loggers
@@ -117,17 +131,16 @@ class Workspace:
         return open_run(self.folder).record
 
     def _whole_identity(self) -> dict[str, Any]:
-        start = {"the command": self.command, "the starting weights' fingerprint": self.weights}
-        return self._identity(self.stored(), self.data) | start
+        return self._identity(self.stored(), self.data, self.weights) | {"the command": self.command}
 
-    def _identity(self, stored: dict[str, Any], data: DataSummary) -> dict[str, Any]:
+    def _identity(self, stored: dict[str, Any], data: DataSummary, weights: str) -> dict[str, Any]:
         fields = type(self.settings).model_fields
         # A setting that is newer than the stored run had its default there.
         flags = {
             self.settings.flag(name): stored.get(name, fields[name].default) for name in fields.keys() - FREE_TO_CHANGE
         }
         fingerprints = {"the rows' fingerprint": data.fingerprint, "the images' fingerprint": data.image_fingerprint}
-        return dict(sorted(flags.items())) | fingerprints
+        return dict(sorted(flags.items())) | fingerprints | {STARTING_MODEL: weights}
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,12 @@ def _row(row: ReproducedRow, rows: list[ReproducedRow]) -> list[Cell]:
 def _sensitivity(results: Reproduction) -> Section:
     """A method that does not set the option is a level line."""
     charts: list[Picture] = []
-    for title, rows in reproduced.by_table(results.rows).items():
+    series: dict[str, list[ReproducedRow]] = {}
+    for row in results.rows:
+        series.setdefault(f"{row.table}: {row.dataset}, {row.condition} {row.metric}".replace("  ", " "), []).append(
+            row
+        )
+    for title, rows in series.items():
         varied = sorted((row.setting, row.ours) for row in rows if row.setting and row.ours is not None)
         if len(varied) < 2:
             continue

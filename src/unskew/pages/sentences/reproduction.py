@@ -11,7 +11,8 @@ def sentences(results: Reproduction) -> list[str]:
     changes = f"with {count(len(results.departures), 'departure')}" if results.departures else "with no departure"
     rows = f"{len(filled):,} of {count(len(results.rows), 'row')}"
     ran = f"The recipe {results.recipe} ran at {results.scale} scale, {changes}, and filled {rows}."
-    gaps = [row.ours - row.published for row in filled if row.ours is not None and row.published is not None]
+    of_models = [row for row in filled if row.metric != "prevalence"]
+    gaps = [row.ours - row.published for row in of_models if row.ours is not None and row.published is not None]
     shows = "No figure that ran has a published one beside it."
     if gaps:
         near = sum(gap >= -NEAR for gap in gaps)

@@ -9,12 +9,15 @@ from typing import Any
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError, did_you_mean, listing
 from unskew.files import digest
+from unskew.methods.names import NEEDS
 from unskew.runs import layout
-from unskew.runs.reading import is_run
+from unskew.runs.reading import is_run, open_run
+from unskew.runs.writing import check_same
 from unskew.study.lineup import check_names
 from unskew.study.papers.recipe import STEP_SETTINGS, Recipe
 from unskew.study.pretraining import pretrain
 from unskew.study.supervised import train
+from unskew.study.workspace import FREE_TO_CHANGE
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,19 @@ class Step:
 
     def arguments(self, folder: Path, shared: dict[str, Any]) -> dict[str, Any]:
         model = {"model": str(folder / self.encoder)} if self.encoder else {}
-        return self.options | model | shared | {"out": folder / self.place}
+        passed = {key: value for key, value in shared.items() if key != "root" or self.options["data"] in BENCHMARKS}
+        return self.options | model | passed | {"out": folder / self.place}
+
+    def has_finished(self, folder: Path) -> bool:
+        """A run that has finished with other options is refused."""
+        if not is_run(folder / self.place):
+            return False
+        settings, stored = STEP_SETTINGS[self.command], open_run(folder / self.place).record.settings
+        given = settings.parse(self.options).model_dump(mode="json", exclude_unset=True, exclude=FREE_TO_CHANGE)
+        check_same(
+            folder / self.place, *({settings.flag(key): one.get(key) for key in given} for one in (stored, given))
+        )
+        return True
 
     def run(self, folder: Path, shared: dict[str, Any]) -> Any:
         command: Any = pretrain if self.command == "pretrain" else train
@@ -45,11 +60,11 @@ class Cell:
         return f"{self.method} on {self.data}, seed {self.seed}"
 
     def has_finished(self, folder: Path) -> bool:
-        return is_run(folder / self.steps[-1].place)
+        return all(step.has_finished(folder) for step in self.steps)
 
 
 def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
-    """Every cell, with its options checked. The paths of tables and folders start at `start`."""
+    """Every cell, with its options checked. Relative paths start at `start`."""
     return [
         _cell(recipe, name, method, seed, start)
         for seed in dict.fromkeys(seeds)
@@ -78,13 +93,15 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
     source = recipe.data[data].data or data
     source = source if source in BENCHMARKS else str(start / Path(source).expanduser())
 
-    def step(command: str, of_method: str, **defaults: Any) -> Step:
-        options = {"data": source, "seed": seed, **defaults}
-        for part in (recipe, recipe.data[data], recipe.methods[of_method]):
-            options |= part.options(command)
+    def step(command: str, of_method: str, **named: Any) -> Step:
+        options = {"data": source, "seed": seed} | recipe.options(command) | recipe.data[data].options(command)
+        options |= named | recipe.methods[of_method].options(command)
+        for key in ("root", "weights", "model"):
+            if key in options and (key != "model" or str(options[key]).startswith(".")):
+                options[key] = str((start / Path(str(options[key])).expanduser()).absolute())
         try:
             STEP_SETTINGS[command].parse(options)
-            check_names([options["method"]] if "method" in options else [])
+            check_names([str(options["method"])] if "method" in options else [])
         except UnskewError as error:
             raise UnskewError(f"In the recipe, {of_method} on {data}: {error}") from None
         return Step(command, f"{layout.RUNS}/{_as_name(data)}/{_as_name(of_method)}/seed-{seed}/{command}", options)
@@ -93,7 +110,8 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
     if not own.pretrains and not own.encoder:
         return Cell(data, method, seed, [step("train", method, method=method)])
     first = step("pretrain", own.encoder or method)
-    return Cell(data, method, seed, [first, replace(step("train", method), encoder=first.place)])
+    probe = step("train", method, **({"method": method} if method in NEEDS else {}))
+    return Cell(data, method, seed, [first, replace(probe, encoder=first.place)])
 
 
 def _as_name(text: str) -> str:

@@ -12,6 +12,11 @@ def departures(recipe: Recipe, paper: Recipe) -> list[str]:
     """The recipe's own notes, its skipped and added runs, and each option that is not the paper's."""
     ours, theirs = ({(c.data, c.method): c for c in cells_of(one, [0], Path())} for one in (recipe, paper))
     notes = [f"{name} is not run: {data.skip}" for name, data in recipe.data.items() if data.skip]
+    notes += [
+        f"{name} shows {listing(table.metrics)} (at paper scale, {listing(paper.tables[name].metrics)})."
+        for name, table in recipe.tables.items()
+        if name in paper.tables and table.metrics != paper.tables[name].metrics
+    ]
     running = [name for name, data in recipe.data.items() if not data.skip]
     data_of: dict[str, list[str]] = {}
     for name in running:

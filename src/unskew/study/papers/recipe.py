@@ -19,7 +19,7 @@ SMALLER_SCALES = ("cpu", "smoke")
 OVERALL = ("worst_group_accuracy", "accuracy")
 BY_SUBGROUP = ("prevalence", "auroc", "precision", "recall")
 STEP_SETTINGS: dict[str, type[Options]] = {"pretrain": PretrainSettings, "train": TrainSettings}
-_THE_COMMANDS_OWN = {*ReproduceSettings.model_fields, "data", "seed"}
+_THE_COMMANDS_OWN = {*ReproduceSettings.model_fields, "data", "seed"} - {"root"}
 
 Fractions = Annotated[list[Annotated[float, Field(ge=0, le=1)]], BeforeValidator(as_list)]
 
@@ -89,6 +89,10 @@ class Table(Part):
             _check_name(name + colon, [*OVERALL, *(f"{name}:" for name in BY_SUBGROUP)], "metric")
             if colon and self.validation:
                 raise ValueError(f"{metric} is measured for the run's own validation alone. Set that under train.")
+        if self.against:
+            _check_name(
+                self.against.replace("-", "_"), {*PretrainSettings.model_fields, *TrainSettings.model_fields}, "setting"
+            )
         if any(len(row) != len(self.metrics) for rows in self.published.values() for row in rows.values()):
             raise ValueError(f"Each published row needs one figure a metric, {len(self.metrics)} in all.")
         return self
@@ -116,6 +120,8 @@ class Recipe(Steps):
             _check_name(name, self.methods, "method")
         encoders = [name for name, method in self.methods.items() if method.pretrains]
         for method in self.methods.values():
+            if method.encoder and method.pretrains:
+                raise ValueError("A method has both its own pretrain and another's encoder. Keep one.")
             if method.encoder:
                 _check_name(method.encoder, encoders, "pretraining method")
         return self

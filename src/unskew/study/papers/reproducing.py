@@ -16,7 +16,7 @@ from unskew.study import pretraining, supervised
 from unskew.study.estimating import ENCODING, READING, Costs
 from unskew.study.papers.cells import Cell, Step, cells_of, chosen
 from unskew.study.papers.departures import departures
-from unskew.study.papers.recipe import Recipe, RecipeFile
+from unskew.study.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.study.papers.tabulating import Finished
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.study.reporting import write_record
@@ -42,11 +42,10 @@ def reproduce(recipe: Name, **options: Any) -> Any:
     (check_cluster if settings.on_slurm else Hardware.check)(settings)
     every = cells_of(scaled, settings.seeds or scaled.seeds, file.path.parent)
     asked = chosen(every, settings.only, scaled)
-    # What an earlier call finished stays in the tables.
-    cells = [cell for cell in every if cell in asked or (_keeps_runs(settings) and cell.has_finished(folder))]
+    kept = [cell for cell in every if _keeps_runs(settings) and cell.has_finished(folder)]
     shared = settings.model_dump(include=PASSED_ON, exclude_unset=True)
     with collect_warnings() as warnings:
-        cells = _runnable(cells, scaled, settings, folder)
+        cells = _runnable(asked, scaled, settings, folder)
         if settings.dry_run:
             return _estimate(cells, folder, settings, shared).summed(warnings)
         hardware = Hardware.start(ReproduceSettings(device="cpu") if settings.on_slurm else settings)
@@ -54,9 +53,9 @@ def reproduce(recipe: Name, **options: Any) -> Any:
         replace = settings.overwrite or settings.resume
         with hardware.led(writing.holding(folder, resume=settings.resume, overwrite=replace)):
             if not _keeps_runs(settings):
-                hardware.by_leader(lambda: _drop_runs(cells, folder))
+                hardware.by_leader(lambda: _drop_runs(folder))
             machines = _run(cells, folder, settings, shared)
-            finished = Finished(scaled, cells, folder)
+            finished = Finished(scaled, [cell for cell in every if cell in cells or cell in kept], folder)
             results = Reproduction(
                 recipe=file.path.stem,
                 title=scaled.title or file.path.stem,
@@ -65,7 +64,7 @@ def reproduce(recipe: Name, **options: Any) -> Any:
                 rows=finished.rows(),
                 departures=departures(scaled, file.at("paper")),
                 folder=folder,
-                warnings=warnings,
+                warnings=warnings + finished.warnings(),
             )
             hardware.by_leader(lambda: _publish(os.fspath(recipe), settings, finished, results))
     return results
@@ -93,18 +92,24 @@ def _choose_folder(settings: ReproduceSettings, file: RecipeFile) -> Path:
 def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, folder: Path) -> list[Cell]:
     """Without the data sets that are skipped or absent. The others' data and models are tried before any training."""
     absent = {name for name, data in recipe.data.items() if data.skip}
-    for name, cell in {cell.data: cell for cell in reversed(cells) if cell.data not in absent}.items():
-        step = cell.steps[0]
-        options = step.arguments(folder, {"root": settings.root})
+    shared, tried = settings.model_dump(include={"root"}, exclude_none=True), set()
+    for cell in cells:
+        if cell.seed != cells[0].seed or cell.data in absent:
+            continue
+        first, last = (cell.steps[place].arguments(folder, shared) for place in (0, -1))
         try:
             with hushed():
-                if step.command == "pretrain":
-                    pretraining.set_up(PretrainSettings.parse(options), sampled=True)
+                supervised.check_data(TrainSettings.parse(last))
+                if (kind := (cell.data, first.get("model"), first.get("sampler"))) in tried:
+                    continue
+                tried.add(kind)
+                if len(cell.steps) > 1:
+                    pretraining.set_up(PretrainSettings.parse(first), sampled=True)
                 else:
-                    supervised.set_up(TrainSettings.parse(options), sampled=True)
+                    supervised.set_up(TrainSettings.parse(first), sampled=True)
         except GatedDataError as error:
-            warn(f"The rows of {name} stay blank. {error}")
-            absent.add(name)
+            warn(f"Nothing can run on {cell.data}, so its rows stay blank. {error}")
+            absent.add(cell.data)
     return [cell for cell in cells if cell.data not in absent]
 
 
@@ -113,9 +118,10 @@ def _steps(cells: list[Cell]) -> list[Step]:
     return list({step.place: step for cell in cells for step in cell.steps}.values())
 
 
-def _drop_runs(cells: list[Cell], folder: Path) -> None:
-    for step in _steps(cells):
-        remove(folder / step.place)
+def _drop_runs(folder: Path) -> None:
+    for command in STEP_SETTINGS:
+        for run in list(folder.glob(f"{layout.RUNS}/*/*/seed-*/{command}")):
+            remove(run)
 
 
 @dataclass(frozen=True)
@@ -127,15 +133,13 @@ class Errand:
     shared: dict[str, Any]
     directory: Path  # where relative paths start
 
-    def __call__(self) -> tuple[str, list[str]]:
-        """The hardware, and the runs' warnings."""
+    def __call__(self) -> str:
+        """Return a description of the hardware."""
         os.chdir(self.directory)
-        warnings = []
         for number, step in enumerate(self.steps, start=1):
             note(f"Run {number} of {len(self.steps)}: {step.place}")
-            found = step.run(self.folder, self.shared | {"resume": True}).warnings
-            warnings += [f"{step.place.removeprefix(layout.RUNS + '/')}: {text}" for text in found]
-        return Hardware.start(ReproduceSettings(**self.shared)).description, warnings
+            step.run(self.folder, self.shared | {"resume": True})
+        return Hardware.start(ReproduceSettings(**self.shared)).description
 
 
 def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
@@ -150,11 +154,8 @@ def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: d
         logs = folder / layout.LOGS / "slurm" / writing.new_stamp()
         note(f"Submitting jobs. Their logs go to {logs}.")
         with track(f"Waiting for {len(errands):,} jobs", len(errands)) as advance:
-            outcomes = Cluster[tuple[str, list[str]]](settings, logs, "unskew-reproduce").run(errands, advance)
-    for _, warnings in outcomes:
-        for text in warnings:
-            warn(text)
-    return "; ".join(dict.fromkeys(machine for machine, _ in outcomes))
+            outcomes = Cluster[str](settings, logs, "unskew-reproduce").run(errands, advance)
+    return "; ".join(dict.fromkeys(outcomes))
 
 
 def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> Costs:
@@ -162,7 +163,7 @@ def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shar
     total, timed, read = Costs(), dict[str, Estimate](), set[str]()
     for cell in cells:
         step = cell.steps[0]
-        if step.place in read or (_keeps_runs(settings) and is_run(folder / step.place)):
+        if step.place in read or (_keeps_runs(settings) and step.has_finished(folder)):
             continue
         kind = f"{cell.method} on {cell.data}"
         if kind not in timed:

@@ -22,6 +22,11 @@ class Finished:
     def rows(self) -> list[ReproducedRow]:
         return [row for title, table in self.recipe.tables.items() for row in self._rows(title, table)]
 
+    def warnings(self) -> list[str]:
+        """Each once a data set."""
+        found = ((cell.data, self.records[step.place]) for cell in self.cells for step in cell.steps)
+        return [*dict.fromkeys(f"{data}: {text}" for data, record in found for text in record.results.warnings)]
+
     def encoders(self) -> list[EncoderFigures]:
         return [
             EncoderFigures(data=self._title(cell.data), method=cell.method, curves=run.curves, spectrum=run.spectrum)
@@ -76,6 +81,7 @@ class Finished:
         options: list[Mapping] = [part.options(step) for part in parts for step in ("pretrain", "train")]
         key = (table.against or "").replace("-", "_")
         value = next((found[key] for found in options if key in found), None)
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
         return (key, value) if isinstance(value, int | float) else None
 
 

@@ -1,0 +1,50 @@
+"""Rewrite the tables of docs/results.md from the run.json of each recipe in docs/results/.
+
+A recipe without one gets its published figures alone.
+"""
+
+import re
+from pathlib import Path
+
+from unskew.pages import reproduced
+from unskew.runs.reading import is_run, open_run
+from unskew.study.papers.recipe import RecipeFile
+from unskew.study.papers.tabulating import Finished
+
+DOCS = Path(__file__).parents[1] / "docs"
+MARKED = re.compile(r"(<!-- ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def tables(name: str) -> str:
+    folder, lines = DOCS / "results" / name, []
+    if is_run(folder):
+        results = open_run(folder).record.results
+        rows, departures = results.rows, results.departures
+        lines += [f"`unskew reproduce {name} --scale {results.scale}`, on {results.hardware}.", ""]
+    else:
+        rows, departures = Finished(RecipeFile.find(name).at("paper"), [], folder).rows(), []
+    for title, own in reproduced.by_table(rows).items():
+        if any(row.seeds or row.published for row in own):
+            lines += [
+                f"**{title}.** {reproduced.measured_on(own)}",
+                "",
+                "| method | ours | published |",
+                "|---|---|---|",
+            ]
+            for row in own:
+                ours = " ".join(filter(None, reproduced.ours(row))) if row.seeds else ""
+                published = reproduced.published(row) if row.published else ""
+                lines.append(f"| {reproduced.row_name(row, own)} | {ours} | {published} |")
+            lines.append("")
+    if departures:
+        lines += ["Departures:", "", *(f"- {text}" for text in departures), ""]
+    return "\n".join(lines)
+
+
+def page() -> str:
+    text = (DOCS / "results.md").read_text(encoding="utf-8")
+    return MARKED.sub(lambda found: found[1] + tables(found[2]) + found[3], text)
+
+
+if __name__ == "__main__":
+    (DOCS / "results.md").write_text(page(), encoding="utf-8")
