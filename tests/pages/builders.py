@@ -56,8 +56,8 @@ SETTINGS = {
     "dfr": ChosenSettings(trial=1, inverse_l1=0.3),
     "afr": ChosenSettings(trial=1, gamma=4, anchor=0.01),
 }
-EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "glance", "speed"))]
-EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "speed+logit-adjustment"]
+EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "glance"))]
+EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "glance+logit-adjustment"]
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ CREDIBLE_SHARE = 0.3  # of the way from guessing to perfect
 
 @dataclass(frozen=True)
 class Contest:
-    """`own` makes the entry of the user's classifier. `slow` marks the training rows that pretraining learnt slowly.
+    """`own` makes the entry of the user's classifier.
 
     `small_features` gives those of the training and of the validation images at a glance, where the encoder can.
     """
@@ -38,7 +38,6 @@ class Contest:
     bench: Bench
     names: Sequence[str]
     own: Callable[[Problem], Entry] | None = None
-    slow: NDArray[np.bool_] | None = None
     small_features: Callable[[], tuple[Tensor, Tensor]] | None = None
 
     def run(self) -> tuple[list[Entry], Problem]:
@@ -94,14 +93,9 @@ class Contest:
     def problem_of(self, name: str) -> Problem:
         if NEEDS[name] != "none":
             return self.shared
-        source, minority = parts(name)[0], None
-        if source == "xrm" and self.missed:
-            minority = self.missed.train
-        elif source == "glance" and self.glanced:
-            minority = self.glanced.train
-        elif source == "speed":
-            minority = self.slow
-        return self.blind if minority is None else self.blind.trained_on(minority)
+        source = parts(name)[0]
+        minority = self.glanced if source == "glance" else self.missed if source else None
+        return self.blind if minority is None else self.blind.trained_on(minority.train)
 
     def single_stage_jobs(self) -> dict[str, list[SweepJob]]:
         first_stages = [self._erm_under(name) for name in self.names if parts(name)[1] in (THRESHOLDED, "dfr")]

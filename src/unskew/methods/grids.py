@@ -64,7 +64,7 @@ HEADS = Grid(
     constants={
         "margin_scale": (0.01, 0.05, 0.1, 0.25, 0.5, 0.75),
         "adjustment": (0, 1, 2, 3, 4, 5),
-        "tau": (0.5, 0.75, 1, 1.5, 2),
+        "tau": (1, 1.5, 2),  # below 1 it corrects too little, which a small validation group cannot show
     },
     error_shares=(0.5, 1, 2),
     fewest_batches=1,

@@ -25,9 +25,8 @@ NEEDS: dict[str, Needs] = {
     "afr": "none",
 }
 ON_GROUPS = tuple(name for name, needs in NEEDS.items() if needs in ("train", "validation") or name.endswith("sample"))
-SOURCES = ("xrm", "glance", "speed")  # of inferred groups, as in xrm+group-dro
+SOURCES = ("xrm", "glance")  # of inferred groups, as in xrm+group-dro
 NEEDS |= {f"{source}+{name}": "none" for source in SOURCES for name in ON_GROUPS}
-del NEEDS["speed+dfr"]  # only training rows have a speed
 
 # `compare` runs these on inferred groups unless others are asked for.
 USUAL_ON_INFERRED = ("downsample", "group-dro", "logit-adjustment")

@@ -4,10 +4,10 @@ from typing import Literal
 
 Draws = Literal["systematic", "independent"]
 
-QUANTILE = 0.1
-STEEPNESS = 10.0
+QUANTILE = 0.05
+STEEPNESS = 20.0
 SMOOTHING = 0.1
-FLOOR = 0.2
+FLOOR = 0.5
 DRAWS: Draws = "systematic"
 
 # The schedule follows the run's length, as shares of its epochs.

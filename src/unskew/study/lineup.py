@@ -1,6 +1,5 @@
 """Which methods run on this data."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from unskew.errors import UnskewError, did_you_mean, listing
@@ -9,10 +8,6 @@ from unskew.study.grouping import Grouping
 from unskew.study.settings import SupervisedSettings
 
 USUAL = [name for name in NEEDS if parts(name)[0] is None or parts(name)[1] in USUAL_ON_INFERRED]
-SOURCE_NEEDS = {
-    "glance": "it needs a frozen encoder at 128 px or more, which also takes smaller images",
-    "speed": "it needs --model to be a pretrain run on these training images",
-}
 
 
 @dataclass(frozen=True)
@@ -27,40 +22,38 @@ def check_names(asked: list[str]) -> None:
             plain = listing((name for name in NEEDS if parts(name)[0] is None), 40)
             raise UnskewError(
                 f'There is no method "{name}".{did_you_mean(name, NEEDS)} The methods are: {plain}; and '
-                "xrm+, glance+ or speed+ before one that uses groups, as in xrm+group-dro."
+                "xrm+ or glance+ before one that uses groups, as in xrm+group-dro."
             )
 
 
-def choose_methods(
-    asked: list[str], settings: SupervisedSettings, grouping: Grouping, sources: Collection[str]
-) -> Lineup:
-    """Those that were asked for, or else all that the data allows. Groups can be inferred from `sources`."""
+def choose_methods(asked: list[str], settings: SupervisedSettings, grouping: Grouping, can_glance: bool) -> Lineup:
+    """Those that were asked for, or else all that the data allows."""
     dataset = grouping.dataset
     if settings.sensitivity is not None and len(dataset.classes) != 2:
         raise UnskewError(
             f"--sensitivity needs two classes, and {dataset.name} has {len(dataset.classes)}. "
             "Set one against the rest with --positive."
         )
-    obstacles = {name: reason for name in NEEDS if (reason := _obstacle(name, settings, grouping, sources))}
+    obstacles = {name: reason for name in NEEDS if (reason := _obstacle(name, settings, grouping, can_glance))}
     possible = [name for name in USUAL if name not in obstacles]
     for name in asked:
         if name in obstacles:
             raise UnskewError(f"{name} cannot run: {obstacles[name]}. These methods would: {listing(possible, 40)}.")
     if asked:
         return Lineup([name for name in NEEDS if name in asked], {})
-    expected = [name for name in USUAL if name != AS_IS and parts(name)[0] not in SOURCE_NEEDS]
+    expected = [name for name in USUAL if name != AS_IS and parts(name)[0] != "glance"]
     return Lineup(possible, {name: obstacles[name] for name in expected if name in obstacles})
 
 
-def _obstacle(name: str, settings: SupervisedSettings, grouping: Grouping, sources: Collection[str]) -> str | None:
+def _obstacle(name: str, settings: SupervisedSettings, grouping: Grouping, can_glance: bool) -> str | None:
     if name == AS_IS and not settings.weights:
         return "it is your own classifier, and needs --weights"
     if name == THRESHOLDED and len(grouping.dataset.classes) != 2:
         return "it needs two classes"
     if name == THRESHOLDED and settings.sensitivity is not None:
         return "--sensitivity already sets every threshold"
-    if (source := parts(name)[0]) and source not in sources:
-        return SOURCE_NEEDS[source]
+    if parts(name)[0] == "glance" and not can_glance:
+        return "it needs a frozen encoder at 128 px or more, which also takes smaller images"
     split = NEEDS[name]
     if split not in ("train", "validation") or grouping.knows_attributes(split):
         return None

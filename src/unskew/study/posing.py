@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unskew.data.cache import Pixels, decode
@@ -40,7 +39,6 @@ class Setup:
     grouping: Grouping
     start: Start
     pixels: Pixels
-    slow: NDArray[np.bool_] | None = None  # the training rows that the starting run learnt most slowly
 
     @property
     def frozen(self) -> bool:

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels, decode, typical_size
 from unskew.data.dataset import Dataset
-from unskew.data.tables import read_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError, listing
 from unskew.feedback import note, warn
@@ -27,7 +25,6 @@ from unskew.study.settings import PretrainSettings, SupervisedSettings
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_PRETRAIN_MODEL = "resnet18"
 PRETRAIN_SIZE = 96
-SLOW_SHARE = 0.1
 LARGEST_SIZES = {"mlp": 32, "small-cnn": 64}  # by default; smaller images keep their own size
 
 
@@ -101,17 +98,6 @@ def warn_of_seen_images(start: Start, dataset: Dataset, pixels: Pixels) -> None:
             f"({listing(dataset.rows['path'].iloc[seen], 3)}), so results may look better than they are. "
             "Make that run from the same table, with the same --unit, --split and --data-seed."
         )
-
-
-def slow_rows(start: Start, dataset: Dataset) -> NDArray[np.bool_] | None:
-    """Each class's most slowly learnt training rows, if the model is a `pretrain` run that saw them all."""
-    if start.run is None or start.run.record.command != "pretrain":
-        return None
-    table = read_table(start.run.file(layout.SPEEDS))
-    by_path = pd.Series(table.numbers("speed", "Pretrain again."), index=table.cells["path"])
-    train = dataset.rows.iloc[dataset.where("train")]
-    speeds = train["path"].map(by_path[~by_path.index.duplicated()])
-    return None if speeds.isna().any() else (speeds.groupby(train["label"]).rank(pct=True) <= SLOW_SHARE).to_numpy()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from unskew.data.sample import SampledPixels
 from unskew.datasets.opening import open_data
 from unskew.files import digest
 from unskew.methods.bench import Runner
-from unskew.methods.names import AS_IS, ERM, SOURCES
+from unskew.methods.names import AS_IS, ERM
 from unskew.models.storage import describe_model, save_model
 from unskew.runs import layout
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
@@ -26,7 +26,7 @@ from unskew.study.posing import Setup
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.scoring import balanced_diagnosis, recommend, score
 from unskew.study.settings import CompareSettings, TrainSettings
-from unskew.study.starting import slow_rows, supervised_start, warn_of_seen_images
+from unskew.study.starting import supervised_start, warn_of_seen_images
 from unskew.study.sweeping import run_methods
 from unskew.study.workspace import Command, Data, Study, Workspace
 from unskew.training.hardware import Hardware
@@ -63,9 +63,8 @@ def set_up(settings: TrainSettings | CompareSettings, *, sampled: bool = False) 
     pixels = (SampledPixels if sampled else decode)(dataset.images, start.encoder.image_size)
     if not sampled:
         warn_of_seen_images(start, dataset, pixels)
-    setup = Setup(settings, grouping, start, pixels, slow_rows(start, dataset))
-    sources = {"xrm": True, "glance": setup.small_encoder is not None, "speed": setup.slow is not None}
-    return setup, choose_methods(asked, settings, grouping, [name for name, there in sources.items() if there])
+    setup = Setup(settings, grouping, start, pixels)
+    return setup, choose_methods(asked, settings, grouping, can_glance=setup.small_encoder is not None)
 
 
 def check_data(settings: TrainSettings | CompareSettings) -> tuple[list[str], Grouping]:
@@ -73,7 +72,7 @@ def check_data(settings: TrainSettings | CompareSettings) -> tuple[list[str], Gr
     asked = [settings.method] if isinstance(settings, TrainSettings) else settings.methods
     check_names(asked)
     grouping = Grouping(open_data(settings), settings, settings.validation, settings.blind)
-    choose_methods(asked, settings, grouping, SOURCES)
+    choose_methods(asked, settings, grouping, can_glance=True)
     return asked, grouping
 
 

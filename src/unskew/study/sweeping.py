@@ -30,7 +30,7 @@ def run_methods(
     """An entry for each method of which a trial finished, and the problem on whose judges they are compared."""
     bench = Bench(*pose(setup, hardware), work, runner)
     small = partial(small_features, setup, hardware) if setup.small_encoder else None
-    entries, problem = Contest(bench, methods, partial(_as_is, setup), setup.slow, small).run()
+    entries, problem = Contest(bench, methods, partial(_as_is, setup), small).run()
     failures = dict.fromkeys(f"{entry.method}, {failure}" for entry in entries for failure in entry.failures)
     if failures:
         warn(f"Some trials ended early: {listing(failures, 4, '; ')}.")

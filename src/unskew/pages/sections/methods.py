@@ -28,7 +28,6 @@ METHODS = {
 SOURCES = {
     "xrm": "groups inferred from the mistakes of two twin models (cross-risk minimisation)",
     "glance": "groups inferred from the surest mistakes of a model that sees each image much smaller",
-    "speed": "groups inferred from which images the encoder learned slowly in pretraining",
 }
 
 
