@@ -51,3 +51,16 @@ def test_many_rows_of_a_few_units_confirm_nothing():
     few = Outcomes(rows.features, rows.labels, rows.logits, rows.labels * 2 + conflicting)
     assert min(confirm(regions, rows)) < 0.001
     assert min(confirm(regions, few)) > 0.05
+
+
+def test_a_mark_on_part_of_one_class_is_confirmed_though_the_other_class_has_errors_too():
+    generator = np.random.default_rng(0)
+    labels = generator.integers(2, size=ROWS)
+    marked = (labels == 0) & (generator.random(ROWS) < 0.6)
+    features = generator.standard_normal((ROWS, 10)).astype(np.float32)
+    features[:, 0] += 10 * marked
+    says_first = marked | (generator.random(ROWS) < 0.5)
+    rows = Outcomes(features, labels, np.float32(np.stack([says_first, ~says_first], axis=1)), np.arange(ROWS))
+    regions, confirmed = search(rows)
+    found = np.isin(assign(regions, features, labels), np.flatnonzero(confirmed))
+    assert found.sum() > 100 and (~marked & (labels == 0))[found].mean() > 0.95

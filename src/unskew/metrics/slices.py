@@ -105,18 +105,21 @@ def _chance(label: int, inside: Marks, rows: Outcomes) -> float:
     """The p-value, on fresh rows, of the claim that the model fails on a slice, and not through random wrong labels.
 
     The slice must be behind the rest of its class. But so are a class's mislabelled rows, which look like another
-    class and thus form a region. So one of two things must hold as well, neither of which random label noise gives:
-    the region has more errors than the rest when rows of every label are counted; or the model is less sure of the
+    class and thus form a region. So one of three things must hold as well, none of which random label noise gives:
+    the region has more errors than the rest when rows of every label are counted; it has more errors than the rest has
+    rows of other classes, as when a mark is on one class alone; or the model is less sure of the
     slice's errors than of the region's rows that it rightly gives the same prediction.
     """
     of_class = rows.labels == label
-    behind = _more_errors(rows.take(of_class), inside[of_class])
+    behind = _more_errors(rows.wrong[of_class], inside[of_class], rows.units[of_class])
     errors = inside & of_class & rows.wrong
     if not errors.any():
         return 1.0
     called = rows.predictions == np.bincount(rows.predictions[errors]).argmax()
     doubted = _less_sure(rows.take(errors & called), rows.take(inside & called & ~rows.wrong))
-    return max(behind, min(1.0, 2 * _more_errors(rows, inside), 2 * doubted))
+    overall = _more_errors(rows.wrong, inside, rows.units)
+    one_sided = _more_errors(np.where(inside, rows.wrong, ~of_class), inside, rows.units)
+    return max(behind, min(1.0, 3 * min(overall, one_sided, doubted)))
 
 
 def _best_region(rows: Outcomes, label: int, fitting: Outcomes) -> Region | None:
@@ -177,11 +180,11 @@ def _likelihood(errors: np.ndarray, rows: np.ndarray | int) -> Floats:
     return xlogy(errors, errors / rows) + xlogy(rows - errors, 1 - errors / rows)
 
 
-def _more_errors(rows: Outcomes, inside: Marks) -> float:
+def _more_errors(wrong: Marks, inside: Marks, units: Indices) -> float:
     """Fisher's one-sided test, with each side's counts shrunk to its effective size where units repeat."""
     if inside.all() or not inside.any():
         return 1.0
-    tally = Tally.of(~rows.wrong, inside.astype(np.intp), 2, rows.units)
+    tally = Tally.of(~wrong, inside.astype(np.intp), 2, units)
     sizes = np.maximum(1, np.round(tally.effective_size()))
     errors = np.round(sizes * (1 - tally.accuracy))
     return float(hypergeom.sf(errors[1] - 1, sizes.sum(), errors.sum(), sizes[1]))
