@@ -46,7 +46,7 @@ def native_size(config: dict[str, Any]) -> int | None:
 
 
 def takes_small_stem(architecture: Architecture) -> bool:
-    is_resnet = timm.is_model_in_modules(architecture.name, ("resnet",))
+    is_resnet = timm.models.is_model_in_modules(architecture.name, ("resnet",))
     return is_resnet and architecture.image_size <= SMALL_STEM_SIZE
 
 
