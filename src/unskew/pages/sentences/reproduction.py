@@ -14,13 +14,15 @@ def sentences(results: Reproduction) -> list[str]:
     of_models = [row for row in filled if row.metric != "prevalence"]
     gaps = [row.ours - row.published for row in of_models if row.ours is not None and row.published is not None]
     shows = "No figure that ran has a published one beside it."
-    if gaps:
+    if results.scale == "smoke":
+        shows = "It shows only that those runs work here."
+    elif gaps:
         near = sum(gap >= -NEAR for gap in gaps)
         shows = (
             f"{near:,} of {count(len(gaps), 'figure')} came within {points(NEAR)} of the published one, or above it."
         )
     advice = {
-        "smoke": "At this scale the figures mean nothing: it only shows that the recipe runs.",
+        "smoke": "At this scale the figures mean nothing: give --scale cpu or paper for real ones.",
         "cpu": "Read the departures before you compare figures: a smaller run can test a ranking, but seldom a value.",
         "paper": "Add seeds with --resume and --seeds, to see how much of a difference is chance.",
     }
