@@ -254,7 +254,7 @@ def test_test_images_stay_unseen_when_only_the_later_run_names_the_label(scans, 
 def test_a_run_that_makes_its_own_splits_says_how_to_keep_them(scans, pretrain, caplog):
     with caplog.at_level(logging.INFO, "unskew"):
         pretrain(scans, unit="patient", epochs=1)
-    assert "same --label, --attribute, --unit" in caplog.text
+    assert "the same --unit" in caplog.text
 
 
 def test_gray_images_get_the_x_ray_views_and_colour_the_face_views(tmp_path, pretrain, folder_run):

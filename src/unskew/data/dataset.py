@@ -31,6 +31,7 @@ class Dataset:
     root: Path | None  # where `path` starts; None for a benchmark's made images
     positive: str | None = None  # the class that the user or the benchmark called positive
     label_column: str | None = None  # the table's column that the labels were made from, which may be in `others`
+    made_splits: bool = False  # the data stated none
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -43,6 +43,7 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
 def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """Make the splits that are missing, apply --limit, and refuse what cannot be trained on."""
     check_groups(dataset.rows["label"], dataset.attributes)
+    dataset = replace(dataset, made_splits=bool((dataset.rows["split"] == "").all()))
     pretrain_on_all = not labelled and Path(settings.data).expanduser().is_dir()
     if not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
         dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(dataset, settings.data_seed)))

@@ -81,10 +81,10 @@ def set_up(given: PretrainSettings, *, sampled: bool = False) -> tuple[Dataset, 
         raise UnskewError("--sampler conditional draws each batch from one attribute value. Name one with --attribute.")
     if len(train) < len(dataset):
         note(f"Pretraining on the {len(train):,} training images; the other {len(dataset) - len(train):,} stay unseen.")
-    if len(train) < len(dataset) and given.data not in BENCHMARKS:
+    if len(train) < len(dataset) and dataset.made_splits:
         note(
-            "For the very same splits later, give both commands the same --label, --attribute, --unit, --split and "
-            "--data-seed. A later run warns if any of its test images was seen here."
+            "A run that starts from this one takes its splits, if you give both the same --unit. It warns if any of "
+            "its test images was seen here."
         )
     start = pretraining_start(given, dataset)
     start.encoder.check_size()

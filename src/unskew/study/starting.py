@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels, decode, typical_size
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.tables import read_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError, listing
 from unskew.feedback import note, warn
@@ -83,6 +84,27 @@ def pretraining_start(settings: PretrainSettings, dataset: Dataset) -> Start:
         if source is None:
             raise UnskewError(f"{name} has no weights for --pretrained. Leave it out, or name another --model.")
         return Start(name, pretrained_encoder(architecture, source), has_weights=True)
+
+
+def with_splits_of(model: str | None, dataset: Dataset) -> Dataset:
+    """In the place of splits that we made, those of a `pretrain` run on these rows, which may have had no labels.
+
+    They are taken only if they keep these units whole, and train on every class.
+    """
+    if not (dataset.made_splits and model and is_run(Path(model).expanduser())):
+        return dataset
+    run = open_run(model)
+    if run.record.command != "pretrain":
+        return dataset
+    theirs = read_table(run.file(layout.SPLITS)).cells.drop_duplicates("path").set_index("path")["split"]
+    splits, units = dataset.rows["path"].map(theirs), dataset.rows["unit"]
+    if set(splits) != set(SPLITS) or splits.equals(dataset.rows["split"]):
+        return dataset
+    taken = replace(dataset, rows=dataset.rows.assign(split=splits))
+    if taken.classes != dataset.classes or (splits[units != ""].groupby(units).nunique() > 1).any():
+        return dataset
+    note(f"Taking the splits of {model} instead, so that no test image is one that it was pretrained on.")
+    return taken
 
 
 def warn_of_seen_images(start: Start, dataset: Dataset, pixels: Pixels) -> None:

@@ -26,7 +26,7 @@ from unskew.study.posing import Setup
 from unskew.study.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.study.scoring import balanced_diagnosis, recommend, score
 from unskew.study.settings import CompareSettings, TrainSettings
-from unskew.study.starting import supervised_start, warn_of_seen_images
+from unskew.study.starting import supervised_start, warn_of_seen_images, with_splits_of
 from unskew.study.sweeping import run_methods
 from unskew.study.workspace import Command, Data, Study, Workspace
 from unskew.training.hardware import Hardware
@@ -71,7 +71,9 @@ def check_data(settings: TrainSettings | CompareSettings) -> tuple[list[str], Gr
     """The methods that were asked for, and the data, if that allows them. It needs no model, and reads no image."""
     asked = [settings.method] if isinstance(settings, TrainSettings) else settings.methods
     check_names(asked)
-    grouping = Grouping(open_data(settings), settings, settings.validation, settings.blind)
+    grouping = Grouping(
+        with_splits_of(settings.model, open_data(settings)), settings, settings.validation, settings.blind
+    )
     choose_methods(asked, settings, grouping, can_glance=True)
     return asked, grouping
 
