@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from benchmarks import contrastive, growth, supervised
-from unskew.training.hardware import Hardware
-from unskew.training.settings import HardwareSettings
+from unskew.engine.hardware import Hardware
+from unskew.engine.settings import HardwareSettings
 
 MEASURES = {
     "views": contrastive.views,

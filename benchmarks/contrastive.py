@@ -13,13 +13,13 @@ from torch.utils.data import DataLoader, Dataset
 from benchmarks.timing import Ratio, one_epoch, seconds, train
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
+from unskew.commands.pretrain import make_task, set_up
+from unskew.commands.settings import PretrainSettings
+from unskew.engine.hardware import Hardware
+from unskew.engine.images import uint8_images
+from unskew.engine.networks import sgd
+from unskew.engine.settings import HardwareSettings
 from unskew.methods.contrastive import ContrastiveTask
-from unskew.study.pretraining import make_task, set_up
-from unskew.study.settings import PretrainSettings
-from unskew.training.hardware import Hardware
-from unskew.training.images import uint8_images
-from unskew.training.networks import sgd
-from unskew.training.settings import HardwareSettings
 
 RECIPE = replace(VIEW_PRESETS["cifar10"], solarize_probability=0)  # lightly's SimCLRTransform has no solarisation
 

@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.timing import Ratio
-from unskew.training.hardware import Hardware
+from unskew.engine.hardware import Hardware
 
 FEW, MANY, SIZE = 10_000, 100_000, 64
 COMMAND = ["--attribute", "site", "--method", "group-dro", "--model", "mlp", "--image-size", str(SIZE), "--epochs", "1"]

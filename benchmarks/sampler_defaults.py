@@ -20,8 +20,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from unskew.commands.pretrain import make_task
+from unskew.commands.settings import PretrainSettings, TrainSettings
+from unskew.commands.support.dynamics import speed_curves
+from unskew.commands.support.initial_model import Start, pretraining_start
+from unskew.commands.support.problem import Setup
+from unskew.commands.support.sweeping import run_methods
 from unskew.data.cache import decode
 from unskew.data.dataset import Dataset
+from unskew.data.grouping import Grouping
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
@@ -29,21 +36,14 @@ from unskew.datasets.corrupted_cifar10 import CORRUPTIONS
 from unskew.datasets.opening import open_data
 from unskew.datasets.roots import benchmark_root
 from unskew.datasets.ten_color_mnist import COLORS
+from unskew.engine import checkpoints
+from unskew.engine.hardware import Hardware
+from unskew.engine.images import outputs_for
+from unskew.engine.loop import fit
 from unskew.methods.bench import run_here
 from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
 from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure
-from unskew.study.dynamics import speed_curves
-from unskew.study.grouping import Grouping
-from unskew.study.posing import Setup
-from unskew.study.pretraining import make_task
-from unskew.study.settings import PretrainSettings, TrainSettings
-from unskew.study.starting import Start, pretraining_start
-from unskew.study.sweeping import run_methods
-from unskew.training import checkpoints
-from unskew.training.hardware import Hardware
-from unskew.training.images import outputs_for
-from unskew.training.loop import fit
 
 SETS = {
     "digits": ("ten-color-mnist", 0.95, "digits"),
@@ -90,7 +90,7 @@ def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: 
 def probed(task: ContrastiveTask, dataset: Dataset, balanced: Dataset, hardware: Hardware) -> float:
     settings = TrainSettings(data=dataset.name, select="accuracy")
     start = Start("pretrained", task.encoder, has_weights=True)
-    setup = Setup(settings, Grouping(dataset, settings), start, decode(dataset.images, SIZE))
+    setup = Setup(settings, Grouping(dataset, 1), start, decode(dataset.images, SIZE))
     with tempfile.TemporaryDirectory() as work:
         [entry], problem = run_methods(["erm"], setup, hardware, Path(work), run_here)
         model = entry.model(problem)

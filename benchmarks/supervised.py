@@ -12,14 +12,14 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.timing import Ratio, one_epoch, seconds
+from unskew.commands.compare import set_up
+from unskew.commands.settings import CompareSettings
+from unskew.commands.support.problem import pose
+from unskew.engine.hardware import Hardware
+from unskew.engine.networks import sgd
 from unskew.methods.bench import Bench
 from unskew.methods.catalog import METHODS
 from unskew.methods.contest import Contest
-from unskew.study.posing import pose
-from unskew.study.settings import CompareSettings
-from unskew.study.supervised import set_up
-from unskew.training.hardware import Hardware
-from unskew.training.networks import sgd
 
 ROWS = 12_800
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unskew.training.hardware import Hardware
-from unskew.training.loop import Plan, Task, fit
+from unskew.engine.hardware import Hardware
+from unskew.engine.loop import Plan, Task, fit
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ A recipe without one gets its published figures alone.
 import re
 from pathlib import Path
 
-from unskew.pages import reproduced
+from unskew.commands.papers.recipe import RecipeFile
+from unskew.commands.papers.tabulating import Finished
+from unskew.reports import reproduced
 from unskew.runs.reading import is_run, open_run
-from unskew.study.papers.recipe import RecipeFile
-from unskew.study.papers.tabulating import Finished
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKED = re.compile(r"(<!-- ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)

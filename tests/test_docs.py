@@ -13,7 +13,7 @@ import typer
 from scripts import results
 from tests.data import layouts
 from unskew.cli.app import app
-from unskew.study import posing
+from unskew.commands.support import problem as posing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,9 +38,9 @@ def desk(table, tmp_path, monkeypatch):
     scans.assign(score=scans.index % 10 / 10).to_csv("scores.csv", index=False)
     for layout in (layouts.chexpert, layouts.nih, layouts.camelyon):
         layout(tmp_path)
-    monkeypatch.setattr("unskew.study.starting.DEFAULT_MODEL", "small-cnn")
-    monkeypatch.setattr("unskew.study.starting.DEFAULT_PRETRAIN_MODEL", "small-cnn")
-    monkeypatch.setattr("unskew.training.linear.STEPS", 5)
+    monkeypatch.setattr("unskew.commands.support.initial_model.DEFAULT_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.commands.support.initial_model.DEFAULT_PRETRAIN_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
     for grid in ("HEADS", "FROM_SCRATCH"):
         monkeypatch.setattr(posing, grid, replace(getattr(posing, grid), epochs=1, pairs=((0.05, 0.001),)))
 

@@ -7,17 +7,17 @@ from unskew.errors import UnskewError
 from unskew.lazy import exports
 
 if TYPE_CHECKING:
-    from unskew.study.auditing import audit
-    from unskew.study.discovering import discover
-    from unskew.study.exporting import export
-    from unskew.study.inspection import inspect
-    from unskew.study.loading import load
-    from unskew.study.papers.reproducing import reproduce
-    from unskew.study.predicting import predict
-    from unskew.study.pretraining import pretrain
-    from unskew.study.reporting import report
-    from unskew.study.supervised import compare, train
-    from unskew.study.touring import demo
+    from unskew.commands.audit import audit
+    from unskew.commands.compare import compare, train
+    from unskew.commands.demo import demo
+    from unskew.commands.discover import discover
+    from unskew.commands.export import export
+    from unskew.commands.inspect import inspect
+    from unskew.commands.load import load
+    from unskew.commands.predict import predict
+    from unskew.commands.pretrain import pretrain
+    from unskew.commands.report import report
+    from unskew.commands.reproduce import reproduce
 
 __all__ = [
     "UnskewError",
@@ -37,18 +37,18 @@ __all__ = [
 __version__ = version("unskew")
 __getattr__ = exports(
     __name__,
-    audit="study.auditing",
-    compare="study.supervised",
-    demo="study.touring",
-    discover="study.discovering",
-    export="study.exporting",
-    inspect="study.inspection",
-    load="study.loading",
-    predict="study.predicting",
-    pretrain="study.pretraining",
-    report="study.reporting",
-    reproduce="study.papers.reproducing",
-    train="study.supervised",
+    audit="commands.audit",
+    compare="commands.compare",
+    demo="commands.demo",
+    discover="commands.discover",
+    export="commands.export",
+    inspect="commands.inspect",
+    load="commands.load",
+    predict="commands.predict",
+    pretrain="commands.pretrain",
+    report="commands.report",
+    reproduce="commands.reproduce",
+    train="commands.compare",
 )
 
 

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+from unskew.commands.support.initial_model import seeded
 from unskew.data.cache import decode
 from unskew.data.sources import ImageArray
+from unskew.engine.hardware import Hardware
+from unskew.engine.loop import fit
+from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
 from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.models.finding import find_model, untrained_encoder
-from unskew.study.starting import seeded
-from unskew.training.hardware import Hardware
-from unskew.training.loop import fit
-from unskew.training.settings import HardwareSettings
 
 ROWS = 48
 # No floor and a low quantile, so that most rows are never drawn after the warm-up.

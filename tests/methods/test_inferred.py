@@ -12,7 +12,7 @@ from unskew.methods.glance import misleads
 from unskew.methods.grids import Trial
 from unskew.methods.missed import Missed
 from unskew.metrics.groups import INFERRED, Groups
-from unskew.metrics.selection import Judge
+from unskew.selection.validation import ValidationSet
 
 
 def test_logit_adjustment_on_inferred_groups_is_that_on_the_attribute_behind_them():
@@ -51,7 +51,7 @@ def test_a_small_inferred_minority_is_filled_up_with_the_nearest_misses_among_th
     labels = np.repeat([0, 1, 2], [200, 200, 40])
     margins = np.concatenate([np.arange(200) - 60.0, np.arange(200) - 4.0, np.arange(40) - 0.0])
     rows = np.arange(0, 440, 2)
-    judge = Judge(rows, Groups(["a", "b", "c"], [{}], labels[rows], np.zeros(220, dtype=np.intp)), min_group=1)
+    judge = ValidationSet(rows, Groups(["a", "b", "c"], [{}], labels[rows], np.zeros(220, dtype=np.intp)), min_group=1)
     plain = Missed(np.zeros(0, dtype=bool), margins < 0)
     filled = replace(plain, margins=margins).among(judge)
     assert rows[filled].tolist() == [*range(0, 60, 2), *range(200, 240, 2), *range(400, 410, 2)]
@@ -60,7 +60,7 @@ def test_a_small_inferred_minority_is_filled_up_with_the_nearest_misses_among_th
 
 def test_a_glance_finds_a_tint_behind_a_label_that_only_the_whole_image_shows(tmp_path, monkeypatch):
     """The stripes are a pixel wide, so they blur away, and the glance has only the hospital's tint."""
-    monkeypatch.setattr("unskew.study.posing.SMALLEST_GLANCE", 2)
+    monkeypatch.setattr("unskew.commands.support.problem.SMALLEST_GLANCE", 2)
     table = scans(tmp_path, sizes={"train": (300, 20), "validation": (100, 60), "test": (60, 60)})
     options = {"attributes": "hospital", "blind": True, "model": "small-cnn", "freeze": True, "epochs": 4}
     result = unskew.compare(

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 from tests.metrics.cases import two_by_two, with_hits
+from unskew.data.grouping import train_like_rows
 from unskew.metrics.halves import hold_out
-from unskew.metrics.selection import Judge, train_like_rows
-from unskew.metrics.thresholds import best_threshold, sensitivity_threshold
-from unskew.metrics.ties import clearly_better
+from unskew.selection.thresholds import best_threshold, sensitivity_threshold
+from unskew.selection.ties import clearly_better
+from unskew.selection.validation import ValidationSet
 
 
 def judge_of(sizes, min_group=1):
-    return Judge(np.arange(sum(sizes)), two_by_two(sizes), min_group)
+    return ValidationSet(np.arange(sum(sizes)), two_by_two(sizes), min_group)
 
 
 @pytest.mark.parametrize(

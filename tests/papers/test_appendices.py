@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from unskew.commands.papers.cells import cells_of
+from unskew.commands.papers.departures import departures
+from unskew.commands.papers.recipe import STEP_SETTINGS, RecipeFile
 from unskew.methods.catalog import METHODS
 from unskew.methods.grids import FINE_TUNING
 from unskew.methods.sweep import trials_of
-from unskew.study.papers.cells import cells_of
-from unskew.study.papers.departures import departures
-from unskew.study.papers.recipe import STEP_SETTINGS, RecipeFile
 
 BRIDGING = {
     "colored-mnist": ("mlp", 50, 128, {(rate, decay) for rate in (1e-2, 1e-3) for decay in (1e-3, 1e-2, 1e-1)}),

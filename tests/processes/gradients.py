@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 import unskew
+from unskew.engine.hardware import Hardware
+from unskew.engine.loop import Plan, Task, fit
+from unskew.engine.schedules import constant
+from unskew.engine.settings import HardwareSettings
 from unskew.objectives import GroupDRO, NTXent
 from unskew.sampling.uniform import UniformSampler
-from unskew.training.hardware import Hardware
-from unskew.training.loop import Plan, Task, fit
-from unskew.training.schedules import constant
-from unskew.training.settings import HardwareSettings
 
 LABELS, GROUPS = torch.tensor([0, 0, 0, 1, 1, 1, 1, 0]), torch.tensor([0, 0, 0, 1, 1, 1, 2, 3])
 

@@ -8,7 +8,7 @@ import sys
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from unskew.cli.app import main
-from unskew.training import checkpoints
+from unskew.engine import checkpoints
 
 fatal, steps = int(sys.argv.pop(1)), itertools.count(1)
 checkpoints.TIME_SHARE = float("inf")

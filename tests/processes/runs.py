@@ -57,7 +57,7 @@ def epochs_ended(stop_at=None, error=KeyboardInterrupt):
     """Yield a list that gets each epoch's number as it ends, in any trial. Raise `error` in the place of one."""
     ended = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unskew.training.checkpoints.TIME_SHARE", float("inf"))  # a checkpoint after every epoch
+        patch.setattr("unskew.engine.checkpoints.TIME_SHARE", float("inf"))  # a checkpoint after every epoch
         for task in (ContrastiveTask, SupervisedTask):
 
             def end_epoch(self, epoch, loss, original=task.end_epoch):

@@ -8,8 +8,8 @@ import pytest
 import unskew
 from tests.papers.recipes import own_recipe
 from tests.processes.runs import DEADLINE, PRETRAIN, SWEEP, UNSKEW, assert_same_run, finish, flags, started
+from unskew.engine.settings import ClusterSettings
 from unskew.runs import layout
-from unskew.training.settings import ClusterSettings
 
 pytest.importorskip("submitit")
 real_slurm = pytest.mark.skipif(

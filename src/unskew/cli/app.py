@@ -14,11 +14,11 @@ from rich.text import Text
 import unskew
 from unskew.cli.flags import with_flags
 from unskew.cli.terminal import console, plain, reporting
+from unskew.commands import settings
 from unskew.processes import started_processes
-from unskew.study import settings
 
 if TYPE_CHECKING:
-    from unskew.runs.results import Estimate, Saved
+    from unskew.results import Estimate, Saved
 
 GATE_FAILED = 1
 
@@ -109,7 +109,7 @@ def audit(
 ) -> None:
     """Judge any model's predictions by group, from a table alone."""
     from unskew.cli.views import run_view
-    from unskew.study.auditing import audit_record
+    from unskew.commands.audit import audit_record
 
     with reporting():
         record = audit_record(table, settings.AuditSettings.parse(options))
@@ -159,7 +159,7 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
 
 def _list_recipes(json: bool) -> None:
     from unskew.cli.views import recipes_view
-    from unskew.study.papers.recipe import list_recipes
+    from unskew.commands.papers.recipe import list_recipes
 
     recipes = list_recipes()
     _show(recipes, json, lambda: recipes_view(recipes))

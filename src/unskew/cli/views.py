@@ -13,10 +13,11 @@ from rich.table import Table
 from unskew.cli.terminal import plain
 from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
-from unskew.pages.contest import Contest
-from unskew.pages.reproduced import by_table, measured_on, ours, published, row_name
-from unskew.pages.summary import summary
-from unskew.pages.wording import UNDEFINED, count, duration, percent, points, settings_text, span
+from unskew.reports.contest import Contest
+from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
+from unskew.reports.summary import summary
+from unskew.reports.wording import UNDEFINED, count, duration, percent, points, settings_text, span
+from unskew.results import AttributeStrength, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.record import (
@@ -28,7 +29,6 @@ from unskew.runs.record import (
     ReproduceRecord,
     TrainRecord,
 )
-from unskew.runs.results import AttributeStrength, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
 
 MOST_ROWS = 40
 SHOWN_TRIALS = 8

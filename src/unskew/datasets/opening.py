@@ -8,7 +8,7 @@ import numpy as np
 from unskew import feedback
 from unskew.data.dataset import Dataset
 from unskew.data.opening import finish, open_folder, open_table
-from unskew.data.settings import DataSettings
+from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import MADE_PATH
 from unskew.errors import UnskewError, did_you_mean, listing
@@ -23,6 +23,11 @@ def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     else:
         dataset = _open_path(settings, labelled)
     return finish(dataset, settings, labelled=labelled)
+
+
+def min_group_of(settings: DataSettings) -> int:
+    """Return the size below which a group decides nothing. On a benchmark, every group counts."""
+    return settings.min_group or (1 if settings.data in BENCHMARKS else USER_MIN_GROUP)
 
 
 def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:

@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from unskew.engine.learner import Weights
+from unskew.engine.linear import Standardiser, fit_linear
 from unskew.methods.bench import Bench
 from unskew.methods.candidates import Candidate, judge_models
 from unskew.methods.catalog import METHODS
@@ -16,8 +18,6 @@ from unskew.methods.names import ERM
 from unskew.methods.problem import Problem
 from unskew.methods.sweep import SweepJob, jobs_of, run_sweep, trials_of
 from unskew.metrics.halves import hold_out
-from unskew.training.learner import Weights
-from unskew.training.linear import Standardiser, fit_linear
 
 HELD_OUT = 0.2
 GAMMAS = (0, 2, 4, 6, 8, 12)

@@ -35,6 +35,6 @@ class Bench:
     runner: Runner = run_here
 
     def run(self, description: str, jobs: Sequence[Job]) -> None:
-        finished = self.problem.hardware.leaders([job.is_finished(self.work) for job in jobs])
+        finished = self.problem.hardware.broadcast([job.is_finished(self.work) for job in jobs])
         if left := [job for job, done in zip(jobs, finished, strict=True) if not done]:
             self.runner(description, left, self.work)

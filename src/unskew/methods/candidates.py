@@ -10,8 +10,8 @@ from unskew.methods.problem import Problem
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
 from unskew.metrics.rules import RULES, Criterion
-from unskew.metrics.selection import Judge
-from unskew.metrics.thresholds import best_threshold, sensitivity_threshold
+from unskew.selection.thresholds import best_threshold, sensitivity_threshold
+from unskew.selection.validation import ValidationSet
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def shifted(logits: Tensor, threshold: float | None, positive: int | None) -> Te
     return logits
 
 
-def decide(logits: Tensor, problem: Problem, judge: Judge) -> tuple[Indices, list[float | None]]:
+def decide(logits: Tensor, problem: Problem, judge: ValidationSet) -> tuple[Indices, list[float | None]]:
     """Each model's predictions for the judge's rows, and its threshold if `--sensitivity` asks for one."""
     if problem.sensitivity is None or problem.positive is None:
         return logits.numpy()[:, judge.rows].argmax(axis=-1), [None] * len(logits)
@@ -85,7 +85,7 @@ def with_best_threshold(candidate: Candidate, problem: Problem, criterion: Crite
     return rescored(replace(candidate, threshold=threshold), problem, criterion)
 
 
-def validation_predictions(candidate: Candidate, problem: Problem, judge: Judge) -> Indices:
+def validation_predictions(candidate: Candidate, problem: Problem, judge: ValidationSet) -> Indices:
     return shifted(candidate.logits, candidate.threshold, problem.positive).argmax(dim=-1).numpy()[judge.rows]
 
 

@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
 from unskew.data.cache import Pixels
+from unskew.engine.hardware import Hardware
+from unskew.engine.images import uint8_images
+from unskew.engine.loop import Plan, Task
+from unskew.engine.networks import sgd, trainable
+from unskew.engine.schedules import cosine
 from unskew.errors import UnskewError
 from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.models.encoder import Encoder
@@ -18,11 +23,6 @@ from unskew.sampling.conditional import ConditionalSampler
 from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds
 from unskew.sampling.uniform import UniformSampler
 from unskew.sampling.weighted import effective_size, support
-from unskew.training.hardware import Hardware
-from unskew.training.images import uint8_images
-from unskew.training.loop import Plan, Task
-from unskew.training.networks import sgd, trainable
-from unskew.training.schedules import cosine
 
 BATCH_SIZE = 256
 FEWEST_BATCHES = 16  # an epoch, for the default batch size

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unskew.engine.learner import Weights
+from unskew.engine.linear import Standardiser, fit_linear
 from unskew.methods.candidates import Candidate, judge_models
 from unskew.methods.catalog import balanced_size
 from unskew.methods.entries import Entry, from_weights
@@ -14,11 +16,9 @@ from unskew.methods.problem import Problem
 from unskew.metrics.groups import Indices
 from unskew.metrics.halves import hold_out
 from unskew.metrics.rules import Criterion
-from unskew.metrics.selection import Judge
 from unskew.sampling.base import mixed_seed
 from unskew.sampling.downsample import DownsampleSampler
-from unskew.training.learner import Weights
-from unskew.training.linear import Standardiser, fit_linear
+from unskew.selection.validation import ValidationSet
 
 INVERSE_L1 = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 REFITS, TUNING_REFITS = 20, 4
@@ -53,7 +53,7 @@ def dfr(problem: Problem, erm: Weights) -> Entry:
     return replace(from_weights("dfr", best, weights, trials, problem), fitted_on_validation=True)
 
 
-def _averaged(features: Tensor, judge: Judge, places: Indices, refits: int, seed: int) -> Tensor:
+def _averaged(features: Tensor, judge: ValidationSet, places: Indices, refits: int, seed: int) -> Tensor:
     """For each C, the mean of the heads of many balanced subsets of these of the judge's rows."""
     groups = judge.groups.take(places)
     size = min(balanced_size(groups.sizes, judge.min_group), max(1, MOST_ROWS // int(np.count_nonzero(groups.sizes))))

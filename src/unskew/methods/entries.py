@@ -7,13 +7,13 @@ from typing import NoReturn, Self
 
 from torch import Tensor
 
+from unskew.engine.learner import Weights
 from unskew.methods.candidates import Candidate, judge_models, shifted, with_best_threshold
 from unskew.methods.grids import Trial
 from unskew.methods.problem import Problem
 from unskew.methods.sweep import Sweep
 from unskew.metrics.rules import Criterion, SelectedOn
 from unskew.models.encoder import Classifier
-from unskew.training.learner import Weights
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ quarter of the size it has little but a background or a tint to go by, so its su
 import torch
 from torch import Tensor
 
+from unskew.engine.linear import Standardiser, fit_linear
 from unskew.methods.missed import Missed
 from unskew.methods.problem import Problem
 from unskew.metrics.halves import hold_out
-from unskew.training.linear import Standardiser, fit_linear
 
 WEIGHT_DECAY = 1.0
 BIAS_SCALE = 10  # so that the decay hardly holds the bias

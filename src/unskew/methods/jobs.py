@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unskew.engine.checkpoints import load_state, save_state
+from unskew.engine.loop import Task, fit
 from unskew.feedback import Advance
 from unskew.files import remove, remove_partials
 from unskew.methods.grids import Trial
 from unskew.methods.problem import Problem
 from unskew.sampling.base import EpochSampler
 from unskew.sampling.repeated import RepeatedSampler
-from unskew.training.checkpoints import load_state, save_state
-from unskew.training.loop import Task, fit
 
 OUTCOME, CHECKPOINT = "outcome.pt", "checkpoint.pt"
 
@@ -55,11 +55,11 @@ class Job(ABC):
     def run(self, work: Path, advance: Advance) -> None:
         """Train, or go on training."""
         folder, task, hardware = work / self.name, self.task(), self.problem.hardware
-        hardware.by_leader(lambda: remove_partials(folder))
+        hardware.on_rank_zero(lambda: remove_partials(folder))
         fit(task, self.problem.plan, hardware, folder / CHECKPOINT, advance)
         outcome = self.finish(task, folder)
-        hardware.by_leader(lambda: save_state(outcome, folder / OUTCOME))
-        hardware.by_leader(lambda: remove(folder / CHECKPOINT))
+        hardware.on_rank_zero(lambda: save_state(outcome, folder / OUTCOME))
+        hardware.on_rank_zero(lambda: remove(folder / CHECKPOINT))
 
 
 def side_by_side(trials: Sequence[Trial], width: int, first: int = 1) -> list[dict[int, Trial]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.metrics.selection import Judge
+from unskew.selection.validation import ValidationSet
 
 FEWEST_JUDGED = 20  # rows of a class's minority; an accuracy on fewer would choose a model by luck
 MOST_ADDED_SHARE = 0.25
@@ -19,7 +19,7 @@ class Missed:
     validation: NDArray[np.bool_]
     margins: NDArray[np.floating] | None = None
 
-    def among(self, judge: Judge) -> NDArray[np.bool_]:
+    def among(self, judge: ValidationSet) -> NDArray[np.bool_]:
         """The minority of a judge's rows. Given `margins`, a small one is filled up with the nearest misses."""
         minority = self.validation[judge.rows]
         if self.margins is not None:

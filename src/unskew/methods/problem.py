@@ -5,13 +5,13 @@ from typing import Self
 
 from torch import Tensor
 
+from unskew.engine.hardware import Hardware
+from unskew.engine.learner import Learner
+from unskew.engine.loop import Plan
 from unskew.methods.missed import Missed
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import Criterion, SelectedOn, ValidationKind
-from unskew.metrics.selection import Judge
-from unskew.training.hardware import Hardware
-from unskew.training.learner import Learner
-from unskew.training.loop import Plan
+from unskew.selection.validation import ValidationSet
 
 INFERRED_MIN_GROUP = 5  # a smaller inferred group is as likely to be a few wrong labels
 
@@ -25,7 +25,7 @@ class Problem:
     train: Groups
     train_units: Indices | None
     validation_rows: Tensor
-    judges: dict[ValidationKind, Judge]
+    judges: dict[ValidationKind, ValidationSet]
     selected_on: SelectedOn  # what the judges' groups are made of
     criterion: Criterion  # the one that the user asked for
     validate_every: int
@@ -34,7 +34,7 @@ class Problem:
     sensitivity: float | None
 
     @property
-    def judge(self) -> Judge:
+    def judge(self) -> ValidationSet:
         return self.judges[self.criterion.validation]
 
     def on_rows(self, places: Indices) -> Self:

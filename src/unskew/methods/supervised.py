@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unskew.engine.learner import Weights
+from unskew.engine.loop import Task
 from unskew.methods.candidates import Candidate, judge_models
 from unskew.methods.grids import Trial
 from unskew.methods.problem import Problem
 from unskew.metrics.rules import CRITERIA, Criterion
 from unskew.sampling.base import EpochSampler
-from unskew.training.learner import Weights
-from unskew.training.loop import Task
 
 
 @dataclass

@@ -11,6 +11,8 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from unskew.engine.checkpoints import load_state, save_state
+from unskew.engine.learner import Weights
 from unskew.feedback import Advance
 from unskew.files import remove
 from unskew.methods.bench import Bench
@@ -22,8 +24,6 @@ from unskew.methods.problem import Problem
 from unskew.methods.supervised import Outcome, SupervisedTask
 from unskew.metrics.rules import CRITERIA, Criterion
 from unskew.sampling.base import EpochSampler
-from unskew.training.checkpoints import load_state, save_state
-from unskew.training.learner import Weights
 
 
 def trials_of(method: Method, grid: Grid) -> list[Trial]:
@@ -53,12 +53,12 @@ class SweepJob(Job):
             for (trial, epoch), weights in task.kept.items():
                 save_state(weights, _weights_path(folder.parent, trial, epoch))
 
-        self.problem.hardware.by_leader(save_weights)
+        self.problem.hardware.on_rank_zero(save_weights)
         return task.outcome.state_dict()
 
     def run(self, work: Path, advance: Advance) -> None:
         super().run(work, advance)
-        self.problem.hardware.by_leader(lambda: _drop_beaten_weights(work / self.title))
+        self.problem.hardware.on_rank_zero(lambda: _drop_beaten_weights(work / self.title))
 
 
 def jobs_of(title: str, method: Method, problem: Problem, trials: Sequence[Trial], first: int = 1) -> list[SweepJob]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from unskew.engine.loop import Task
 from unskew.methods.bench import Bench
 from unskew.methods.grids import Trial
 from unskew.methods.jobs import Job, lengthened, side_by_side
@@ -16,7 +17,6 @@ from unskew.metrics.halves import hold_out
 from unskew.objectives.cross_risk import CrossRisk
 from unskew.sampling.base import EpochSampler, mixed_seed
 from unskew.sampling.uniform import UniformSampler
-from unskew.training.loop import Task
 
 EPOCH_SHARE = 0.25  # the labels settle early
 

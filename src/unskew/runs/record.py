@@ -7,7 +7,7 @@ from pydantic import Field
 from unskew.metrics.results import GroupMetrics, Result
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.models.architecture import SavedModel
-from unskew.runs.results import (
+from unskew.results import (
     Audit,
     ChosenSettings,
     Comparison,

@@ -1,0 +1,100 @@
+"""`unskew audit`. Nothing here imports torch."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unskew.commands.settings import AuditSettings
+from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
+from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
+from unskew.data.predictions import Predictions, read_predictions
+from unskew.data.settings import USER_MIN_GROUP
+from unskew.feedback import collect_warnings
+from unskew.metrics.groups import Groups, Indices
+from unskew.metrics.measure import measure
+from unskew.metrics.verdicts import judge_attributes
+from unskew.results import Audit
+from unskew.runs.record import AuditRecord, DataSummary
+from unskew.runs.writing import check_free, publishing, working_in
+
+Source = str | os.PathLike[str] | pd.DataFrame
+
+
+def audit(table: Source, **options: Any) -> Audit:
+    """Judge any model's predictions by group, from a file or a DataFrame.
+
+    The options are the command's flags, with `_` for `-`.
+    """
+    return audit_record(table, AuditSettings.parse(options)).results
+
+
+def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
+    """The audit with all that its page shows. With `--out`, it is also kept as a run."""
+    folder = settings.out and settings.out.expanduser()
+    if folder:
+        check_free(folder, overwrite=settings.overwrite)
+    source = table if isinstance(table, pd.DataFrame) else os.fspath(table)
+    with collect_warnings() as warnings:
+        rows = read_predictions(source, settings)
+        groups, train_sizes = _groups(rows)
+        min_group = settings.min_group or USER_MIN_GROUP
+        warn_of_thin_groups(groups, rows.judged_on or "", min_group)
+    predictions = pd.Index(groups.classes).get_indexer(pd.Index(rows.predictions))
+    units = None if rows.units is None else unit_ids(rows.units)
+    positive = rows.positive if rows.positive in groups.classes else None
+    metrics = measure(
+        groups,
+        predictions,
+        units=units,
+        train_sizes=train_sizes,
+        positive=positive,
+        scores=rows.scores,
+        min_group=min_group,
+    )
+    gate = settings.min_worst_group
+    name = source if isinstance(source, str) else "table.csv"
+    record = AuditRecord(
+        command_line=command_line("audit", [name], settings, folder),
+        settings=settings.model_dump(mode="json"),
+        versions=versions(TABLE_LIBRARIES),
+        data=DataSummary(
+            name=name if isinstance(source, str) else "a DataFrame",
+            fingerprint=fingerprint(rows.labels.to_frame("label"), rows.attributes),
+            classes=groups.classes,
+            attributes=list(rows.attributes.columns),
+            has_units=units is not None,
+            splits={rows.judged_on or "all": sizes_of(groups)},
+        ),
+        results=Audit(
+            **dict(metrics),
+            verdicts=judge_attributes(groups, predictions, units=units, tolerance=settings.tolerance),
+            split=rows.judged_on,
+            passed=None if gate is None else metrics.worst_group_accuracy >= gate,
+            folder=folder,
+            warnings=warnings,
+        ),
+    )
+    if folder:
+        from unskew.commands.report import write_record  # the page's libraries are slow to import
+
+        with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
+            write_record(staged, record)
+    return record
+
+
+def _groups(rows: Predictions) -> tuple[Groups, Indices | None]:
+    """The judged rows' groups, and those groups' sizes in training if the table has its training rows."""
+    classes = set(rows.labels.unique())
+    if len(classes) == 1 and rows.positive is not None:  # the other class of two has no rows
+        others = [rows.positive] if rows.positive not in classes else sorted(set(rows.predictions.unique()) - classes)
+        classes |= set(others[:1])
+    groups = Groups.of(rows.labels, rows.attributes, sorted(classes))
+    if rows.train_labels is None or rows.train_attributes is None:
+        return groups, None
+    counts = rows.train_attributes.set_axis(range(1, rows.attributes.shape[1] + 1), axis=1)
+    counts.insert(0, 0, rows.train_labels)
+    sizes = counts.value_counts().to_dict()
+    keys = map(groups.key, range(groups.count))
+    return groups, np.array([sizes.get((label, *values.values()), 0) for label, values in keys])

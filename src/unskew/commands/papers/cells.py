@@ -1,0 +1,121 @@
+"""A recipe's cells: one method on one data set with one seed, as calls of `pretrain` and `train`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unskew.commands.compare import train
+from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe
+from unskew.commands.pretrain import pretrain
+from unskew.commands.support.lineup import check_names
+from unskew.commands.support.workspace import FREE_TO_CHANGE
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.files import digest
+from unskew.methods.names import NEEDS
+from unskew.runs import layout
+from unskew.runs.reading import is_run, open_run
+from unskew.runs.writing import check_same
+
+
+@dataclass(frozen=True)
+class Step:
+    command: str
+    place: str  # its run folder, within the reproduction's
+    options: dict[str, Any]
+    encoder: str | None = None  # the place of the run that it probes
+
+    def arguments(self, folder: Path, shared: dict[str, Any]) -> dict[str, Any]:
+        model = {"model": str(folder / self.encoder)} if self.encoder else {}
+        passed = {key: value for key, value in shared.items() if key != "root" or self.options["data"] in BENCHMARKS}
+        return self.options | model | passed | {"out": folder / self.place}
+
+    def has_finished(self, folder: Path) -> bool:
+        """A run that has finished with other options is refused."""
+        if not is_run(folder / self.place):
+            return False
+        settings, stored = STEP_SETTINGS[self.command], open_run(folder / self.place).record.settings
+        given = settings.parse(self.options).model_dump(mode="json", exclude_unset=True, exclude=FREE_TO_CHANGE)
+        check_same(
+            folder / self.place, *({settings.flag(key): one.get(key) for key in given} for one in (stored, given))
+        )
+        return True
+
+    def run(self, folder: Path, shared: dict[str, Any]) -> Any:
+        command: Any = pretrain if self.command == "pretrain" else train
+        return command(**self.arguments(folder, shared))
+
+
+@dataclass(frozen=True)
+class Cell:
+    data: str  # these two are the recipe's names
+    method: str
+    seed: int
+    steps: list[Step]  # the last is `train`
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} on {self.data}, seed {self.seed}"
+
+    def has_finished(self, folder: Path) -> bool:
+        return all(step.has_finished(folder) for step in self.steps)
+
+
+def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
+    """Every cell, with its options checked. Relative paths start at `start`."""
+    return [
+        _cell(recipe, name, method, seed, start)
+        for seed in dict.fromkeys(seeds)
+        for name, data in recipe.data.items()
+        for method in data.methods or recipe.methods
+    ]
+
+
+def chosen(cells: list[Cell], only: list[str], recipe: Recipe) -> list[Cell]:
+    """The cells of the data sets that `only` names, if it names any, and likewise of the methods."""
+    sources = {name: data.data or name for name, data in recipe.data.items()}
+    known = list(dict.fromkeys([*recipe.data, *sources.values(), *recipe.methods]))
+    for name in only:
+        if name not in known:
+            raise UnskewError(
+                f'--only "{name}" is not in the recipe.{did_you_mean(name, known)} It has: {listing(known, 40)}.'
+            )
+    data = {name for name, source in sources.items() if name in only or source in only} or set(recipe.data)
+    methods = recipe.methods.keys() & only or set(recipe.methods)
+    if not (found := [cell for cell in cells if cell.data in data and cell.method in methods]):
+        raise UnskewError(f"The recipe runs none of these methods on these data sets: {listing(only)}.")
+    return found
+
+
+def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cell:
+    source = recipe.data[data].data or data
+    source = source if source in BENCHMARKS else str(start / Path(source).expanduser())
+
+    def step(command: str, of_method: str, *, named: bool = False) -> Step:
+        options = {"data": source, "seed": seed} | recipe.options_of(data, of_method, command)
+        if named and "method" not in recipe.methods[of_method].options(command):
+            options["method"] = of_method
+        for key in ("root", "weights", "model"):
+            if key in options and (key != "model" or str(options[key]).startswith(".")):
+                options[key] = str((start / Path(str(options[key])).expanduser()).absolute())
+        try:
+            STEP_SETTINGS[command].parse(options)
+            check_names([str(options["method"])] if "method" in options else [])
+        except UnskewError as error:
+            raise UnskewError(f"In the recipe, {of_method} on {data}: {error}") from None
+        return Step(command, f"{layout.RUNS}/{_as_name(data)}/{_as_name(of_method)}/seed-{seed}/{command}", options)
+
+    own = recipe.methods[method]
+    if not own.pretrains and not own.encoder:
+        return Cell(data, method, seed, [step("train", method, named=True)])
+    first = step("pretrain", own.encoder or method)
+    probe = step("train", method, named=method in NEEDS)
+    return Cell(data, method, seed, [first, replace(probe, encoder=first.place)])
+
+
+def _as_name(text: str) -> str:
+    """A folder's name, which no other text shares."""
+    safe = re.sub(r"[^a-z0-9+.=-]+|^\.", "-", text.lower())[:60]
+    return text if safe == text else f"{safe}-{digest(text)[:6]}"

@@ -1,0 +1,197 @@
+"""`unskew reproduce`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from unskew.commands import compare, pretrain
+from unskew.commands.papers.cells import Cell, Step, cells_of, chosen
+from unskew.commands.papers.departures import departures
+from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
+from unskew.commands.papers.tabulating import Finished
+from unskew.commands.report import write_record
+from unskew.commands.settings import PretrainSettings, ReproduceSettings, TrainSettings
+from unskew.commands.support.dry_run import ENCODING, READING, Costs
+from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
+from unskew.engine.hardware import Hardware
+from unskew.engine.loggers import check_loggers
+from unskew.engine.slurm import Cluster, check_cluster
+from unskew.errors import GatedDataError, UnskewError
+from unskew.feedback import collect_warnings, hushed, note, track, warn
+from unskew.files import digest, remove
+from unskew.results import Estimate, Reproduction
+from unskew.runs import layout, writing
+from unskew.runs.reading import is_run, open_run
+from unskew.runs.record import DataSummary, ReproduceRecord
+
+Name = str | os.PathLike[str]
+PASSED_ON = {"root", "device", "devices", "nodes", "precision", "loggers"}
+
+
+@overload
+def reproduce(recipe: Name, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
+@overload
+def reproduce(recipe: Name, **options: Any) -> Reproduction: ...
+def reproduce(recipe: Name, **options: Any) -> Any:
+    """Run a recipe, by its name or its TOML file. The options are the command's flags, with `_` for `-`."""
+    settings, file = ReproduceSettings.parse(options), RecipeFile.find(os.fspath(recipe))
+    scaled = file.at(settings.scale)
+    folder = _choose_folder(settings, file)
+    check_loggers(settings.loggers)
+    (check_cluster if settings.on_slurm else Hardware.check)(settings)
+    every = cells_of(scaled, settings.seeds or scaled.seeds, file.path.parent)
+    asked = chosen(every, settings.only, scaled)
+    kept = [cell for cell in every if _keeps_runs(settings) and cell.has_finished(folder)]
+    shared = settings.model_dump(include=PASSED_ON, exclude_unset=True)
+    with collect_warnings() as warnings:
+        cells = _runnable(asked, scaled, settings, folder)
+        if settings.dry_run:
+            return _estimate(cells, folder, settings, shared).summed(warnings)
+        hardware = Hardware.start(ReproduceSettings(device="cpu") if settings.on_slurm else settings)
+        folder = hardware.broadcast(folder)
+        replace = settings.overwrite or settings.resume
+        with hardware.rank_zero_only(writing.holding(folder, resume=settings.resume, overwrite=replace)):
+            if not _keeps_runs(settings):
+                hardware.on_rank_zero(lambda: _drop_runs(folder))
+            machines = _run(cells, folder, settings, shared)
+            finished = Finished(scaled, [cell for cell in every if cell in cells or cell in kept], folder)
+            results = Reproduction(
+                recipe=file.path.stem,
+                title=scaled.title or file.path.stem,
+                scale=settings.scale,
+                hardware=machines,
+                rows=finished.rows(),
+                departures=departures(scaled, file.at("paper")),
+                folder=folder,
+                warnings=warnings + finished.warnings(),
+            )
+            hardware.on_rank_zero(lambda: _publish(os.fspath(recipe), settings, finished, results))
+    return results
+
+
+def _keeps_runs(settings: ReproduceSettings) -> bool:
+    return settings.resume or not settings.overwrite
+
+
+def _choose_folder(settings: ReproduceSettings, file: RecipeFile) -> Path:
+    if settings.out is None:
+        return writing.unused_folder(f"{file.path.stem}-{settings.scale}")
+    folder = settings.out.expanduser()
+    if settings.resume and not settings.overwrite and is_run(folder):
+        before = open_run(folder).record
+        if not isinstance(before, ReproduceRecord):
+            raise UnskewError(f"{folder} holds a run of {before.command}. Give another --out.")
+        was = {"the recipe": before.results.recipe, "--scale": before.results.scale}
+        writing.check_same(folder, was, {"the recipe": file.path.stem, "--scale": settings.scale})
+    elif not settings.dry_run:
+        writing.check_free(folder, overwrite=settings.overwrite)
+    return folder
+
+
+def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, folder: Path) -> list[Cell]:
+    """Without the data sets that are skipped or absent. The others' data and models are tried before any training."""
+    absent = {name for name, data in recipe.data.items() if data.skip}
+    shared, tried = settings.model_dump(include={"root"}, exclude_none=True), set()
+    for cell in cells:
+        if cell.seed != cells[0].seed or cell.data in absent:
+            continue
+        first, last = (cell.steps[place].arguments(folder, shared) for place in (0, -1))
+        is_new = (kind := (cell.data, first.get("model"), first.get("sampler"))) not in tried
+        tried.add(kind)
+        try:
+            with hushed():
+                if is_new and len(cell.steps) == 1:
+                    compare.set_up(TrainSettings.parse(first), sampled=True)
+                else:
+                    compare.check_data(TrainSettings.parse(last))
+                if is_new and len(cell.steps) > 1:
+                    pretrain.set_up(PretrainSettings.parse(first), sampled=True)
+        except GatedDataError as error:
+            warn(f"Nothing can run on {cell.data}, so its rows stay blank. {error}")
+            absent.add(cell.data)
+    return [cell for cell in cells if cell.data not in absent]
+
+
+def _steps(cells: list[Cell]) -> list[Step]:
+    """Two probes of one encoder share its step."""
+    return list({step.place: step for cell in cells for step in cell.steps}.values())
+
+
+def _drop_runs(folder: Path) -> None:
+    for command in STEP_SETTINGS:
+        for run in list(folder.glob(f"{layout.RUNS}/*/*/seed-*/{command}")):
+            remove(run)
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Steps that run one after another, here or as a cluster's job. Each goes on from where it was stopped."""
+
+    steps: list[Step]
+    folder: Path
+    shared: dict[str, Any]
+    directory: Path  # where relative paths start
+
+    def __call__(self) -> str:
+        """Return a description of the hardware."""
+        os.chdir(self.directory)
+        for number, step in enumerate(self.steps, start=1):
+            note(f"Run {number} of {len(self.steps)}: {step.place}")
+            step.run(self.folder, self.shared | {"resume": True})
+        return Hardware.start(ReproduceSettings(**self.shared)).description
+
+
+def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
+    if not settings.on_slurm or not cells:
+        outcomes = [Errand(_steps(cells), folder, shared, Path.cwd())()]
+    else:
+        in_jobs = {key: value for key, value in shared.items() if key not in ("devices", "nodes")}
+        chains: dict[str, list[Cell]] = {}
+        for cell in cells:
+            chains.setdefault(cell.steps[0].place, []).append(cell)
+        errands = {chain[0].name: Errand(_steps(chain), folder, in_jobs, Path.cwd()) for chain in chains.values()}
+        logs = folder / layout.LOGS / "slurm" / writing.new_stamp()
+        note(f"Submitting jobs. Their logs go to {logs}.")
+        with track(f"Waiting for {len(errands):,} jobs", len(errands)) as advance:
+            outcomes = Cluster[str](settings, logs, "unskew-reproduce").run(errands, advance)
+    return "; ".join(dict.fromkeys(outcomes))
+
+
+def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> Costs:
+    """One seed of each run is timed. The probes of an encoder that does not exist yet are left out."""
+    total, timed, read = Costs(), dict[str, Estimate](), set[str]()
+    for cell in cells:
+        step = cell.steps[0]
+        if step.place in read or (_keeps_runs(settings) and step.has_finished(folder)):
+            continue
+        kind = f"{cell.method} on {cell.data}"
+        if kind not in timed:
+            note(f"Timing {kind}")
+            with hushed():
+                timed[kind] = step.run(folder, shared | {"dry_run": True})
+        estimate, first = timed[kind], cell.data not in read
+        total.trials += [trial.model_copy(update={"run": cell.name}) for trial in estimate.trials]
+        once = () if first else (READING, ENCODING)
+        total.seconds[kind] += sum(stage.seconds for stage in estimate.stages if stage.name not in once)
+        total.cache_bytes += estimate.cache_bytes * first
+        total.run_bytes += estimate.run_bytes
+        read |= {step.place, cell.data}
+    return total
+
+
+def _publish(name: str, settings: ReproduceSettings, finished: Finished, results: Reproduction) -> None:
+    fingerprint = digest(*(record.data.fingerprint for record in finished.records.values()))
+    record = ReproduceRecord(
+        command_line=command_line("reproduce", [name], settings, results.folder),
+        settings=settings.model_dump(mode="json"),
+        versions=versions(TRAINING_LIBRARIES),
+        data=DataSummary(
+            name=results.recipe, fingerprint=fingerprint, classes=[], attributes=[], has_units=False, splits={}
+        ),
+        results=results,
+        encoders=finished.encoders(),
+        balanced=finished.balanced(),
+    )
+    with writing.publishing(results.folder) as staged:
+        write_record(staged, record)

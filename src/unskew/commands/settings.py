@@ -1,0 +1,188 @@
+"""Each command's settings. No torch here, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from unskew.data.settings import DataSettings, PredictionSettings
+from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings
+from unskew.methods.contrastive_settings import ContrastiveSettings
+from unskew.methods.settings import SweepSettings
+from unskew.metrics.rules import TOLERANCE, ValidationKind
+from unskew.options import Flag, Options, Texts, as_list
+
+LARGEST_IMAGE_SIZE = 4096
+
+
+def _numbers(value: object) -> object:
+    """Several may stand in one text, as in 0,1,2."""
+    values = as_list(value)
+    return [part for item in values for part in str(item).split(",")] if isinstance(values, list | tuple) else values
+
+
+Scale = Literal["paper", "cpu", "smoke"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the results that --out already holds.")]
+NoImages = Annotated[
+    bool, Flag("Output"), Field(description="Keep pictures from the data out of the run and its page.")
+]
+Device = Annotated[
+    str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
+]
+DryRun = Annotated[
+    bool, Flag("Output"), Field(description="Train nothing: list the trials, and estimate time and disk.")
+]
+
+
+class OutputSettings(Options):
+    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
+        None, description="The run folder to make (a new one under runs/)."
+    )
+    overwrite: Overwrite = False
+
+
+class WorkSettings(LoggerSettings, ClusterSettings, OutputSettings):
+    """Where and how long work is done. None of this changes a result, but for the precision."""
+
+    resume: Annotated[bool, Flag("Output")] = Field(
+        False, description="Go on with the unfinished run in --out, or return its results if it has finished."
+    )
+    dry_run: DryRun = False
+
+    @model_validator(mode="after")
+    def _resume_has_a_folder(self) -> Self:
+        if self.resume and self.out is None:
+            raise ValueError("--resume needs --out, to name the run that is to go on.")
+        return self
+
+
+class RunSettings(WorkSettings, DataSettings):
+    """What the commands that train have in common."""
+
+    model: Annotated[str | None, Flag("Model", "NAME")] = Field(
+        None, description="mlp, small-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
+    )
+    image_size: Annotated[int | None, Flag("Model", "PIXELS")] = Field(
+        None, ge=4, le=LARGEST_IMAGE_SIZE, description="Images are squeezed to a square of this side (the model's own)."
+    )
+    seed: Annotated[Seed, Flag("Training", "N")] = Field(
+        0, description="Seeds the weights and the draws, but not the splits."
+    )
+    no_images: NoImages = False
+
+
+class SupervisedSettings(SweepSettings, RunSettings):
+    freeze: Annotated[bool, Flag("Model")] = Field(
+        False, description="Train only a head on the encoder's features (the default where it has weights)."
+    )
+    fine_tune: Annotated[bool, Flag("Model")] = Field(False, description="Train the encoder too.")
+    weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
+        None, description="Your own classifier's state_dict, for the architecture that --model names."
+    )
+    weights_classes: Annotated[Texts, Flag("Model", "CLASS", "--weights-class")] = Field(
+        [], description="The class of each output of --weights, in order; repeatable (the labels, sorted)."
+    )
+
+    @model_validator(mode="after")
+    def _model_flags_agree(self) -> Self:
+        if self.freeze and self.fine_tune:
+            raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
+        if self.weights and not self.model:
+            raise ValueError("--weights needs --model, to name its architecture, as in --model resnet50.")
+        if self.weights_classes and not self.weights:
+            raise ValueError("--weights-class names the outputs of --weights, which is not given.")
+        return self
+
+
+class TrainSettings(SupervisedSettings):
+    method: Annotated[str, Flag("Training", "NAME")] = Field("erm", description="The method to train.")
+
+
+class CompareSettings(SupervisedSettings):
+    methods: Annotated[Texts, Flag("Training", "NAME", "--method")] = Field(
+        [], description="A method to try; repeatable (every one that the data allows)."
+    )
+
+
+class PretrainSettings(ContrastiveSettings, RunSettings):
+    pretrained: Annotated[bool, Flag("Model")] = Field(
+        False, description="Start from the model's weights, not from random ones."
+    )
+
+
+class ReproduceSettings(WorkSettings):
+    scale: Annotated[Scale, Flag("Recipe")] = Field(
+        "paper", description="paper is exact, cpu fits two cores, and smoke only shows that it runs."
+    )
+    seeds: Annotated[list[Seed], BeforeValidator(_numbers), Flag("Recipe", "0,1,2")] = Field(
+        [], description="The seeds to run, listed (the recipe's own)."
+    )
+    only: Annotated[Texts, Flag("Recipe", "NAME")] = Field(
+        [], description="Run only this data set or method; repeatable."
+    )
+    root: Annotated[Path | None, Flag("Recipe", "FOLDER")] = Field(
+        None, description="Where the benchmarks lie (UNSKEW_DATA)."
+    )
+
+
+class DemoSettings(OutputSettings):
+    seed: Annotated[Seed, Flag("Training", "N")] = Field(0, description="Seeds the training.")
+
+
+class InspectSettings(DataSettings):
+    validation: Annotated[ValidationKind, Flag("Data")] = Field(
+        "as-given", description="train-like shows the validation rows cut to the training proportions."
+    )
+
+
+class AuditSettings(PredictionSettings):
+    tolerance: Annotated[float, Flag("Verdict", "GAP")] = Field(
+        TOLERANCE, gt=0, lt=1, description="A gap that is surely smaller than this counts as no gap."
+    )
+    min_worst_group: Annotated[float | None, Flag("Verdict", "ACCURACY")] = Field(
+        None, ge=0, le=1, description="Exit with 1 if the worst group's accuracy is below this."
+    )
+    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(None, description="Also make a run folder with a page.")
+    overwrite: Overwrite = False
+
+
+class DiscoverSettings(OutputSettings):
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="Where the run's paths start, if the images have moved."
+    )
+    seed: Annotated[int, Flag("Data", "N")] = Field(
+        0, ge=0, description="Seeds which validation rows propose slices, and which confirm them."
+    )
+    device: Device = None
+    precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
+        None, description=HardwareSettings.model_fields["precision"].description
+    )
+    no_images: NoImages = False
+
+
+class PredictSettings(Options):
+    out: Annotated[Path, Flag("Output", "FILE.csv")] = Field(description="The table to write.")
+    overwrite: Overwrite = False
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="A table's column of image paths (path), or a template such as '*/{image_id}.jpg'."
+    )
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="Where a table's paths start (its folder)."
+    )
+    batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(None, ge=1, description="Images at a time.")
+    device: Device = None
+    precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field("32", description="The encoder's arithmetic.")
+
+
+class ExportSettings(Options):
+    out: Annotated[Path, Flag("Output", "FILE.onnx")] = Field(description="The file to write.")
+    overwrite: Overwrite = False
+
+
+class ReportSettings(Options):
+    out: Annotated[Path | None, Flag("Output", "FILE.html")] = Field(
+        None, description="The page to write (one run's own report.html, or report.html here for several)."
+    )
+    overwrite: Overwrite = False
+    no_images: Annotated[bool, Flag("Output")] = Field(False, description="Leave pictures from the data out.")

@@ -1,0 +1,135 @@
+"""A data set's groups in each split, and the warnings that they call for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unskew.data.dataset import MISSING, SPLITS, Dataset
+from unskew.data.labels import default_positive
+from unskew.errors import listing
+from unskew.feedback import warn
+from unskew.metrics.groups import Groups, Indices
+from unskew.metrics.results import GroupSize
+from unskew.metrics.rules import ValidationKind
+from unskew.results import SplitSizes
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The groups of every row, as results are reported by them."""
+
+    dataset: Dataset
+    min_group: int
+    data_seed: int = 0
+    validation: ValidationKind = "as-given"
+    blind: bool = False
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.dataset.rows["label"], self.dataset.attributes, self.dataset.classes)
+
+    @cached_property
+    def train_sizes(self) -> Indices:
+        return self.groups.take(self.dataset.where("train")).sizes
+
+    @cached_property
+    def train_like(self) -> Indices:
+        """The places, among the validation rows, of those that train-like validation keeps."""
+        validation = self.groups.take(self.dataset.where("validation"))
+        return train_like_rows(validation, self.train_sizes, self.data_seed)
+
+    @cached_property
+    def positive(self) -> str | None:
+        classes = self.groups.classes
+        return self.dataset.positive or default_positive(classes) if len(classes) == 2 else None
+
+    @cached_property
+    def annotated(self) -> set[str]:
+        """The splits in which any attribute is filled in."""
+        return set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
+
+    def knows_attributes(self, split: str) -> bool:
+        """Whether training and selection may use attributes of this split's rows, and any is filled in."""
+        return not self.blind and split in self.annotated
+
+    def of(self, split: str) -> Groups:
+        """The groups that a split is reported by: the classes, where its attributes are hidden or all blank."""
+        rows = self.rows(split)
+        if split not in self.annotated or (self.blind and split != "test"):
+            return self.groups.take(rows).by_class()
+        return self._annotated(rows)
+
+    def train_sizes_of(self, groups: Groups) -> Indices | None:
+        """The training sizes of what `of` gave. None where the training rows' attributes are all blank."""
+        if groups.subgroups == [{}]:
+            return self.train_sizes.reshape(len(groups.classes), -1).sum(axis=1)
+        return self._annotated(self.rows("train")).sizes if "train" in self.annotated else None
+
+    def rows(self, split: str) -> Indices:
+        """A split's rows, as they are judged."""
+        rows = self.dataset.where(split)
+        return rows[self.train_like] if split == "validation" and self.validation == "train-like" else rows
+
+    def units(self, rows: Indices) -> Indices | None:
+        return unit_ids(self.dataset.rows["unit"].iloc[rows])
+
+    def sizes(self) -> dict[str, SplitSizes]:
+        return {split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS}
+
+    def warn_of_thin_groups(self) -> None:
+        for split in SPLITS:
+            warn_of_thin_groups(self.of(split), split, self.min_group)
+
+    def _annotated(self, rows: Indices) -> Groups:
+        """These rows' groups, without those that occur only where a whole split is blank."""
+        groups = self.groups
+        used = np.unique(groups.subgroup_ids[self.dataset.rows["split"].isin(self.annotated)])
+        subgroups = [groups.subgroups[place] for place in used]
+        return Groups(groups.classes, subgroups, groups.labels[rows], np.searchsorted(used, groups.subgroup_ids[rows]))
+
+
+def unit_ids(units: pd.Series) -> Indices | None:
+    """A number for each row's unit, where a row without one is its own. None if no row has one."""
+    blank = (units == "").to_numpy()
+    return None if blank.all() else np.where(blank, len(units) + np.arange(len(units)), pd.factorize(units)[0])
+
+
+def sizes_of(groups: Groups) -> SplitSizes:
+    keys = map(groups.key, range(groups.count))
+    sizes = [
+        GroupSize(label=label, attributes=values, n=n) for (label, values), n in zip(keys, groups.sizes, strict=True)
+    ]
+    return SplitSizes(n=len(groups.labels), groups=sizes)
+
+
+def warn_of_thin_groups(groups: Groups, split: str, min_group: int) -> None:
+    """Name the groups that have no rows, or too few to judge. `split` is "" for a table that has none."""
+    sizes, rows = groups.sizes, f"{split} rows".replace("train", "training").strip()
+    if absent := [f"“{groups.name(group)}”" for group in np.flatnonzero(sizes == 0)]:
+        effect = "Training leaves them out" if split == "train" else "Their accuracy there is undefined"
+        warn(f"These groups have no {rows}: {listing(absent, 8, '; ')}. {effect}.")
+    if small := [f"“{groups.name(g)}” has {sizes[g]}" for g in np.flatnonzero((sizes > 0) & (sizes < min_group))]:
+        effects = {"train": "do not set the size of downsampling", "validation": "do not decide the selection"}
+        effect = effects.get(split, "are too small to judge")
+        named = listing(small, 8, "; ")
+        warn(f"These groups have fewer than {min_group} {rows} (--min-group), so they {effect}: {named}.")
+
+
+def train_like_rows(validation: Groups, train_sizes: Indices, seed: int) -> Indices:
+    """Cut validation rows to the training proportions within each class (Nguyen et al., Table 2).
+
+    The group that is largest in training keeps all its rows. Where it has none to keep, its class is left whole.
+    """
+    train_by_class = train_sizes.reshape(len(validation.classes), -1)
+    sizes = validation.sizes.reshape(train_by_class.shape)
+    anchor = np.take_along_axis(sizes, train_by_class.argmax(axis=1, keepdims=True), axis=1)
+    wanted = np.floor(anchor * train_by_class / train_by_class.max(axis=1, keepdims=True) + 0.5)
+    quota = np.where(anchor > 0, np.maximum(wanted, 1), sizes).ravel()
+
+    ids = validation.ids
+    shuffled = np.random.default_rng(seed).permutation(len(ids))
+    by_group = shuffled[np.argsort(ids[shuffled], kind="stable")]
+    place_in_group = np.arange(len(ids)) - np.searchsorted(ids[by_group], ids[by_group])
+    return np.sort(by_group[place_in_group < quota[ids[by_group]]])

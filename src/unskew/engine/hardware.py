@@ -1,0 +1,210 @@
+"""Devices, precision and processes, through Lightning Fabric."""
+
+import logging
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+import torch
+import torch.distributed
+from lightning_fabric import Fabric
+from lightning_fabric.loggers import Logger
+from lightning_fabric.plugins import environments
+from lightning_fabric.strategies import DDPStrategy
+from torch import Tensor
+
+from unskew.engine.memory import keep_freed_memory
+from unskew.engine.settings import HardwareSettings
+from unskew.errors import UnskewError
+from unskew.feedback import Advance, warn
+from unskew.processes import started_processes
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """One process's view of the hardware. Wherever rows are split or joined, they are a tensor's last axis but one."""
+
+    fabric: Fabric
+    bf16: bool
+    loggers: list[Logger] = field(default_factory=list)  # only the leader has any
+
+    @staticmethod
+    def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
+        """Refuse what this machine cannot give. Return the accelerator, its index, and the devices and nodes."""
+        accelerator, index = _device(settings.device)
+        devices, nodes = _process_counts(settings)
+        if accelerator == "cuda" and (index or 0) + devices > torch.cuda.device_count():
+            raise UnskewError(f"This machine has {torch.cuda.device_count()} GPUs. Lower --devices or --device.")
+        if devices * nodes > 1 and (accelerator == "mps" or index is not None):
+            raise UnskewError("Several processes need --device cpu or cuda. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+        return accelerator, index, devices, nodes
+
+    @classmethod
+    def start(cls, settings: HardwareSettings) -> Self:
+        """Join the processes that torchrun or srun started, or start those that `--devices` asks for."""
+        accelerator, index, devices, nodes = cls.check(settings)
+        for name in ("lightning_fabric", "lightning_fabric.utilities.rank_zero"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        fabric = Fabric(
+            accelerator=accelerator,
+            devices=devices if index is None else [index],
+            num_nodes=nodes,
+            # A static graph may hold parameters that the forward pass never uses, as many pretrained ones do.
+            strategy=DDPStrategy(static_graph=True) if devices * nodes > 1 else "auto",
+            plugins=_environment(devices),
+        )
+        if devices * nodes > 1:
+            fabric.launch()
+        if accelerator == "cpu":
+            keep_freed_memory()
+        native = _has_bf16(accelerator)
+        if settings.precision == "bf16" and not native:
+            warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
+        return cls(fabric, bf16=native if settings.precision is None else settings.precision == "bf16")
+
+    @classmethod
+    def alone(cls, settings: HardwareSettings) -> Self:
+        """One process on one device, whatever number the settings ask for."""
+        return cls.start(HardwareSettings(device=settings.device, precision=settings.precision))
+
+    @property
+    def description(self) -> str:
+        """For a table of results."""
+        kind = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        if self.device.type == "cpu":
+            kind = torch.cpu.get_capabilities().get("cpu_name") or "a processor"
+        return f"{self.fabric.world_size} × {kind}, {'bf16' if self.bf16 else 'float32'}"
+
+    @property
+    def device(self) -> torch.device:
+        return self.fabric.device
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.bf16 else "32"
+
+    @property
+    def is_rank_zero(self) -> bool:
+        """Whether this is the one process that writes."""
+        return self.fabric.is_global_zero
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Fabric's own mixed precision would also round the cached features that heads train on."""
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def send(self, tensor: Tensor) -> Tensor:
+        """Copy to the device without waiting for the work that is queued there."""
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def shard(self, rows: Tensor) -> Tensor:
+        """This process's part of `rows`. Parts are padded to one length, of two at least for batch norm's sake."""
+        if self.fabric.world_size == 1:
+            return rows
+        length = max(2, math.ceil(len(rows) / self.fabric.world_size))
+        return rows[(torch.arange(length) + self.fabric.global_rank * length) % len(rows)]
+
+    def all_gather(self, outputs: Tensor, count: int) -> Tensor:
+        """Every process's outputs for its `share` of `count` rows, without the padding. Gradients reach one's own."""
+        if self.fabric.world_size == 1:
+            return outputs
+        parts = [outputs.new_empty(outputs.shape) for _ in range(self.fabric.world_size)]
+        torch.distributed.all_gather(parts, outputs.detach().contiguous())
+        parts[self.fabric.global_rank] = outputs
+        return torch.cat(parts, dim=-2)[..., :count, :]
+
+    def evaluate(
+        self, function: Callable[[Tensor], Tensor], rows: Tensor, batch_size: int, advance: Advance | None = None
+    ) -> Tensor:
+        """`function`'s float32 outputs for each row once, on the CPU, with the work shared between processes."""
+        outputs = []
+        with torch.no_grad(), self.autocast():
+            for batch in rows.split(batch_size * self.fabric.world_size):
+                outputs.append(self.all_gather(function(self.shard(batch)).float(), len(batch)))
+                if advance:
+                    advance(len(batch))
+        return torch.cat(outputs, dim=-2).cpu()
+
+    def evaluation_batch(self, image_size: int) -> int:
+        """A processor is fastest with a batch that fits its cache, and a GPU with a large one."""
+        pixels = 2**18 if self.device.type == "cpu" else 2**23
+        return max(8, min(pixels // image_size**2, 2048))
+
+    def on_rank_zero(self, action: Callable[[], object]) -> None:
+        """Have one process do what writes files, and the others wait for it. A refusal stops them all."""
+        if self.fabric.world_size == 1:
+            action()
+            return
+        refusal = None
+        try:
+            if self.is_rank_zero:
+                action()
+        except (UnskewError, OSError) as error:
+            refusal = error
+        if refusal := self.broadcast(refusal):
+            raise refusal
+
+    @contextmanager
+    def rank_zero_only(self, context: AbstractContextManager[object]) -> Iterator[None]:
+        """Have the leading process alone enter `context`."""
+        with ExitStack() as stack:
+            self.on_rank_zero(lambda: stack.enter_context(context))
+            yield
+
+    def broadcast(self, value: T) -> T:
+        """The leading process's `value`, for a decision that all must share."""
+        return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
+
+
+def _device(name: str | None) -> tuple[str, int | None]:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name in (None, "auto"):
+        return next(kind for kind, there in available.items() if there), None
+    parts = re.fullmatch(r"(cpu|mps)|(?:cuda|gpu)(?::(\d+))?", str(name).lower())
+    if not parts:
+        raise UnskewError(f"--device cannot be {name}: it takes cpu, cuda, cuda:N or mps.")
+    if not available[parts[1] or "cuda"]:
+        raise UnskewError(f"--device {name} is not available: torch finds no such GPU here. Try --device cpu.")
+    return parts[1] or "cuda", int(parts[2]) if parts[2] else None
+
+
+def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
+    started = started_processes()
+    if started.count == 1:
+        if (settings.nodes or 1) > 1:
+            raise UnskewError("--nodes needs the command to be started on each machine, by torchrun or srun.")
+        if (settings.devices or 1) > 1 and not hasattr(sys.modules["__main__"], "__file__"):
+            raise UnskewError(
+                "Several devices need a script or the unskew command, since each process runs it from its start. "
+                "A notebook or a prompt can use one device, or slurm=True."
+            )
+        return settings.devices or 1, 1
+    nodes = settings.nodes or started.nodes
+    devices = settings.devices or started.count // nodes
+    if devices * nodes != started.count:
+        raise UnskewError(f"{started.count} processes were started, but --devices × --nodes is {devices} × {nodes}.")
+    return devices, nodes
+
+
+def _environment(devices: int) -> environments.ClusterEnvironment:
+    """Left to choose, Fabric takes any process inside a Slurm allocation for one of srun's, and waits for the rest."""
+    launcher = started_processes().launcher
+    if launcher == "srun":
+        os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # Fabric refuses a plain `srun --ntasks`
+        return environments.SLURMEnvironment()
+    return environments.TorchElasticEnvironment() if launcher == "torchrun" else environments.LightningEnvironment()
+
+
+def _has_bf16(accelerator: str) -> bool:
+    if accelerator == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return accelerator == "cpu" and bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))

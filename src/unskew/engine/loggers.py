@@ -1,0 +1,116 @@
+"""TensorBoard, Weights & Biases and MLflow, through Lightning's loggers."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock
+from lightning_fabric.loggers import Logger, TensorBoardLogger
+
+from unskew.engine.settings import LoggerName
+from unskew.errors import UnskewError, import_extra
+from unskew.files import digest
+
+PROJECT = "unskew"
+FLUSH_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Log:
+    """What one process logs to. `name` is kept when a run resumes; `job` tells apart processes that log at once."""
+
+    folder: Path
+    name: str
+    job: str | None
+    settings: Mapping[str, Any]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}/{self.job}" if self.job else self.name
+
+
+def check_loggers(names: Sequence[LoggerName]) -> None:
+    for name in names:
+        for module in _LOGGERS[name][1]:
+            import_extra(module, extra=name, needed_for=f"--logger {name}")
+
+
+@contextmanager
+def opened(names: Sequence[LoggerName], log: Log) -> Iterator[list[Logger]]:
+    """Yield loggers that have been told the settings, and end their runs with the block."""
+    with ExitStack() as stack:
+        loggers = []
+        for name in dict.fromkeys(names):
+            (log.folder / name).mkdir(parents=True, exist_ok=True)
+            try:
+                logger = stack.enter_context(_LOGGERS[name][0]((log.folder / name).absolute(), log))
+                logger.log_hyperparams(dict(log.settings))
+            except Exception as error:  # each library has its own, for a missing login or a server that is down
+                raise UnskewError(f"--logger {name} could not start: {error}") from error
+            loggers.append(logger)
+        yield loggers
+
+
+def metric_name(name: str) -> str:
+    """MLflow takes no plus sign and no comma, and every logger gets the same names."""
+    return re.sub(r"[^\w/.-]+", "_", name)
+
+
+@contextmanager
+def _finalised(logger: Logger) -> Iterator[Logger]:
+    status = "failed"
+    try:
+        yield logger
+        status = "success"
+    finally:
+        logger.finalize(status)
+
+
+def _tensorboard(folder: Path, log: Log) -> AbstractContextManager[Logger]:
+    # TensorBoard follows only the newest file of a folder, so each job has its own.
+    version = metric_name((log.job or "").replace("/", "-"))
+    return _finalised(TensorBoardLogger(folder, log.name, version, flush_secs=FLUSH_SECONDS))
+
+
+@contextmanager
+def _wandb(folder: Path, log: Log) -> Iterator[Logger]:
+    """Lightning logs the step as a figure of its own, so it may start again with each trial."""
+    import wandb
+    from pytorch_lightning.loggers import WandbLogger
+
+    callers_run = wandb.run  # Lightning logs to it, and it is the caller's to finish
+    project = wandb.setup().settings.project or PROJECT
+    logger = WandbLogger(log.title, folder, id=digest(log.title), project=project, group=log.name)
+    with logger.experiment if callers_run is None else ExitStack():
+        yield logger
+
+
+@contextmanager
+def _mlflow(folder: Path, log: Log) -> Iterator[Logger]:
+    import mlflow
+    from pytorch_lightning.loggers import MLFlowLogger
+
+    given = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    uri = given or f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
+    run_id_file = folder / f".{digest(uri, log.title)}"
+    with FileLock(folder / ".lock"):  # the jobs of an array would each make the database and the experiment
+        run_id = run_id_file.read_text() if run_id_file.exists() else None
+        artifacts = None if given else (folder / "artifacts").as_uri()
+        logger = MLFlowLogger(PROJECT, log.title, uri, artifact_location=artifacts, run_id=run_id)
+        run_id_file.write_text(str(logger.run_id))
+    if given is None:
+        mlflow.set_tracking_uri(None)  # Lightning has set it for the whole process, and so for the next run too
+    with _finalised(logger):
+        yield logger
+
+
+# How each is opened, and what its extra brings.
+_LOGGERS: dict[LoggerName, tuple[Callable[[Path, Log], AbstractContextManager[Logger]], tuple[str, ...]]] = {
+    "tensorboard": (_tensorboard, ("tensorboard",)),
+    "wandb": (_wandb, ("wandb", "pytorch_lightning")),
+    "mlflow": (_mlflow, ("mlflow", "sqlalchemy", "alembic", "pytorch_lightning")),
+}

@@ -1,0 +1,84 @@
+"""`train` and `compare` seen alike: some methods, a baseline among them, and the one that validation chose."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from unskew.methods.names import AS_IS, ERM, NEEDS
+from unskew.metrics.rules import Rule, SelectedOn
+from unskew.results import MethodResult
+from unskew.runs.record import CompareRecord, TrainRecord
+
+BASELINES = {AS_IS: "your model (as-is)", ERM: "ordinary training (erm)"}
+
+
+@dataclass(frozen=True)
+class Contest:
+    record: TrainRecord | CompareRecord
+    methods: dict[str, MethodResult]
+    recommended: MethodResult
+    tied: list[str]
+    skipped: dict[str, str]
+
+    @classmethod
+    def of(cls, record: TrainRecord | CompareRecord) -> Self:
+        if isinstance(record, TrainRecord):
+            return cls(record, {record.results.method: record.results}, record.results, [], {})
+        results = record.results
+        return cls(record, results.methods, results.methods[results.recommended], results.tied, results.skipped)
+
+    @property
+    def baseline(self) -> MethodResult:
+        """The method whose failures are told. It is the recommended one where none of `BASELINES` ran."""
+        return self.methods[self.record.errors_of]
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.baseline.method in BASELINES
+
+    @property
+    def ranked(self) -> list[MethodResult]:
+        """The best on validation data first."""
+        return sorted(self.methods.values(), key=lambda m: (m is not self.recommended, -m.validation_score))
+
+    @property
+    def main(self) -> list[str]:
+        """The baseline and the recommended method, which may be one."""
+        return list(dict.fromkeys((self.baseline.method, self.recommended.method)))
+
+    @property
+    def order(self) -> list[str]:
+        """How test figures are listed: the baseline, and then as validation data ranks the others."""
+        return list(dict.fromkeys((*self.main, *(method.method for method in self.ranked))))
+
+    @property
+    def all_tied(self) -> bool:
+        return len(self.tied) == len(self.methods) - 1 > 0
+
+    @property
+    def selected_on(self) -> SelectedOn:
+        """The groups behind the recommendation, or behind the settings of a lone method."""
+        groups = self.record.results.selected_on
+        return "classes" if groups == "inferred-groups" and self.record.select == "worst-class" else groups
+
+    def own_rule(self, method: MethodResult) -> Rule:
+        """The rule that chose a method's settings. Where inferred groups were given up, it was the worst class."""
+        rule = self.record.select
+        if method.selected_on != "classes" or rule == "accuracy":
+            return rule
+        inferred = any(NEEDS.get(name) == "none" for name in self.methods)
+        return "worst-class" if inferred or rule == "worst-group" else rule
+
+    def roles(self, method: str) -> tuple[str, ...]:
+        if len(self.methods) == 1:
+            return ()
+        held = {
+            "recommended": method == self.recommended.method,
+            "baseline": method == self.baseline.method and self.has_baseline,
+            "tied": method in self.tied,
+        }
+        return tuple(role for role, holds in held.items() if holds)
+
+
+def spoken(method: str) -> str:
+    """A method's name in a sentence."""
+    return BASELINES.get(method, method)

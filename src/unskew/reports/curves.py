@@ -1,0 +1,134 @@
+"""Line charts, drawn by Matplotlib as SVG.
+
+Titles and legends are left to the page, so a user's text never meets mathtext or a font that lacks its letters.
+"""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
+
+from unskew.reports.blocks import Cell, Picture, Stroke, data_address
+
+# After Okabe and Ito, with their two palest colours darkened to show on white.
+BLUE, ORANGE, GRAY = "#0b62a4", "#c4500a", "#66727f"
+COLORS = (BLUE, ORANGE, "#008a66", "#b8578f", "#1c2530", "#b58300", "#3c9bd3", GRAY)
+DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2))
+LABEL: dict[str, Any] = {"color": "#55616e", "fontsize": 8.5, "parse_math": False, "usetex": False}
+
+
+@dataclass(frozen=True)
+class Line:
+    """Values at 1, 2, 3 and so on, unless `steps` says where. `dot` marks one step."""
+
+    values: ArrayLike
+    stroke: Stroke
+    name: str = ""
+    steps: ArrayLike | None = None
+    dot: int | None = None
+
+
+def stroke(number: int) -> Stroke:
+    """The stroke of the `number`th of several curves."""
+    return Stroke(COLORS[number % len(COLORS)], DASHES[number % len(DASHES)])
+
+
+def chart(
+    title: Cell,
+    lines: Sequence[Line],
+    *,
+    y: str,
+    x: str = "Epoch",
+    scale: Literal["plain", "share", "log"] = "plain",
+    large: bool = False,
+    ticks: Sequence[float] = (),
+) -> Picture:
+    """Small enough that its text stays legible at a phone's width. `ticks` name the steps, which then get marks."""
+    figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 2.2))
+    left, bottom = (0.15, 0.16) if large else (0.19, 0.2)
+    axes = figure.add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
+    last_step = max(_draw(axes, line) for line in sorted(lines, key=lambda line: not line.stroke.light))
+    _frame(axes, scale, last_step)
+    if ticks:
+        axes.set_xticks(range(1, len(ticks) + 1), [f"{tick:g}" for tick in ticks])
+        for drawn in axes.lines:
+            drawn.set(marker="o", markersize=4)
+    axes.set_xlabel(x, **LABEL)
+    axes.set_ylabel(y, **LABEL)
+    legend = list({line.name: line.stroke for line in lines if line.name}.items())
+    return Picture(data_address(_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
+
+
+def _draw(axes: Axes, line: Line) -> float:
+    values = np.asarray(line.values, dtype=float)
+    steps = np.arange(1, len(values) + 1) if line.steps is None else np.asarray(line.steps)
+    style = line.stroke
+    axes.plot(
+        steps,
+        values,
+        color=style.color,
+        linestyle=(0, style.dashes) if style.dashes else "-",
+        linewidth=0.8 if style.light else 1.7,
+        alpha=0.35 if style.light else 1,
+        marker="o" if len(values) == 1 else "",
+        markersize=4,
+    )
+    if line.dot is not None:
+        chosen = steps == line.dot
+        axes.plot(steps[chosen], values[chosen], "o", color=style.color, mec="white", markersize=7, clip_on=False)
+    return float(steps.max(initial=1))
+
+
+def _frame(axes: Axes, scale: str, last_step: float) -> None:
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color("#aab3bc")
+    axes.grid(False)
+    axes.grid(axis="y", color="#e3e7eb", linewidth=0.7, linestyle="-")
+    axes.set_axisbelow(True)
+    axes.tick_params(length=0, pad=4, labelsize=LABEL["fontsize"], labelcolor=LABEL["color"])
+    if last_step == 1:
+        axes.set_xlim(0.5, 1.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    if scale == "log":
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.09))
+        axes.yaxis.set_minor_locator(NullLocator())
+    elif scale == "share":
+        axes.set_ylim(-0.02, 1.03)
+        axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value, scale)))
+
+
+def _number(value: float, scale: str) -> str:
+    return f"{value:.0%}" if scale == "share" else f"{value:.4g}"
+
+
+def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:
+    """Alternative text: where each main curve starts and ends."""
+    parts = [f"{y} by {x.lower()}."]
+    for line in lines:
+        values = np.asarray(line.values, dtype=float)
+        if len(values) and not line.stroke.light:
+            first, last = (_number(value, scale) for value in values[[0, -1]])
+            parts.append(f"{line.name or 'The curve'} goes from {first} to {last}.")
+    return " ".join(parts)
+
+
+def _svg(figure: Figure) -> bytes:
+    """The same bytes for the same figure. Matplotlib salts its ids at random unless a global setting is changed."""
+    buffer = io.StringIO()
+    figure.savefig(
+        buffer, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    numbers: dict[str, int] = {}
+    text = re.sub(r"\b[mp][0-9a-f]{10}\b", lambda id: f"i{numbers.setdefault(id[0], len(numbers))}", buffer.getvalue())
+    return re.sub(r"\s+", " ", text[text.index("<svg") :]).encode()

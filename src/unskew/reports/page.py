@@ -1,0 +1,101 @@
+"""One self-contained HTML page for one run, or for several."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from unskew.errors import UnskewError
+from unskew.reports import wording
+from unskew.reports.outlines import folder_of, one_run, opening, several_runs
+from unskew.reports.wording import count, file_name, joined
+from unskew.runs.reading import Run
+from unskew.runs.record import AnyRecord
+
+KINDS = {
+    "train": "Training",
+    "compare": "Comparison",
+    "pretrain": "Pretraining",
+    "audit": "Audit",
+    "discover": "Slices",
+    "reproduce": "Reproduction",
+}
+UNBROKEN = re.compile(r"(?<![\w-])(--[a-z][a-z-]{1,24}|\d{1,3}\.\d–\d{1,3}\.\d)")
+
+
+def render(runs: Sequence[Run], *, images: bool = True) -> str:
+    """The page. Without `images`, it holds neither a picture from the data nor a picture's path."""
+    if not runs:
+        raise UnskewError("A report needs at least one run. Give the folder that --out named.")
+    images = images and not any(run.record.settings.get("no_images") for run in runs)
+    named = dict(zip(_distinct_names([folder_of(run) for run in runs]), runs, strict=True))
+    if len(runs) == 1:
+        [(name, run)] = named.items()
+        record = run.record
+        kind, title, facts = KINDS[record.command], file_name(record.data.name), [f"run {name}", *_about(record)]
+        sentences, sections = opening(record), one_run(name, run, images=images)
+    else:
+        kind, title, facts = "Side by side", count(len(runs), "run"), list(named)
+        sentences, sections = [], several_runs(named, images=images)
+    sections = [section for section in sections if section.blocks]
+    return _template().render(kind=kind, title=title, facts=facts, sentences=sentences, sections=sections)
+
+
+def _about(record: AnyRecord) -> list[str]:
+    if record.command == "reproduce":
+        return [record.results.title, f"{record.results.scale} scale", record.results.hardware]
+    data = record.data
+    facts = [count(len(data.classes), "class", "classes")] if len(data.classes) > 1 else []
+    if (label := record.settings.get("label")) not in (None, "label"):
+        facts.append(f"label {label}")
+    if data.attributes and record.command != "discover":
+        hidden = ", for the test only" if record.settings.get("blind") else ""
+        facts.append(f"{'attributes' if len(data.attributes) > 1 else 'attribute'} {joined(data.attributes)}{hidden}")
+    if record.command == "train" or record.command == "compare":
+        facts.append(f"model {record.model.architecture.name}{', frozen' if record.frozen else ''}")
+    return facts
+
+
+def _distinct_names(folders: Sequence[Path]) -> list[str]:
+    """Each folder's name, with as many of its parents as set it apart. A folder given again is numbered."""
+    paths = [Path(os.path.abspath(folder)).parts for folder in folders]  # noqa: PTH100 - a link keeps its own name
+    names = []
+    for place, parts in enumerate(paths):
+        others = [other for other in paths if other != parts]
+        depth = next(d for d in range(1, len(parts) + 1) if all(other[-d:] != parts[-d:] for other in others))
+        repeat = paths[:place].count(parts)
+        names.append(Path(*parts[-depth:]).as_posix() + (f" ({repeat + 1})" if repeat else ""))
+    return names
+
+
+def _breakable(text: str) -> Markup:
+    """Let a combined method's name wrap at its plus sign, not in the middle of a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[a-z])(?=\+[a-z])", text))
+
+
+def _typeset(text: str) -> Markup:
+    """Escape prose, and keep each flag and each interval in it on one line."""
+    return Markup(UNBROKEN.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("unskew.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "span": wording.span,
+        "breakable": _breakable,
+        "typeset": _typeset,
+        "template": lambda block: f"blocks/{type(block).__name__.lower()}.html",
+    }
+    return environment.get_template("page.html")

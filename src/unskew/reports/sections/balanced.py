@@ -1,0 +1,82 @@
+"""Whether a gap survives when all groups are trained on equally (Nguyen et al., Figure 2)."""
+
+from statistics import fmean
+
+import numpy as np
+
+from unskew.metrics.rules import TOLERANCE
+from unskew.reports.blocks import Bar, Block, Cell, Intervals, Panel, Section, Text
+from unskew.reports.entries import group_cell, group_key
+from unskew.reports.evidence import clear_gap, weakest_first
+from unskew.reports.wording import capital, count, joined, points, quoted, settings_text
+from unskew.runs.record import BalancedTrial, DataSummary
+
+MOST_TRIALS = 4
+MOST_GROUPS = 8
+
+
+def balanced(trials: list[BalancedTrial], data: DataSummary, title: str = "Balanced diagnosis") -> Section:
+    trials = sorted(trials, key=_group_mean, reverse=True)
+    if not trials:
+        return Section(title, [])
+    lead = (
+        "Downsampling trains on the same number of images from every group. If uneven numbers were the only trouble, "
+        "all groups would then do about equally well on validation data."
+    )
+    ranked = weakest_first(trials[0].groups)
+    ends = ranked if len(ranked) <= MOST_GROUPS else ranked[: MOST_GROUPS - 2] + ranked[-2:]
+    keys = [group_key(item.group) for item in ends]
+    panels = []
+    good = _trained_well(trials)
+    for place in np.unique(np.linspace(0, len(good) - 1, MOST_TRIALS).round()):
+        trial = good[int(place)]
+        groups = {group_key(group): group for group in trial.groups}
+        bars = [Bar(group_cell(groups[key]), groups[key].accuracy, groups[key].interval) for key in keys]
+        panels.append(Panel(Cell(capital(settings_text(trial.settings)) or "Downsampling"), bars))
+    note = "Validation accuracy at the end of each trial, with 95% intervals."
+    if len(trials) > len(panels):
+        note += f" Shown are {len(panels)} of {len(trials)} settings, spread over those that trained well."
+    if len(ranked) > len(ends):
+        note += f" Of {len(ranked):,} groups, the {MOST_GROUPS - 2} weakest and the 2 strongest are drawn."
+    blocks: list[Block] = [Text(lead), Text(diagnosis(trials, data)), Intervals(panels)]
+    return Section(title, [*blocks, Text(note, quiet=True)])
+
+
+def diagnosis(trials: list[BalancedTrial], data: DataSummary) -> str:
+    best = max(trials, key=_group_mean)
+    if _group_mean(best) < 1 / len(data.classes) + 2 * TOLERANCE:
+        return "Here no downsampled model got well above guessing, so the diagnosis says nothing."
+    good = _trained_well(trials)
+    found = (clear_gap(weakest_first(trial.groups)) for trial in good)
+    gaps = [gap for gap in found if gap and gap.size >= TOLERANCE]
+    cause = f"the imbalance in {joined(data.attributes) or 'class sizes'}"
+    if len(gaps) == len(good):
+        least = min(gaps, key=lambda gap: gap.size)
+        return (
+            f"Here a gap survives under every setting that trained well: at its narrowest, {quoted(least.weak.group)} "
+            f"is {points(least.size)} behind {quoted(least.strong.group)}. So {cause} does not explain the whole "
+            "failure; look for something else that sets that group apart."
+        )
+    if gaps:
+        return (
+            f"Here a clear gap remains under {len(gaps)} of the {count(len(good), 'setting')} that trained well, so "
+            f"the evidence is mixed on whether {cause} explains the whole failure."
+        )
+    ranked = weakest_first(best.groups)
+    spread = ranked[-1].accuracy - ranked[0].accuracy
+    if spread >= TOLERANCE:
+        return (
+            f"Here the groups still lie {points(spread)} apart under the best setting, but there are too few "
+            "validation images to tell that from chance."
+        )
+    return f"Here they lie within {points(spread)} under the best setting, as expected if {cause} is all there is."
+
+
+def _trained_well(trials: list[BalancedTrial]) -> list[BalancedTrial]:
+    """The others are set aside: a model that names one class has a gap that means nothing."""
+    best = max(map(_group_mean, trials))
+    return [trial for trial in trials if _group_mean(trial) >= best - TOLERANCE]
+
+
+def _group_mean(trial: BalancedTrial) -> float:
+    return fmean(group.accuracy for group in trial.groups if group.accuracy is not None)

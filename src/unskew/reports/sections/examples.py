@@ -1,0 +1,51 @@
+"""The pictures that a run kept."""
+
+from collections.abc import Callable, Sequence
+
+from unskew.metrics.groups import group_name
+from unskew.reports.blocks import Block, Cell, Gallery, Picture, Section, Text, data_address
+from unskew.reports.contest import Contest, spoken
+from unskew.reports.wording import percent, quoted
+from unskew.runs.reading import Run
+from unskew.runs.record import Example, PretrainRecord
+
+
+def errors(run: Run, contest: Contest) -> Section:
+    title, baseline = "Example errors", contest.baseline
+    if not contest.record.errors:
+        return Section(title, [])
+    lead = (
+        f"The most confident mistakes of {spoken(baseline.method)} in its worst test group, "
+        f"{quoted(baseline.test.worst_group)}, each with the model’s answer and its confidence. Look for what they "
+        "share, and for labels that are wrong."
+    )
+    shown = pictures(run, contest.record.errors, lambda e: f"“{e.prediction}”, {percent(e.value)}")
+    return Section(title, [Text(lead), Gallery("", shown)])
+
+
+def extremes(run: Run, record: PretrainRecord) -> Section:
+    def caption(example: Example) -> str:
+        known = group_name(example.label, example.attributes).strip()
+        return f"{example.value:#.3g}: {known}" if known else f"{example.value:#.3g}"
+
+    blocks: list[Block] = [
+        Gallery(title, pictures(run, examples, caption))
+        for title, examples in (("Slowest", record.slowest), ("Fastest", record.fastest))
+        if examples
+    ]
+    lead = Text(
+        "Under each image stands its learning speed. The slowest should be unusual but sound. If they are blank, "
+        "damaged or out of place, clean the data: learning-speed sampling draws them most."
+    )
+    return Section("Slowest and fastest images", [lead, *blocks] if blocks else [])
+
+
+def pictures(run: Run, examples: Sequence[Example], caption: Callable[[Example], str]) -> list[Picture]:
+    return [
+        Picture(
+            data_address(run.picture(example), "image/png"),
+            f"The image {example.path}",
+            Cell(caption(example), example.path),
+        )
+        for example in examples
+    ]

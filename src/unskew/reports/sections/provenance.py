@@ -1,0 +1,54 @@
+"""What went into a run, and how to make it again."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from unskew.reports.blocks import OPEN_ROWS, Block, Cell, Command, Facts, Fold, Section, Table, Text, long_table
+from unskew.reports.entries import GroupKey, group_key
+from unskew.runs.record import AnyRecord, DataSummary
+
+
+def sizes(data: DataSummary) -> Section:
+    title = "Group sizes"
+    names = {group_key(group): group.name for split in data.splits.values() for group in split.groups}
+    if len(names) < 2:
+        return Section(title, [])
+    counts = [{group_key(group): group.n for group in split.groups} for split in data.splits.values()]
+
+    def row(key: GroupKey) -> list[Cell]:
+        return [Cell(names[key]), *(Cell(f"{split.get(key, 0):,}", marked=not split.get(key)) for split in counts)]
+
+    keys, caption = list(names), "Images in each split"
+    if len(keys) > 2 * OPEN_ROWS:
+        keys.sort(key=lambda key: counts[0].get(key, 0))
+        caption += ", the rarest groups first"
+    columns = [Cell("Group"), *(Cell(name.capitalize(), f"{split.n:,} in all") for name, split in data.splits.items())]
+    return Section(title, long_table(Table(caption, columns, []), keys, row))
+
+
+def use(folder: Path) -> Section:
+    lead = "Put a table, a folder or a benchmark in the place of DATA. Every remedy then starts from this encoder."
+    command = shlex.join(["unskew", "compare", "DATA", "--model", str(folder)])
+    return Section("Use this encoder", [Text(lead), Command(command)])
+
+
+def rerun(records: Mapping[str, AnyRecord]) -> Section:
+    blocks: list[Block] = [
+        Text("The same data, versions and machine give the same result. Change --out to keep the first one.")
+    ]
+    for name, record in records.items():
+        versions = ", ".join(f"{package} {version}" for package, version in record.versions.items())
+        facts = Facts([("Data fingerprint", record.data.fingerprint), ("Versions", versions)])
+        settings = Fold("All settings", [Facts([(key, _shown(value)) for key, value in record.settings.items()])])
+        if len(records) > 1:
+            blocks.append(Facts([], name))
+        blocks += [Command(shlex.join(record.command_line)), facts, settings]
+    return Section("Run it again", blocks)
+
+
+def _shown(value: object) -> str:
+    if value is None or value == []:
+        return "not given"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,81 @@
+"""What `discover` found."""
+
+import shlex
+from collections.abc import Mapping
+
+from unskew.reports.blocks import Bar, Block, Cell, Command, Facts, Fold, Gallery, Intervals, Panel, Section, Text
+from unskew.reports.sections.examples import pictures
+from unskew.reports.wording import count, percent
+from unskew.results import Discovery, Slice
+from unskew.runs import layout
+from unskew.runs.reading import Run
+from unskew.runs.record import DiscoverRecord, Example
+
+
+def overview(discoveries: Mapping[str, Discovery]) -> Section:
+    """Each slice beside its class, for one run or for several."""
+    blocks: list[Block] = [
+        Text(
+            "A slice is a part of one class whose images look alike to the model. It is confirmed if its failure "
+            "holds, at the 5% level, on images that played no part in proposing it; p allows for the number of slices "
+            "tried. Test images decided nothing."
+        )
+    ]
+    for name, found in discoveries.items():
+        if len(discoveries) > 1:
+            blocks.append(Facts([], name))
+        search = (
+            f"The model of the run “{found.source.name}” was searched on "
+            f"{count(found.fitting_rows, 'validation image')}, with {found.confirming_rows:,} others held out."
+        )
+        if found.slices:
+            blocks.append(Text(f"{search} Marks are accuracies on those, and lines 95% intervals."))
+            blocks.append(Intervals([_panel(one) for one in found.slices]))
+        else:
+            blocks.append(Text(f"{search} No slice was proposed."))
+    return Section("Slices", blocks if discoveries else [])
+
+
+def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
+    """A section for each confirmed slice. The others may be chance, so they are folded away."""
+    found = record.results
+    described = [(one, _described(run, record, one, images=images)) for one in found.slices]
+    confirmed = [Section(_title(one), blocks) for one, blocks in described if one.confirmed]
+    doubtful: list[Block] = [Fold(_title(one), blocks) for one, blocks in described if not one.confirmed]
+    if doubtful:
+        doubtful.insert(0, Text("The held-out images did not bear these out, so they may be chance, or wrong labels."))
+    command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice"]
+    use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column joined."
+    remedy: list[Block] = [Text(use), Command(shlex.join(command))]
+    return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
+
+
+def _title(one: Slice) -> str:
+    return f"{one.id}, in the class “{one.label}”"
+
+
+def _panel(one: Slice) -> Panel:
+    chance = f"p = {one.p_value:.3f}" if one.p_value >= 0.001 else "p < 0.001"
+    bars = [
+        Bar(Cell("The slice", f"n = {one.n:,}"), one.accuracy, one.interval, "confirmed" * one.confirmed),
+        Bar(Cell(f"All of “{one.label}”", f"n = {one.class_n:,}"), one.class_accuracy, one.class_interval),
+    ]
+    return Panel(Cell(one.id, chance, ("confirmed" if one.confirmed else "unconfirmed",)), bars)
+
+
+def _described(run: Run, record: DiscoverRecord, one: Slice, *, images: bool) -> list[Block]:
+    matches = [
+        f"In {percent(match.inside)} of it, {match.column} is “{match.value}”, against {percent(match.outside)} of "
+        "the rest of its class."
+        for match in one.matches
+    ]
+    size = f"The slice holds {count(one.train_n, 'training image')}."
+    blocks: list[Block] = [Text(" ".join([size, *(matches or ["No column of the table matches it."])]))]
+    if images and (kept := record.pictures.get(one.id)):
+        galleries = (("Typical of the slice", kept.typical), ("The rest of its class", kept.rest))
+        blocks += [Gallery(title, pictures(run, examples, _caption)) for title, examples in galleries if examples]
+    return blocks
+
+
+def _caption(example: Example) -> str:
+    return "Right" if example.prediction == example.label else f"Wrong: “{example.prediction}”"

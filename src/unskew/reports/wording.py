@@ -1,0 +1,86 @@
+"""The one way in which figures and names are written."""
+
+import re
+from collections.abc import Iterable
+
+from unskew.metrics.results import GroupSize, Interval
+from unskew.metrics.rules import Rule
+from unskew.results import ChosenSettings
+
+UNDEFINED = "–"
+RULE_NAMES: dict[Rule, str] = {
+    "worst-group": "worst-group accuracy",
+    "worst-class": "worst-class accuracy",
+    "group-mean": "group-mean accuracy",
+    "accuracy": "accuracy",
+}
+TIME_UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
+SETTING_NAMES = {"tau": "τ =", "inverse_l1": "C =", "gamma": "γ =", "anchor": "λ ="}
+
+
+def percent(fraction: float | None) -> str:
+    return UNDEFINED if fraction is None else f"{fraction:.1%}"
+
+
+def span(interval: Interval) -> str:
+    return f"{interval[0] * 100:.1f}–{interval[1] * 100:.1f}"
+
+
+def estimate(fraction: float, interval: Interval) -> str:
+    """An accuracy as it stands in a sentence."""
+    return f"{percent(fraction)} (95% interval {span(interval)})"
+
+
+def points(difference: float) -> str:
+    return f"{difference * 100:.1f} points"
+
+
+def change(difference: float) -> str:
+    """A difference in points with its sign."""
+    rounded = round(difference * 100, 1)
+    return f"{rounded:+.1f}".replace("-", "−") if rounded else "±0.0"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are about two."""
+    size, unit = next((pair for pair in TIME_UNITS if seconds >= 1.5 * pair[0]), (1, "second"))
+    return count(max(1, round(seconds / size)), unit)
+
+
+def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:
+    """`a, b and c`, with all beyond `most` counted."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} others"]
+    return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def quoted(group: GroupSize) -> str:
+    """A group in a sentence, where a bare label such as `1` would read as a figure."""
+    return f"“{group.name}”"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def file_name(path: str) -> str:
+    """A path's last part, whichever system wrote it. A title has no room for the folders, and a reader no use."""
+    last = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    return last if last.strip(".") else path
+
+
+def settings_text(settings: ChosenSettings) -> str:
+    """The tuned values, without the trial and the epoch."""
+    values = settings.model_dump(exclude={"trial", "epoch"}, exclude_none=True)
+    return ", ".join(_setting(name, value) for name, value in values.items())
+
+
+def _setting(name: str, value: float) -> str:
+    if name == "repeats":
+        return f"errors repeated {count(int(value), 'more time')}"
+    return f"{SETTING_NAMES.get(name, name.replace('_', ' '))} {value:.3g}"

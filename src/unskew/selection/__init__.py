@@ -1,0 +1,1 @@
+"""Model selection: validation sets, sweeps, thresholds and ties."""

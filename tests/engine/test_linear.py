@@ -1,0 +1,93 @@
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from unskew.engine.hardware import Hardware
+from unskew.engine.heads import HeadLearner
+from unskew.engine.linear import Standardiser, fit_linear
+from unskew.engine.settings import HardwareSettings
+from unskew.models.architecture import Architecture
+from unskew.models.encoder import Encoder
+from unskew.sampling.uniform import UniformSampler
+
+
+@pytest.fixture(scope="module")
+def rows():
+    generator = torch.Generator().manual_seed(0)
+    features = torch.randn(200, 6, generator=generator) * torch.arange(1, 7) + 3
+    return features, (features[:, 0] + features[:, 2] / 3 + torch.randn(200, generator=generator) > 4.5).long()
+
+
+def difference(head):
+    return (head[1] - head[0]).tolist()
+
+
+def of_sklearn(model):
+    return [*model.coef_[0], *model.intercept_]
+
+
+def test_l1_regression_is_scikit_learns_for_each_c(rows):
+    features, labels = Standardiser(rows[0])(rows[0]), rows[1]
+    heads = fit_linear(
+        features[None], labels[None], torch.ones(1, 2, 200), torch.zeros(2, 7), l1=1 / torch.tensor([1, 0.05])
+    )
+    for head, c in zip(heads[0], (1, 0.05), strict=True):
+        peer = LogisticRegression(C=c, l1_ratio=1, solver="saga", tol=1e-8, max_iter=10_000).fit(
+            features[:, :-1].double(), labels
+        )
+        assert difference(head) == pytest.approx(of_sklearn(peer), abs=2e-3)
+
+
+def test_a_strong_anchor_holds_a_head_at_its_start(rows):
+    features, start = Standardiser(rows[0])(rows[0]), torch.ones(2, 7)
+    heads = fit_linear(
+        features[None], rows[1][None], torch.full((1, 2, 200), 1 / 200), start, l2=torch.tensor([1e4, 1e-3])
+    )
+    assert (heads[0, 0] - start).abs().max() < 1e-3 < 0.5 < (heads[0, 1] - start).abs().max()
+
+
+def test_a_folded_head_gives_the_same_logits_on_plain_features(rows):
+    standardise, head = Standardiser(rows[0]), torch.arange(14.0).view(2, 7)
+    folded = standardise.fold(head)
+    assert torch.allclose(rows[0] @ folded[:, :-1].T + folded[:, -1], standardise(rows[0]) @ head.T, atol=1e-4)
+    assert torch.allclose(standardise.unfold(folded), head, atol=1e-4)
+
+
+def test_heads_side_by_side_minimise_the_mean_loss_with_their_own_decay(rows):
+    features, labels = rows
+    encoder = Encoder(Architecture(kind="mlp", name="mlp", image_size=4))
+    learner = HeadLearner(
+        encoder, features, torch.arange(200), ["a", "b"], 200, Hardware.start(HardwareSettings(device="cpu"))
+    )
+    model, optimizer = learner.start([(None, decay) for decay in (0.1, 3)])
+    for epoch in range(600):
+        batch = UniformSampler(200).draw(epoch)
+        optimizer.zero_grad()
+        sum(
+            torch.nn.functional.cross_entropy(logits, labels[batch]) for logits in model(learner.inputs(batch))
+        ).backward()
+        optimizer.step()
+    for trial, decay in enumerate((0.1, 3)):
+        # Two rows of weights ±w/2 have half the squared length of w.
+        peer = LogisticRegression(C=2 / (200 * decay), tol=1e-8).fit(
+            learner.standardise(features)[:, :-1].double(), labels
+        )
+        assert difference(learner.weights(model, trial)["head"]) == pytest.approx(of_sklearn(peer), abs=2e-3)
+
+
+def test_heads_learn_a_faint_axis_beside_a_loud_one():
+    """Twenty features follow one loud cause, and the label is in the small difference between two of them."""
+    generator = torch.Generator().manual_seed(0)
+    features = torch.randn(512, 1, generator=generator) + 0.02 * torch.randn(512, 20, generator=generator)
+    labels = (features[:, 0] > features[:, 1]).long()
+    learner = HeadLearner(
+        None, features, torch.arange(512), ["a", "b"], 512, Hardware.start(HardwareSettings(device="cpu"))
+    )
+    model, optimizer = learner.start([(None, 1e-5)])
+    for _ in range(150):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(learner.inputs(torch.arange(512)))[0], labels).backward()
+        optimizer.step()
+    peer = LogisticRegression(C=2 / (512 * 1e-5), tol=1e-10, max_iter=5000)
+    peer.fit(learner.standardise(features)[:, :-1].double(), labels)
+    assert difference(learner.weights(model, 0)["head"]) == pytest.approx(of_sklearn(peer), rel=0.05, abs=1)

@@ -1,0 +1,178 @@
+"""The pages of `train` and `compare`."""
+
+import pytest
+
+from tests.reports.builders import EVEN, EVERY_METHOD, GUESSING, SKEWED, Data, compare_record, saved, train_record
+from tests.reports.reader import Page
+from unskew.methods.names import NEEDS
+from unskew.reports.page import render
+from unskew.reports.sections.balanced import diagnosis
+from unskew.reports.sections.methods import describe
+from unskew.reports.summary import summary
+from unskew.runs import layout
+
+RECORD = compare_record(
+    dict.fromkeys(EVERY_METHOD, SKEWED) | {"group-dro": EVEN, "dfr": (0.87,)}, recommended="group-dro", tied=["dfr"]
+)
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    return Page(render([saved(tmp_path_factory.mktemp("every"), RECORD)]))
+
+
+def test_the_page_opens_with_the_three_sentences(page):
+    assert all(sentence in page.sections["top"] for sentence in summary(RECORD))
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Worst group",
+        "Accuracy by group",
+        "Choice and ties",
+        "Cost in average accuracy",
+        "Train-like validation",
+        "The methods",
+    ],
+)
+def test_every_method_is_listed(page, title):
+    assert set(EVERY_METHOD) <= set(page.sections[title].split())
+
+
+def test_the_baseline_leads_and_the_others_follow_by_validation_score(page):
+    words = page.sections["Worst group"].split()
+    assert [word for word in words if word in EVERY_METHOD][:3] == ["as-is", "group-dro", "dfr"]
+
+
+def test_a_methods_row_has_each_group_with_its_interval_the_weakest_first(page):
+    text = page.sections["Accuracy by group"]
+    assert "Method sick (hospital North) n = 200 healthy (hospital South) n = 200" in text
+    assert "as-is baseline 50.0% 43.1–56.9 80.0% 73.9–85.0 96.0% 92.3–98.0 98.0% 95.0–99.2" in text
+
+
+def test_the_cost_is_the_change_from_the_baseline(page):
+    assert "group-dro recommended 90.2% 88.0–92.1 +9.2" in page.sections["Cost in average accuracy"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["τ = 1.5", "errors repeated 1,200 more times", "C = 0.3", "γ = 4, λ = 0.01", "nothing to tune"]
+)
+def test_settings_have_the_names_that_their_papers_use(page, setting):
+    assert setting in page.sections["Choice and ties"]
+
+
+def test_scores_that_came_about_differently_are_explained(page):
+    text = page.sections["Choice and ties"]
+    assert "jtt, afr, xrm+downsample, xrm+group-dro and glance+logit-adjustment were chosen without attributes" in text
+    assert "Since dfr learns from validation images, its score here is a held-out one" in text
+    assert "Selection had no attributes" not in text
+    assert "the loss became NaN in epoch 3" in text
+
+
+def test_methods_without_epochs_are_named_and_the_others_drawn(page):
+    assert "no curve: as-is, erm+threshold, dfr and afr." in page.sections["Training curves"]
+    assert len(page.plots()) == len(EVERY_METHOD) - 4 + 1  # and the loss
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_every_method_is_described(name):
+    assert describe(name) != describe("a later version's")
+    assert describe(name).endswith("Uses no attributes.") == (NEEDS[name] == "none")
+
+
+def test_a_run_without_curves_or_rivals_has_no_empty_section(page_of):
+    assert list(page_of(train_record("dfr")).sections) == [
+        "top",
+        "Accuracy by group",
+        "Chosen settings",
+        "Average accuracy",
+        "AUROC, precision and recall",
+        "Example errors",
+        "Train-like validation",
+        "The method",
+        "Group sizes",
+        "Run it again",
+    ]
+
+
+def test_curves_join_the_epochs_that_were_validated(tmp_path):
+    run = saved(tmp_path, train_record())
+    history = run.history()
+    history["as-given:worst-group"] = (history["epoch"] / 10).where(history["epoch"] % 2 == 0)
+    history.to_csv(tmp_path / layout.HISTORY, index=False)
+    assert Page(render([run])).images("image/svg")[0]["alt"].endswith("goes from 20% to 80%.")
+
+
+def test_a_method_that_gave_up_inferred_groups_shows_the_curve_that_chose_it(page_of):
+    page = page_of(train_record("jtt", selected_on="classes", select="group-mean"))
+    assert page.images("image/svg")[0]["alt"].startswith("Worst-class accuracy by epoch")
+
+
+def test_a_blind_run_says_what_was_hidden_and_still_shows_test_groups(page_of):
+    reason = "it needs attributes on the training rows, and --blind hides them"
+    skipped = dict.fromkeys(["group-dro", "margin-scaling"], reason)
+    methods = {"erm": SKEWED, "upsample": EVEN}
+    sections = page_of(
+        compare_record(methods, selected_on="inferred-groups", blind=True, balanced=(), skipped=skipped)
+    ).sections
+    assert "Selection had no attributes: --blind" in sections["Choice and ties"]
+    assert "Its groups were inferred" in sections["Choice and ties"]
+    assert "n = " not in sections["Choice and ties"]  # the inferred group's size is not known
+    assert "sick (hospital North)" in sections["Accuracy by group"]
+    assert "for upsample the groups were the classes" in sections["The methods"]
+    assert "group-dro, margin-scaling It needs attributes" in sections["The methods"]
+
+
+def test_without_attributes_there_is_no_train_like_validation(page_of):
+    sections = page_of(train_record("dfr", data=Data(values=()), selected_on="classes")).sections
+    assert "Selection had no attributes: none was named" in sections["Chosen settings"]
+    assert "Train-like validation" not in sections
+
+
+@pytest.mark.parametrize(("select", "rows"), [("worst-group", "n = 30"), ("accuracy", "n = 630")])
+def test_a_validation_score_comes_with_the_rows_that_it_rests_on(page_of, select, rows):
+    record = train_record("dfr", data=Data(sizes=(200, 200, 30, 200)), select=select)
+    assert f"50.0% {rows}" in page_of(record).sections["Chosen settings"]
+
+
+def test_a_method_that_only_test_data_favours_is_pointed_out_with_a_caution(page_of, page):
+    passed_over = page_of(compare_record({"afr": EVEN, "dfr": SKEWED}))
+    assert "afr did clearly better than dfr" in passed_over.sections["Worst group"]
+    assert "clearly better" not in page.sections["Worst group"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ({}, "both kinds choose dfr with the same settings"),
+        ({"afr": 0.99}, "Train-like, it chooses afr, whose worst test group then scores 50.0% (95% interval"),
+        ({"afr": 0.99, "dfr": 0.99}, "gives 2 methods the same best score: afr and dfr"),
+    ],
+)
+def test_train_like_validation_names_a_winner_only_where_there_is_one(page_of, scores, expected):
+    record = compare_record({"afr": SKEWED, "dfr": EVEN}, train_like=scores)
+    assert expected in page_of(record).sections["Train-like validation"]
+
+
+@pytest.mark.parametrize(
+    ("trials", "expected"),
+    [
+        ([SKEWED], "a gap survives under every setting"),
+        ([EVEN, SKEWED], "lie within 4.0 points"),
+        ([EVEN, (0.98, 0.98, 0.68, 0.98)], "the evidence is mixed"),
+        ([(0.92, 0.9, 0.85, 0.9)], "too few validation images"),
+        ([GUESSING], "the diagnosis says nothing"),
+    ],
+)
+def test_the_balanced_diagnosis(trials, expected):
+    record = compare_record(balanced=trials)
+    assert expected in diagnosis(record.balanced, record.data)
+
+
+def test_groups_beyond_what_a_page_holds_are_counted(page_of):
+    data = Data(values=tuple(f"site {number}" for number in range(100)), sizes=(12, 4, 0))
+    record = compare_record({"as-is": SKEWED, "afr": SKEWED, "dfr": EVEN}, data=data)
+    text = page_of(record).sections["Accuracy by group"]
+    assert "the first 12 of 200 groups" in text and "The next 120 groups" in text and "Another 68 are left out" in text
+    assert "“small” has fewer rows" in text and "“empty” has no row" in text
