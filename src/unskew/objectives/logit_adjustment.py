@@ -5,15 +5,21 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from unskew.objectives.cross_entropy import row_losses
+from unskew.objectives.cross_entropy import check_shapes, row_losses
 
 
 class LogitAdjustment(nn.Module):
-    """Cross-entropy of z + τ·log p(class | the row's attributes), so that z need not learn that prior.
+    """Cross-entropy of z + τ·log p(class | attributes), so that the logits z need not learn that prior.
 
-    `group_sizes` is classes × attribute values, and a row's group is its flat index there. The prior is smoothed by
-    one row a group. Logits are rows × classes; for models × rows × classes, `tau` may have a value a model.
-    Predictions are made from z alone.
+    Call it with N×C logits, N labels and N group indices to get the loss. Predict from the unadjusted logits.
+
+    Args:
+        group_sizes: Training row counts, classes × attribute values. A group index is a flat index into this table.
+            The prior uses add-one smoothing.
+        tau: The strength τ of the adjustment. For M×N×C logits, it may have one value per model.
+
+    >>> LogitAdjustment([[8, 0], [0, 8]])(torch.zeros(1, 2), torch.tensor([0]), torch.tensor([1]))  # −log(1/10)
+    tensor(2.3026)
     """
 
     offsets: Tensor
@@ -26,5 +32,6 @@ class LogitAdjustment(nn.Module):
         self.register_buffer("offsets", taus * log_prior, persistent=False)
 
     def forward(self, logits: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+        check_shapes(logits, labels, groups, models=self.offsets.shape[:-2], classes=self.offsets.shape[-1])
         offsets = self.offsets.index_select(-2, groups % self.offsets.shape[-2])
         return row_losses(logits + offsets, labels).mean(dim=-1)

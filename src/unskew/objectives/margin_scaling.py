@@ -1,18 +1,24 @@
-"""The direct remedy for the geometric skew."""
+"""Margin scaling, which asks for a larger margin on minority groups."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from unskew.objectives.cross_entropy import row_losses
+from unskew.objectives.cross_entropy import check_shapes, row_losses
 
 
 class MarginScaling(nn.Module):
-    """Cross-entropy with minority rows' logits multiplied by `scale` (Nguyen et al., equation 1).
+    """Cross-entropy with the logits of minority rows multiplied by `scale` (Nguyen et al., equation 1).
 
-    `minority` says of each group whether it is one. Logits are rows × classes; for models × rows × classes, `scale`
-    may have a value a model. Predictions are made from the unscaled logits.
+    Call it with N×C logits, N labels and N group indices to get the loss. Predict from the unscaled logits.
+
+    Args:
+        minority: For each group, whether it is a minority group.
+        scale: Values below 1 ask for a larger margin. For M×N×C logits, it may have one value per model.
+
+    >>> MarginScaling([False, True], scale=0.5)(torch.tensor([[2.0, 0.0]]), torch.tensor([0]), torch.tensor([1]))
+    tensor(0.3133)
     """
 
     factors: Tensor
@@ -23,4 +29,5 @@ class MarginScaling(nn.Module):
         self.register_buffer("factors", torch.where(torch.as_tensor(minority), scales, 1.0), persistent=False)
 
     def forward(self, logits: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+        check_shapes(logits, labels, groups, models=self.factors.shape[:-1])
         return row_losses(logits * self.factors[..., groups, None], labels).mean(dim=-1)
