@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from unskew.sampling import DownsampleSampler, UpsampleSampler
+from unskew.sampling import DownsampleSampler, LearningSpeedSampler, UpsampleSampler
 from unskew.sampling.boosted import BoostedSampler
 from unskew.sampling.repeated import RepeatedSampler
 from unskew.sampling.uniform import UniformSampler
@@ -46,3 +46,16 @@ def test_boosted_rows_come_that_many_more_times():
 
 def test_a_repeated_sampler_makes_whole_passes():
     assert RepeatedSampler(UniformSampler(4), 3).draw(1).bincount().tolist() == [3] * 4
+
+
+def test_a_repeated_sampler_passes_on_its_epoch_and_its_state():
+    def repeated():
+        return RepeatedSampler(LearningSpeedSampler(4, quantile=0, warmup_epochs=2, floor=0), passes=3)
+
+    first, resumed = repeated(), repeated()
+    first.sampler.update(range(4), [5.0, 1.0, 5.0, 5.0])
+    assert [sorted(first) for _ in range(2)] == [sorted([0, 1, 2, 3] * 3)] * 2  # the warm-up is two long epochs
+    resumed.load_state_dict(first.state_dict())
+    assert list(resumed) == [1] * 12
+    first.set_epoch(2)
+    assert first.draw(2).tolist() == [1] * 12
