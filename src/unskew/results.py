@@ -247,7 +247,8 @@ class Exported(Result):
     """What `export` returns."""
 
     file: Path
-    image_size: int
+    image_size: int  # 0 for a model that takes feature vectors
+    features: int | None = None  # the length of those vectors
     classes: list[str] | None  # None for an encoder, whose outputs are features
     largest_difference: float  # between onnxruntime's outputs and torch's, on the images of the check
 

@@ -150,8 +150,10 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
     with reporting():
         result = unskew.export(run, **options)
     outputs = f"logits for {unskew.errors.listing(result.classes)}" if result.classes else "features"
+    images = f"float RGB in [0, 1], N×3×{result.image_size}×{result.image_size}"
+    inputs = f"float feature vectors, N×{result.features}" if result.features else images
     text = (
-        f"Wrote {result.file}. It takes float RGB in [0, 1], N×3×{result.image_size}×{result.image_size}, and gives "
+        f"Wrote {result.file}. It takes {inputs}, and gives "
         f"{outputs}. In onnxruntime it is within {result.largest_difference:.1g} of the original."
     )
     _show(result, json, lambda: [plain(text)])

@@ -8,6 +8,7 @@ from unskew.commands.settings import ExportSettings
 from unskew.files import atomic, check_new_file
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
+from unskew.models.storage import describe_model
 from unskew.results import Exported
 
 
@@ -21,4 +22,7 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
     with atomic(file) as scratch:
         difference = write_onnx(model, scratch)
     classes = model.classes if isinstance(model, Classifier) else None
-    return Exported(file=file, image_size=model.image_size, classes=classes, largest_difference=difference)
+    features = describe_model(model).architecture.features
+    return Exported(
+        file=file, image_size=model.image_size, features=features, classes=classes, largest_difference=difference
+    )

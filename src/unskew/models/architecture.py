@@ -1,4 +1,4 @@
-"""All that is needed to rebuild a model without a network, apart from its weights."""
+"""The description from which a model is rebuilt offline, before its weights are loaded."""
 
 from typing import Any, Literal
 
@@ -8,23 +8,31 @@ Channels = tuple[float, float, float]
 
 
 class Architecture(BaseModel):
-    """An encoder, and the images it expects."""
+    """An encoder and the input that it expects. The kind "features" passes feature vectors through unchanged."""
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["mlp", "small-cnn", "timm", "transformers"]
+    kind: Literal["mlp", "small-cnn", "timm", "transformers", "features"]
     name: str
     image_size: int
     mean: Channels = (0.0, 0.0, 0.0)
     std: Channels = (1.0, 1.0, 1.0)
+    color: Literal["rgb", "bgr", "gray"] = "rgb"  # what the backbone takes; the encoder converts to it from RGB
     config: dict[str, Any] = {}  # timm's keyword arguments, or transformers' configuration
-    pooling: Literal["own", "first-token"] = "own"
+    pooling: Literal["own", "first-token"] = "own"  # "first-token" skips a pooling layer that has no trained weights
+    class_token: bool = True  # without one, and without a pooling layer, the patch tokens are averaged
     small_stem: bool = False
-    outputs: int | None = None  # set where the network keeps its own classifier, whose logits are then the features
+    outputs: int | None = None  # set if the network keeps its own classifier, whose logits then serve as the features
+    features: int | None = None  # the length of the input vectors, for the kind "features"
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one input, without the batch dimension."""
+        return (self.features,) if self.features else (3, self.image_size, self.image_size)
 
 
 class SavedModel(BaseModel):
-    """What `model.safetensors` holds. Without classes, it is an encoder alone."""
+    """Describes `model.safetensors`: a classifier, or only an encoder if `classes` is None."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,4 +1,4 @@
-"""An encoder with its resize and normalisation inside, and a classifier made of one and a linear head."""
+"""An encoder that resizes and normalises its own input, and a classifier that adds a linear head to it."""
 
 from functools import cached_property
 
@@ -10,15 +10,17 @@ from unskew.files import digest
 from unskew.models import builtin
 from unskew.models.architecture import Architecture
 
-# As transformers and timm name them.
+# The names that transformers and timm give to the input embeddings of a vision transformer.
 EMBEDDINGS = {"embeddings", "patch_embed", "pos_embed", "cls_token"}
+LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in Pillow's grayscale conversion
 
 
 class Encoder(nn.Module):
-    """Float RGB in [0, 1], N×3×H×W -> N×`width` features."""
+    """Maps N×3×H×W float RGB images in [0, 1] (or N×D vectors, for the kind "features") to N×`width` features."""
 
     mean: Tensor
     std: Tensor
+    luma: Tensor
 
     def __init__(self, architecture: Architecture, backbone: nn.Module | None = None) -> None:
         super().__init__()
@@ -28,18 +30,29 @@ class Encoder(nn.Module):
         self.backbone = random_backbone(architecture) if backbone is None else backbone
         self.register_buffer("mean", torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(architecture.std).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("luma", torch.tensor(LUMA).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
+        if width := self.architecture.features:
+            if images.ndim != 2 or images.shape[1] != width:
+                raise UnskewError(f"This model takes N×{width} feature vectors, not the shape {tuple(images.shape)}.")
+            return images
         images = resize(images, self.image_size)
-        return self.backbone((images - self.mean) / self.std if self.normalises else images)
+        if self.normalises:
+            images = (images - self.mean) / self.std
+        if self.architecture.color == "bgr":
+            images = images.flip(1)
+        elif self.architecture.color == "gray":
+            images = (images * self.luma).sum(dim=1, keepdim=True)
+        return self.backbone(images)
 
     @cached_property
     def width(self) -> int:
-        """The number of features, found by running one blank image."""
+        """The number of features, found by encoding one blank input."""
         training = self.training
         try:
             with torch.no_grad():
-                return self.eval()(self.mean.new_zeros(1, 3, self.image_size, self.image_size)).shape[1]
+                return self.eval()(self.mean.new_zeros(1, *self.architecture.input_shape)).shape[1]
         except (RuntimeError, ValueError, AssertionError) as error:
             raise UnskewError(
                 f"{self.architecture.name} cannot take images of {self.image_size} px: {error} "
@@ -49,27 +62,26 @@ class Encoder(nn.Module):
             self.train(training)
 
     def at_size(self, image_size: int) -> "Encoder":
-        """The same network, for images of another size."""
-        return Encoder(self.architecture.model_copy(update={"image_size": image_size}), self.backbone).train(
-            self.training
-        )
+        """Return an encoder that shares these weights and takes images of another size."""
+        resized = self.architecture.model_copy(update={"image_size": image_size})
+        return Encoder(resized, self.backbone).train(self.training)
 
     def embedding(self) -> list[nn.Parameter]:
-        """The weights that turn a transformer's patches into tokens. Other networks have none."""
+        """Return the patch and position embeddings of a transformer. Other networks have none."""
         return [weight for name, weight in self.named_parameters() if EMBEDDINGS.intersection(name.split("."))]
 
     def check_size(self) -> None:
-        """Refuse an image size that the network cannot take."""
+        """Raise an error if the network cannot take images of this size."""
         _ = self.width
 
     def fingerprint(self) -> str:
-        """A name that changes with the architecture or any weight."""
+        """Return a hash of the architecture and all weights."""
         weights = (digest(tensor.cpu().numpy().tobytes()) for tensor in self.state_dict().values())
         return digest(self.architecture.model_dump_json(exclude_defaults=True), *weights)
 
 
 class Classifier(nn.Module):
-    """Float RGB in [0, 1], N×3×H×W -> a logit for each of `classes`. The largest is the prediction."""
+    """Maps the encoder's input to one logit for each of `classes`. The largest logit is the prediction."""
 
     def __init__(self, encoder: Encoder, classes: list[str]) -> None:
         super().__init__()
@@ -85,7 +97,9 @@ class Classifier(nn.Module):
 
 
 def random_backbone(architecture: Architecture) -> nn.Module:
-    """timm and transformers take seconds to import, so each is imported only for its own models."""
+    """Return the network with random weights. timm and transformers are slow to import, so they load on demand."""
+    if architecture.kind == "features":
+        return nn.Identity()
     if architecture.kind == "timm":
         from unskew.models import timm_backbones
 
@@ -98,10 +112,10 @@ def random_backbone(architecture: Architecture) -> nn.Module:
 
 
 def resize(images: Tensor, size: int) -> Tensor:
-    """Squeeze images as the decoder does with Pillow: bilinear, across and then down, each rounded to 8 bits."""
+    """Resize to a square exactly as Pillow does: bilinear, first width and then height, each rounded to 8 bits."""
     for shape in ((images.shape[-2], size), (size, size)):
         if images.shape[-2:] != shape:
             images = nn.functional.interpolate(images, shape, mode="bilinear", antialias=True)
-            rounded = (images * 255 + 0.5001).floor() / 255  # Pillow rounds halves up, and they are common
-            images = images + (rounded - images).detach()  # gradients pass, for saliency maps
+            rounded = (images * 255 + 0.5001).floor() / 255  # Pillow rounds exact halves up
+            images = images + (rounded - images).detach()  # straight-through gradient, for saliency maps
     return images

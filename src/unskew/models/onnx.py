@@ -1,4 +1,4 @@
-"""A model as one ONNX file, checked against the original in onnxruntime."""
+"""Export a model as one ONNX file, and check it against the original in onnxruntime."""
 
 import json
 import logging
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.torch_version import TorchVersion
 
 from unskew.errors import UnskewError, import_extra
 from unskew.models.encoder import Classifier, Encoder
 
-LARGEST_DIFFERENCE = 1e-3  # in a probability, or in a feature as a share of the largest
-CHECKED_BATCHES = (1, 5)
+LARGEST_DIFFERENCE = 1e-3  # absolute for probabilities; relative to the largest value for logits and features
+CHECKED_BATCH_SIZES = (1, 5)
+STABLE_EXPORTER = "2.9"  # older versions of torch have an experimental exporter, which fails on some models
 
 
 def require_onnx() -> None:
@@ -21,29 +23,35 @@ def require_onnx() -> None:
 
 
 def write_onnx(model: Classifier | Encoder, path: Path) -> float:
-    """Write `images` (any number × 3 × size × size) -> `logits` or `features`, and return the check's difference."""
+    """Write the model with a dynamic batch size, and return the largest difference between ONNX and torch outputs."""
     is_classifier = isinstance(model, Classifier)
+    architecture = (model.encoder if isinstance(model, Classifier) else model).architecture
     log = logging.getLogger("torch.onnx")
     level = log.level
     try:
         log.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):  # the exporter's remarks on its own internals
+        with warnings.catch_warnings(action="ignore"):  # the exporter warns about its own internals
             program = torch.onnx.export(
                 model,
-                (_check_images(2, model.image_size),),
-                input_names=["images"],
+                (_sample_inputs(2, architecture.input_shape),),
+                input_names=["features" if architecture.features else "images"],
                 output_names=["logits" if is_classifier else "features"],
                 dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamo=True,
                 verbose=False,
             )
-    except torch.onnx.OnnxExporterError as error:
-        raise UnskewError(f"torch cannot export this model to ONNX: {str(error.__cause__ or error)[:300]}") from error
+    except Exception as error:  # an old torch also fails with import and attribute errors inside onnxscript
+        message = f"torch {torch.__version__} cannot export this model to ONNX: {str(error.__cause__ or error)[:300]}"
+        if TorchVersion(torch.__version__) < STABLE_EXPORTER:
+            message += f"\nExport needs torch {STABLE_EXPORTER} or newer. Upgrade torch, or export the run elsewhere."
+        raise UnskewError(message) from error
     finally:
         log.setLevel(level)
     assert program is not None
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props["input"] = "float32 RGB in [0, 1], N×3×H×W; normalisation is inside"
+        node.metadata_props.clear()  # these hold stack traces with local file paths
+    images = "float32 RGB in [0, 1], N×3×H×W; normalisation is inside"
+    program.model.metadata_props["input"] = "float32 feature vectors, N×D" if architecture.features else images
     if isinstance(model, Classifier):
         program.model.metadata_props["classes"] = json.dumps(model.classes, ensure_ascii=False)
     program.save(path, external_data=False)
@@ -60,16 +68,19 @@ def _difference(model: nn.Module, path: Path, *, as_probabilities: bool) -> floa
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    batches = [_check_images(count, session.get_inputs()[0].shape[-1]) for count in CHECKED_BATCHES]
+    (expected,) = session.get_inputs()
+    batches = [_sample_inputs(count, expected.shape[1:]) for count in CHECKED_BATCH_SIZES]
     with torch.no_grad():
-        ours = torch.cat([model(images) for images in batches])
-    theirs = torch.cat([torch.from_numpy(session.run(None, {"images": images.numpy()})[0]) for images in batches])
+        ours = torch.cat([model(batch) for batch in batches])
+    theirs = torch.cat([torch.from_numpy(session.run(None, {expected.name: batch.numpy()})[0]) for batch in batches])
     relative = float((ours - theirs).abs().max() / ours.abs().max().clamp(min=1))
     # A saturated softmax would hide any error, so the logits must agree too.
     return max(relative, float((ours.softmax(1) - theirs.softmax(1)).abs().max())) if as_probabilities else relative
 
 
-def _check_images(count: int, size: int) -> Tensor:
-    """Smooth random pictures, which are nearer to real ones than noise is."""
-    coarse = torch.rand(count, 3, 8, 8, generator=torch.Generator().manual_seed(count))
-    return nn.functional.interpolate(coarse, size, mode="bilinear")
+def _sample_inputs(count: int, shape: tuple[int, ...]) -> Tensor:
+    """Return random vectors, or smooth random images, which resemble real images more than noise does."""
+    generator = torch.Generator().manual_seed(count)
+    if len(shape) == 1:
+        return torch.randn(count, *shape, generator=generator)
+    return nn.functional.interpolate(torch.rand(count, 3, 8, 8, generator=generator), shape[-1], mode="bilinear")
