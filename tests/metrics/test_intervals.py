@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 from tests.metrics.cases import two_by_two, with_hits
 from unskew.metrics.intervals import Tally, worst_interval
-from unskew.metrics.verdicts import judge_attributes
+from unskew.metrics.verdicts import attribute_verdicts
 
 TRUTHS = np.linspace(0.8, 0.99, 20)
 
@@ -36,7 +36,7 @@ def false_gaps(patients, scans, correlation, repeats=25):
     units, verdicts = np.arange(4 * patients).repeat(scans), []
     for truth in TRUTHS.repeat(repeats):
         correct = simulated(generator, truth, 4 * patients, scans, correlation)
-        verdicts += judge_attributes(groups, np.where(correct, groups.labels, 1 - groups.labels), units=units)
+        verdicts += attribute_verdicts(groups, np.where(correct, groups.labels, 1 - groups.labels), units=units)
     return np.mean([verdict.verdict == "gap" for verdict in verdicts])
 
 
@@ -51,8 +51,7 @@ def test_wilson_intervals_are_scipys(right, rows):
 
 
 def test_copies_of_one_row_add_nothing():
-    low, high = interval(80, 100, units=np.arange(10).repeat(10))
-    assert low < interval(8, 10)[0] < interval(8, 10)[1] < high
+    assert interval(80, 100, units=np.arange(10).repeat(10)) == pytest.approx(interval(8, 10))
 
 
 def test_the_worst_group_runs_from_the_lowest_bound_to_the_lowest_corrected_one():
@@ -79,7 +78,7 @@ def test_intervals_cover_the_truth_and_verdicts_invent_no_gap(patients, scans, c
 )
 def test_verdicts_compare_values_within_a_class(size, hits, expected):
     groups = two_by_two([size] * 4)
-    (verdict,) = judge_attributes(groups, with_hits(groups, hits))
+    (verdict,) = attribute_verdicts(groups, with_hits(groups, hits))
     assert verdict.verdict == expected
     assert verdict.gap == pytest.approx(max(abs(hits[0] - hits[1]), abs(hits[2] - hits[3])) / size)
     assert verdict.interval[0] <= verdict.gap <= verdict.interval[1]

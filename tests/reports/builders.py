@@ -12,7 +12,7 @@ from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure
 from unskew.metrics.results import GroupSize
 from unskew.metrics.rules import CRITERIA
-from unskew.metrics.verdicts import judge_attributes
+from unskew.metrics.verdicts import attribute_verdicts
 from unskew.models.architecture import Architecture, SavedModel
 from unskew.results import (
     Audit,
@@ -203,7 +203,7 @@ def train_record(method="erm", accuracies=SKEWED, *, data=PLAIN, **options):
 
 def audit_record(accuracies=SKEWED, *, data=PLAIN, split="test", passed=None):
     groups = data.groups()
-    verdicts = judge_attributes(groups, data.predictions(groups, accuracies))
+    verdicts = attribute_verdicts(groups, data.predictions(groups, accuracies), min_group=10)
     results = Audit(
         **dict(data.metrics(accuracies)), verdicts=verdicts, split=split, passed=passed, folder=None, warnings=[]
     )

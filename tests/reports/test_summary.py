@@ -42,13 +42,23 @@ def test_the_users_own_model_is_the_one_whose_failure_is_told():
         (
             Data(),
             EVEN,
-            "no group that is clearly weaker than another: the lowest is “sick (hospital North)”, but chance",
+            "cannot tell whether ordinary training (erm) is weaker on the group “sick (hospital North)”: on its 200",
         ),
-        (Data(sizes=(200, 200, 3, 200)), (0.9, 0.9, 0.67, 0.9), "only 3 test images, too few to judge"),
-        (Data(sizes=(200, 200, 6, 200)), (0.9, 0.9, 0, 0.9), "fails most on the group “sick (hospital North)”, though"),
-        (Data(sizes=(200, 2, 200, 200)), (0.95, 0.5, 0.6, 0.95), "clearly weak on the group “sick (hospital North)”;"),
+        (Data(sizes=(200, 200, 3, 200)), (0.9, 0.9, 0.67, 0.9), "only 3 test images. To find out, add test images"),
+        (Data(sizes=(200, 200, 6, 200)), (0.9, 0.9, 0, 0.9), "“sick (hospital North)”: it has only 6 test images"),
+        (Data(sizes=(20_000,)), (0.95,), "does about equally well on every group"),
+        (
+            Data(sizes=(20_000, 20_000, 4, 4)),
+            (1,),
+            "cannot tell whether ordinary training (erm) is weaker on the group “sick",
+        ),
+        (
+            Data(sizes=(200, 2, 200, 200)),
+            (0.95, 0.5, 0.6, 0.95),
+            "clearly weak on the group “sick (hospital North)”. We cannot tell",
+        ),
         (Data(sizes=(20_000,)), (0.95, 0.95, 0.92, 0.95), "is a little weaker on"),
-        (Data(values=()), (0.95, 0.6), "the class “sick”; without attributes, a weak group within a class would go"),
+        (Data(values=()), (0.95, 0.6), "the class “sick”. Without attributes, a weak group within a class would go"),
         (Data(sizes=(200, 0, 0, 0)), EVEN, "every test image is in “healthy (hospital North)”"),
     ],
 )
@@ -61,13 +71,13 @@ def test_the_ends_of_many_like_groups_are_not_called_a_failure():
     record = train_record(accuracies=(0.82, 0.97, *[0.9] * 98), data=data)
     low, high = record.results.test.groups[:2]
     assert low.interval[1] < high.interval[0]
-    assert "no group that is clearly weaker" in summary(record)[0]
+    assert "We cannot tell" in summary(record)[0]
 
 
 def test_images_of_few_patients_are_weaker_evidence():
     alone, shared = (train_record(accuracies=(0.9, 0.9, 0.7, 0.9), data=Data(rows_a_unit=n)) for n in (0, 40))
     assert "fails most" in summary(alone)[0]
-    assert "no group that is clearly weaker" in summary(shared)[0]
+    assert "We cannot tell" in summary(shared)[0]
 
 
 @pytest.mark.parametrize(
@@ -80,12 +90,30 @@ def test_images_of_few_patients_are_weaker_evidence():
         (THREE, {"recommended": "erm", "tied": ["upsample", "group-dro"]}, "methods apart, so we recommend keeping"),
         ({"erm": EVEN, "jtt": SKEWED}, {}, "prefers jtt, but test data shows no gain"),
         ({"upsample": SKEWED, "dfr": EVEN}, {}, "erm did not run, so its gain is unknown"),
-        ({"erm": EVEN, "jtt": GUESSING}, {}, "not well clear of guessing (50%): do not rely on it"),
+        ({"erm": EVEN, "jtt": GUESSING}, {}, "not clearly better than guessing (50%): do not rely on it"),
         ({"erm": GUESSING, "jtt": GUESSING}, {"tied": ["erm"]}, "cannot tell the 2 methods apart, and its pick, jtt,"),
     ],
 )
 def test_the_advice_is_as_firm_as_the_evidence(methods, options, expected):
     assert expected in summary(compare_record(methods, **options))[2]
+
+
+def test_a_small_group_does_not_decide_the_gain_of_a_remedy():
+    methods = {"erm": (0.9, 0.9, 1, 0.6, 0.9, 0.9), "dfr": (0.9, 0.9, 0, 0.85, 0.9, 0.9)}
+    data = Data(values=("North", "South", "West"), sizes=(200, 200, 1, 200, 200, 200))
+    advice = summary(compare_record(methods, data=data))[2]
+    assert "scores 85.0%" in advice and "25.0 points above" in advice
+
+
+def test_small_groups_do_not_make_a_good_model_look_like_guessing():
+    data = Data(values=("North", "South", "West"), sizes=(200, 1, 1))
+    assert "guessing" not in summary(train_record(accuracies=(0.95, 0, 0), data=data))[2]
+
+
+def test_a_remedy_is_not_praised_on_test_rows_that_lack_a_class():
+    what, _, advice = summary(compare_record({"erm": SKEWED, "dfr": (1,)}, data=Data(sizes=(200, 200, 0, 0))))
+    assert "cannot tell" in what and "the class “sick”" in what
+    assert "100.0%" not in advice and "clearly beat" not in advice and "the class “sick”" in advice
 
 
 def test_many_ties_are_counted():
@@ -126,7 +154,11 @@ def test_a_method_without_attributes_that_won_on_them_needs_no_such_caveat():
 @pytest.mark.parametrize(
     ("data", "accuracies", "expected"),
     [
-        (Data(), SKEWED, "Within a class, accuracy depends on hospital, by up to 46.0 points (95% interval"),
+        (
+            Data(),
+            SKEWED,
+            "Within a class, accuracy depends on hospital: in the class “sick”, hospital “North” is 46.0 points (95%",
+        ),
         (Data(), EVEN, "Within a class, there is too little data to say whether accuracy depends on hospital"),
         (Data(sizes=(5000,)), (0.9,), "Within a class, any gap by hospital is within the tolerance"),
         (Data(sizes=(20, 20, 10, 10)), (1, 0.8, 0.5, 0.9), "Those two groups are of different classes; within a class"),

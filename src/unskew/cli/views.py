@@ -15,8 +15,19 @@ from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
 from unskew.reports.contest import Contest
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
+from unskew.reports.sentences.audit import gate_text
 from unskew.reports.summary import summary
-from unskew.reports.wording import UNDEFINED, count, duration, percent, points, settings_text, span
+from unskew.reports.wording import (
+    UNDEFINED,
+    comparison_text,
+    count,
+    duration,
+    from_units,
+    percent,
+    points,
+    settings_text,
+    span,
+)
 from unskew.results import AttributeStrength, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
 from unskew.runs import layout
 from unskew.runs.reading import open_run
@@ -54,8 +65,7 @@ def run_view(record: AnyRecord) -> View:
         yield from _supervised(record)
     yield from (plain(sentence) for sentence in summary(record))
     if isinstance(record, AuditRecord) and record.results.passed is not None:
-        outcome = "Passed: the worst group reaches" if record.results.passed else "Failed: the worst group is below"
-        yield plain(f"{outcome} --min-worst-group {record.settings['min_worst_group']:g}.", "bold")
+        yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
     if record.results.folder:
         yield plain(f"\nThe report: {record.results.folder / layout.REPORT}", "bold")
 
@@ -137,6 +147,7 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
         ]
         columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
         title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
+        title += from_units(best.test.units)
         yield _table(title, columns, rows, "* recommended   = validation cannot tell it from the recommended one")
     shown = {method.method: method.test for method in (contest.baseline, best)}
     yield _groups("Test accuracy by group, with 95% intervals", shown)
@@ -161,7 +172,8 @@ def _audit(record: AuditRecord) -> View:
             ]
             for v in results.verdicts
         ]
-        yield _table("Does accuracy depend on it, within a class?", ["Attribute", "Verdict", "Largest gap"], rows)
+        yield _table("Does accuracy depend on it, within a class?", ["Attribute", "Verdict", "Gap"], rows)
+        yield plain("".join(f"{v.attribute}: {comparison_text(v)}\n" for v in results.verdicts))
 
 
 def _slices(found: Discovery) -> View:
@@ -185,7 +197,7 @@ def _averages(metrics: Metrics) -> View:
         "Worst group": (metrics.worst_group_accuracy, metrics.worst_group_interval),
         "Group mean": (metrics.group_mean_accuracy, metrics.group_mean_interval),
         "Train-weighted": (metrics.train_weighted_accuracy, metrics.train_weighted_interval),
-        f"All {metrics.n:,} rows": (metrics.accuracy, metrics.accuracy_interval),
+        f"All {metrics.n:,} rows{from_units(metrics.units)}": (metrics.accuracy, metrics.accuracy_interval),
     }
     rows = [[name, _estimate(*figure)] for name, figure in figures.items() if figure[0] is not None]
     yield _table("Over the groups", ["Figure", "Accuracy"], rows)
@@ -213,13 +225,15 @@ def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
     )
     rows = (
         [
-            groups[0].name + " [unseen]" * groups[0].unseen,
-            f"{groups[0].n:,}",
+            groups[0].name + " [unseen]" * groups[0].unseen + " [small]" * groups[0].small,
+            f"{groups[0].n:,}" + (f" ({groups[0].units:,})" if groups[0].units else ""),
             *(_estimate(g.accuracy, g.interval) for g in groups),
         ]
         for groups in by_group
     )
-    return _table(title, ["Group", "Rows", *by_column], rows)
+    return _table(
+        title, ["Group", "Rows (units)" if next(iter(by_column.values())).units else "Rows", *by_column], rows
+    )
 
 
 def _strength(found: AttributeStrength) -> list[str]:

@@ -14,7 +14,7 @@ from unskew.data.settings import USER_MIN_GROUP
 from unskew.feedback import collect_warnings
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
-from unskew.metrics.verdicts import judge_attributes
+from unskew.metrics.verdicts import attribute_verdicts
 from unskew.results import Audit
 from unskew.runs.record import AuditRecord, DataSummary
 from unskew.runs.writing import check_free, publishing, working_in
@@ -69,7 +69,9 @@ def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
         ),
         results=Audit(
             **dict(metrics),
-            verdicts=judge_attributes(groups, predictions, units=units, tolerance=settings.tolerance),
+            verdicts=attribute_verdicts(
+                groups, predictions, units=units, tolerance=settings.tolerance, min_group=min_group
+            ),
             split=rows.judged_on,
             passed=None if gate is None else metrics.worst_group_accuracy >= gate,
             folder=folder,
@@ -86,7 +88,7 @@ def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
 
 def _groups(rows: Predictions) -> tuple[Groups, Indices | None]:
     """The judged rows' groups, and those groups' sizes in training if the table has its training rows."""
-    classes = set(rows.labels.unique())
+    classes = set(rows.classes)
     if len(classes) == 1 and rows.positive is not None:  # the other class of two has no rows
         others = [rows.positive] if rows.positive not in classes else sorted(set(rows.predictions.unique()) - classes)
         classes |= set(others[:1])

@@ -36,6 +36,7 @@ PROBABILITY = "probability:"
 class Predictions:
     """The rows to judge, under one `RangeIndex`. `scores` are for `positive`, which is None beyond two classes."""
 
+    classes: list[str]  # includes classes that occur only in other splits or in the probability columns
     labels: pd.Series
     predictions: pd.Series
     scores: NDArray[np.float64] | None
@@ -70,10 +71,15 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
     if predicted is None or settings.threshold is not None:
         predicted = _thresholded(scores, positive, classes, settings)
 
+    known = set(labels[given != ""].unique())
+    if known <= set(probability_columns := _probability_columns(table)) and (positive is None or not has_rest(classes)):
+        known |= set(probability_columns)
+
     return Predictions(
+        classes=sorted(known),
         labels=labels[judged].reset_index(drop=True),
         predictions=predicted.reset_index(drop=True),
-        scores=scores,
+        scores=None if scores is None else _unsaturated(scores, rows, positive),
         positive=positive,
         attributes=attributes[judged].reset_index(drop=True),
         units=_units(rows, settings.unit, used=[label, *attribute_sources]),
@@ -189,6 +195,18 @@ def _scores(
         return None
     require_filled(table, column)
     return table.numbers(column, f"Correct it, or leave such rows out with --map '{column}:{{value}}=drop'.")
+
+
+def _unsaturated(scores: NDArray[np.float64], table: Table, positive: str | None) -> NDArray[np.float64]:
+    """Restore the order of probabilities that round to 1, from the other classes' columns, which keep their digits."""
+    others = [column for name, column in _probability_columns(table).items() if name != positive]
+    rest = sum((to_numbers(table.cells[column]) for column in others), np.zeros_like(scores))
+    if not others or not np.allclose(scores + rest, 1, rtol=0, atol=1e-6):
+        return scores
+    if (ties := np.count_nonzero((scores == 0) | (rest == 0))) > 1:
+        feedback.warn(f"{ties:,} rows of {table.name} have a probability of exactly 0, so AUROC cannot rank them.")
+    with np.errstate(divide="ignore"):
+        return np.where(rest < 1e-3, -np.log(rest.clip(min=0)), scores)
 
 
 def _thresholded(

@@ -21,6 +21,7 @@ class Tally:
     units: Indices
     accuracy: Floats  # NaN for a group without rows
     variance: Floats  # of the accuracy, robust to correlation within a unit
+    min_size: Floats  # (Σm)²/Σm² for unit sizes m: the effective size if all rows of a unit were copies
 
     @classmethod
     def of(cls, correct: NDArray[np.bool_], ids: Indices, count: int, units: Indices | None = None) -> Self:
@@ -28,12 +29,14 @@ class Tally:
         rows = np.bincount(ids, minlength=count)
         accuracy = _ratio(np.bincount(ids, correct, count), rows)
         if units is None:
-            return cls(rows, rows, accuracy, _ratio(accuracy * (1 - accuracy), rows))
+            return cls(rows, rows, accuracy, _ratio(accuracy * (1 - accuracy), rows), rows.astype(float))
         cells, cell_of_row = np.unique(units * count + ids, return_inverse=True)
         residuals = np.bincount(cell_of_row, correct - accuracy[ids])
         unit_counts = np.bincount(cells % count, minlength=count)
         squares = np.bincount(cells % count, residuals**2, count)
-        return cls(rows, unit_counts, accuracy, _ratio(squares * unit_counts, rows**2.0 * (unit_counts - 1)))
+        variance = _ratio(squares * unit_counts, rows**2.0 * (unit_counts - 1))
+        min_size = _ratio(rows**2.0, np.bincount(cells % count, np.bincount(cell_of_row) ** 2, count))
+        return cls(rows, unit_counts, accuracy, variance, min_size)
 
     def effective_size(self, alpha: float = ALPHA) -> Floats:
         """The number of independent rows that would pin each accuracy as well as these do."""
@@ -41,7 +44,7 @@ class Tally:
         size = np.where(self.variance > 1e-15, _ratio(spread, self.variance), self.units)
         # The variance is itself estimated from few units. A lone unit is given the penalty of two.
         penalty = (ndtri(1 - alpha / 2) / stdtrit(np.maximum(self.units - 1, 1), 1 - alpha / 2)) ** 2
-        return np.where(self.units == self.rows, self.rows, np.clip(size, self.units, self.rows) * penalty)
+        return np.maximum(np.clip(size, self.units, self.rows) * penalty, self.min_size)
 
     def wilson(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
         """Each group's Wilson score interval."""

@@ -31,10 +31,11 @@ def measure(
     train_weights = present * (0 if train_sizes is None else train_sizes)
     train_weighted, train_weighted_interval = mean_with(train_weights) if train_weights.any() else (None, None)
     overall_low, overall_high = Tally.of(correct, np.zeros_like(ids), 1, units).wilson()
-    by_group = _by_group(groups, tally, train_sizes, min_group)
+    by_group = _by_group(groups, tally, train_sizes, min_group, has_units=units is not None)
     worst = by_group[int(np.nanargmin(tally.accuracy))]
     return Metrics(
         n=len(correct),
+        units=None if units is None else len(np.unique(units)),
         accuracy=float(correct.mean()),
         accuracy_interval=(overall_low[0], overall_high[0]),
         group_mean_accuracy=group_mean,
@@ -58,13 +59,16 @@ def auroc(is_positive: NDArray[np.bool_], scores: Floats, ids: Indices, count: i
     return _shares(wins, positives * negatives)
 
 
-def _by_group(groups: Groups, tally: Tally, train_sizes: Indices | None, min_group: int) -> list[GroupMetrics]:
+def _by_group(
+    groups: Groups, tally: Tally, train_sizes: Indices | None, min_group: int, *, has_units: bool
+) -> list[GroupMetrics]:
     low, high = tally.wilson()
     return [
         GroupMetrics(
             label=groups.key(group)[0],
             attributes=groups.key(group)[1],
             n=n,
+            units=tally.units[group] if has_units else None,
             accuracy=tally.accuracy[group] if n else None,
             interval=(low[group], high[group]) if n else None,
             small=0 < n < min_group,

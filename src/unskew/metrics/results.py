@@ -28,6 +28,7 @@ class GroupMetrics(GroupSize):
     interval: Interval | None
     small: bool  # has rows, but fewer than --min-group
     unseen: bool  # known to have no training row
+    units: int | None = None  # the number of distinct units, if the data has units
 
 
 class SubgroupMetrics(Result):
@@ -55,3 +56,4 @@ class Metrics(Result):
     groups: list[GroupMetrics]
     positive: str | None
     subgroups: list[SubgroupMetrics]
+    units: int | None = None  # the number of distinct units, if the data has units

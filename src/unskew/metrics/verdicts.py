@@ -1,18 +1,22 @@
-"""Whether accuracy differs between an attribute's values."""
+"""Tests of whether accuracy differs between the values of an attribute."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import ALPHA, Tally
-from unskew.metrics.results import Interval, Result
+from unskew.metrics.results import GroupSize, Interval, Result
 from unskew.metrics.rules import TOLERANCE
 
 
 class Verdict(Result):
-    """The largest gap in accuracy between two of an attribute's values within one class, and where it lies."""
+    """Whether accuracy differs between two values of an attribute within a class.
+
+    A `gap` verdict describes the comparison with the highest lower bound. The others describe the largest difference.
+    """
 
     attribute: str
     verdict: Literal["gap", "no-gap", "too-little-data"]
@@ -21,47 +25,73 @@ class Verdict(Result):
     label: str | None = None
     better: str | None = None
     worse: str | None = None
+    better_n: int | None = None
+    worse_n: int | None = None
+    small_groups: list[GroupSize] = Field(default_factory=list)  # left out for having fewer rows than --min-group
+    uncompared_classes: list[str] = Field(default_factory=list)  # those without two values that have enough rows
 
 
-def judge_attributes(
-    groups: Groups, predictions: Indices, *, units: Indices | None = None, tolerance: float = TOLERANCE
+def attribute_verdicts(
+    groups: Groups,
+    predictions: Indices,
+    *,
+    units: Indices | None = None,
+    tolerance: float = TOLERANCE,
+    min_group: int = 1,
 ) -> list[Verdict]:
-    """A verdict an attribute, each over all values of the other attributes."""
-    return [_judge(name, groups, predictions, units, tolerance) for name in groups.subgroups[0]]
+    """Return one verdict per attribute, pooling the rows over all other attributes."""
+    return [_verdict(name, groups, predictions, units, tolerance, min_group) for name in groups.subgroups[0]]
 
 
-def _judge(name: str, groups: Groups, predictions: Indices, units: Indices | None, tolerance: float) -> Verdict:
+def _verdict(
+    name: str, groups: Groups, predictions: Indices, units: Indices | None, tolerance: float, min_group: int
+) -> Verdict:
     value_of_subgroup, values = pd.factorize(pd.Series([subgroup[name] for subgroup in groups.subgroups]))
     shape = (len(groups.classes), len(values))
     ids = groups.labels * len(values) + value_of_subgroup[groups.subgroup_ids]
     tally = Tally.of(predictions == groups.labels, ids, shape[0] * shape[1], units)
-    present = (tally.rows > 0).reshape(shape)
-    values_of_class = present.sum(axis=1)
-    comparisons = int((values_of_class * (values_of_class - 1) // 2).sum())
+    rows, accuracy = tally.rows.reshape(shape), tally.accuracy.reshape(shape)
+    large = rows >= min_group
+    values_per_class = large.sum(axis=1)
+    undecided = Verdict(
+        attribute=name,
+        verdict="too-little-data",
+        small_groups=[
+            GroupSize(label=groups.classes[label], attributes={name: values[value]}, n=rows[label, value])
+            for label, value in np.argwhere(~large & (rows > 0))
+        ],
+        uncompared_classes=[groups.classes[label] for label in np.flatnonzero(values_per_class < 2)],
+    )
+    comparisons = int((values_per_class * (values_per_class - 1) // 2).sum())
     if not comparisons:
-        return Verdict(attribute=name, verdict="too-little-data")
+        return undecided
 
     # Newcombe's interval for each difference, with Bonferroni's correction so that all hold at once.
-    accuracy = tally.accuracy.reshape(shape)
     low, high = (bound.reshape(shape) for bound in tally.clopper_pearson(ALPHA / comparisons))
     below, above = accuracy - low, high - accuracy
-    at_least = at_most = 0.0
-    for label, value in np.argwhere(present & (values_of_class > 1)[:, None]):
-        others = present[label] & (np.arange(len(values)) != value)
+    pairs, highest = [], 0.0
+    for label, value in np.argwhere(large & (values_per_class > 1)[:, None]):
+        others = np.flatnonzero(large[label] & (np.arange(len(values)) != value))
         lead = accuracy[label, value] - accuracy[label, others]
-        at_least = max(at_least, (lead - np.hypot(below[label, value], above[label, others])).max())
-        at_most = max(at_most, (lead + np.hypot(above[label, value], below[label, others])).max())
+        lower = lead - np.hypot(below[label, value], above[label, others])
+        upper = lead + np.hypot(above[label, value], below[label, others])
+        highest = max(highest, upper.max())
+        pairs += [(lower[i], lead[i], upper[i], label, value, others[i]) for i in (lower.argmax(), lead.argmax())]
 
-    compared = np.flatnonzero(values_of_class > 1)
-    gaps = np.nanmax(accuracy[compared], axis=1) - np.nanmin(accuracy[compared], axis=1)
-    widest = compared[gaps.argmax()]
-    ranked = np.argsort(accuracy[widest], kind="stable")[: values_of_class[widest]]  # NaN sorts last
-    return Verdict(
-        attribute=name,
-        verdict="gap" if at_least > 0 else "no-gap" if at_most <= tolerance else "too-little-data",
-        gap=gaps.max(),
-        interval=(at_least, min(at_most, 1.0)),
-        label=groups.classes[widest],
-        better=values[ranked[-1]],
-        worse=values[ranked[0]],
-    )
+    lower, gap, upper, label, better, worse = max(pairs)
+    verdict = "gap"
+    if lower <= 0:
+        _, gap, _, label, better, worse = max(pairs, key=lambda pair: pair[1])
+        lower, upper = 0.0, highest
+        verdict = "no-gap" if upper <= tolerance and not undecided.uncompared_classes else "too-little-data"
+    found = {
+        "verdict": verdict,
+        "gap": gap,
+        "interval": (lower, min(upper, 1.0)),
+        "label": groups.classes[label],
+        "better": values[better],
+        "worse": values[worse],
+        "better_n": rows[label, better],
+        "worse_n": rows[label, worse],
+    }
+    return Verdict.model_validate(dict(undecided) | found)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from unskew.metrics.results import GroupMetrics, GroupSize, Metrics
 from unskew.reports.blocks import Cell
+from unskew.reports.wording import from_units
 
 GroupKey = tuple[str, frozenset[tuple[str, str]]]
 
@@ -37,4 +38,6 @@ def group_key(group: GroupSize) -> GroupKey:
 def group_cell(group: GroupMetrics) -> Cell:
     """A group's name with its count and its marks."""
     held = {"small": group.small, "unseen": group.unseen, "empty": not group.n}
-    return Cell(group.name, f"n = {group.n:,}", tuple(mark for mark, holds in held.items() if holds))
+    return Cell(
+        group.name, f"n = {group.n:,}{from_units(group.units)}", tuple(mark for mark, holds in held.items() if holds)
+    )

@@ -1,4 +1,4 @@
-"""What the figures are strong enough to show."""
+"""Which claims the metrics support. Groups with fewer rows than --min-group support none."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from unskew.metrics.intervals import ALPHA, Tally
+from unskew.metrics.intervals import ALPHA, Tally, weighted_mean, worst_interval
 from unskew.metrics.results import GroupMetrics, Interval, Metrics
 from unskew.metrics.rules import TOLERANCE
 
-FEW_ROWS = 10  # benchmarks set --min-group to 1, yet a sentence should still not lean on a handful of rows
+FEW_ROWS = 10  # benchmarks set --min-group to 1, but a sentence should still point out a very small group
 
 
 @dataclass(frozen=True)
-class Scored:
-    """A group that has rows, and so an accuracy."""
+class GroupAccuracy:
+    """A group that has rows, and therefore an accuracy."""
 
     group: GroupMetrics
     accuracy: float
@@ -28,31 +28,41 @@ class Scored:
 
 @dataclass(frozen=True)
 class Gap:
-    weak: Scored
-    strong: Scored
+    weak: GroupAccuracy
+    strong: GroupAccuracy
 
     @property
     def size(self) -> float:
         return self.strong.accuracy - self.weak.accuracy
 
 
-def weakest_first(groups: Iterable[GroupMetrics]) -> list[Scored]:
-    scored = [Scored(g, g.accuracy, g.interval) for g in groups if g.accuracy is not None and g.interval is not None]
-    return sorted(scored, key=lambda item: item.accuracy)
+def weakest_first(groups: Iterable[GroupMetrics]) -> list[GroupAccuracy]:
+    found = [GroupAccuracy(g, g.accuracy, g.interval) for g in groups if g.accuracy is not None and g.interval]
+    return sorted(found, key=lambda item: item.accuracy)
 
 
-def clear_gap(ranked: list[Scored]) -> Gap | None:
-    """The weakest group that is behind the surest strong one by more than chance, allowing for every pair of groups.
+def large_groups(groups: Iterable[GroupMetrics]) -> list[GroupAccuracy]:
+    """Return the groups with at least --min-group rows, weakest first."""
+    return weakest_first(group for group in groups if not group.small)
 
-    Among many equally good groups some two plain intervals are bound to part, so those would invent failures.
-    It is set against a group of its own class where one is well ahead, since that is the mark of a shortcut.
+
+def classes_without(metrics: Metrics, groups: list[GroupAccuracy]) -> list[str]:
+    """Return the classes that none of `groups` belongs to."""
+    return sorted({group.label for group in metrics.groups} - {item.group.label for item in groups})
+
+
+def clear_gap(groups: Iterable[GroupMetrics]) -> Gap | None:
+    """Return the weakest group that is significantly behind the group with the highest lower bound.
+
+    The test is corrected for all pairs, because among many equal groups some two plain intervals will not overlap.
+    If a group of the same class is well ahead, the gap is measured against it, since that suggests a shortcut.
     """
+    ranked = large_groups(groups)
     if len(ranked) < 2:
         return None
-    accuracy = np.array([item.accuracy for item in ranked])
-    sizes = np.array([_effective_size(item) for item in ranked])
-    pairs = len(ranked) * (len(ranked) - 1) / 2
-    low, high = Tally(sizes, sizes, accuracy, accuracy * (1 - accuracy) / sizes).clopper_pearson(ALPHA / pairs)
+    tally = _tally(ranked)
+    low, high = tally.clopper_pearson(ALPHA / (len(ranked) * (len(ranked) - 1) / 2))
+    accuracy = tally.accuracy
     below, above = accuracy - low, high - accuracy
     strong = int(low.argmax())
     behind = accuracy[strong] - accuracy > np.hypot(below[strong], above)
@@ -64,13 +74,29 @@ def clear_gap(ranked: list[Scored]) -> Gap | None:
     return Gap(ranked[weak], ranked[int(np.where(ahead, low, -1).argmax()) if ahead.any() else strong])
 
 
-def near_chance(metrics: Metrics, classes: int) -> bool:
-    """Judged on the group mean, since plain accuracy rewards always naming the commonest class."""
-    chance = 1 / classes
-    return metrics.group_mean_interval[0] <= chance or metrics.group_mean_accuracy < chance + TOLERANCE
+def worst_large_group(metrics: Metrics) -> tuple[float, Interval] | None:
+    """Return the worst-group accuracy over the large groups, or None if they cover fewer than two classes."""
+    ranked = large_groups(metrics.groups)
+    if len({item.group.label for item in ranked}) < 2:
+        return None
+    if not any(group.small for group in metrics.groups):
+        return metrics.worst_group_accuracy, metrics.worst_group_interval
+    return ranked[0].accuracy, worst_interval(_tally(ranked))
 
 
-def _effective_size(item: Scored) -> float:
-    """Wilson's formula solved for n, which recovers the allowance that the interval made for units."""
-    bound = max(item.interval, key=lambda end: abs(end - item.accuracy))
-    return float(ndtri(1 - ALPHA / 2) ** 2 * bound * (1 - bound) / (bound - item.accuracy) ** 2)
+def mean_of_large_groups(metrics: Metrics) -> tuple[float, Interval] | None:
+    """Return the group-mean accuracy over the large groups, or None if they cover fewer than two classes."""
+    ranked = large_groups(metrics.groups)
+    if worst_large_group(metrics) is None:
+        return None
+    if not any(group.small for group in metrics.groups):
+        return metrics.group_mean_accuracy, metrics.group_mean_interval
+    return weighted_mean(_tally(ranked), np.ones(len(ranked)))
+
+
+def _tally(groups: list[GroupAccuracy]) -> Tally:
+    """Recover each group's effective size by solving Wilson's formula for n, which keeps the correction for units."""
+    accuracy = np.array([item.accuracy for item in groups])
+    bound = np.array([max(item.interval, key=lambda end: abs(end - item.accuracy)) for item in groups])
+    sizes = ndtri(1 - ALPHA / 2) ** 2 * bound * (1 - bound) / (bound - accuracy) ** 2
+    return Tally(sizes, sizes, accuracy, accuracy * (1 - accuracy) / sizes, sizes)

@@ -18,7 +18,7 @@ from unskew.reports.sections.subgroups import subgroups
 from unskew.reports.sections.training import training_curves
 from unskew.reports.sections.worst import passed_over, worst_groups
 from unskew.reports.summary import summary
-from unskew.reports.wording import count, file_name
+from unskew.reports.wording import count, file_name, from_units
 from unskew.runs.reading import Run
 from unskew.runs.record import (
     AnyRecord,
@@ -88,7 +88,7 @@ def _supervised(run: Run, contest: Contest, *, images: bool) -> list[Section]:
     entries = {name: Entry(name, contest.methods[name].test, contest.roles(name)) for name in contest.order}
     everyone = list(entries.values())
     main, others = everyone[: len(contest.main)], everyone[len(contest.main) :]
-    judged = f"Judged on {count(base.test.n, 'test image')}. {_intervals_note(record)}"
+    judged = f"Judged on {count(base.test.n, 'test image')}{from_units(base.test.units)}. {_intervals_note(record)}"
     order = "Methods stand in the order of their validation scores" + ", after the baseline" * contest.has_baseline
     ties = "; “tied” marks those that validation data cannot tell from the recommended one" if contest.tied else ""
     groups = "Without attributes, the groups are the classes."

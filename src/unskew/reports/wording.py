@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from unskew.metrics.results import GroupSize, Interval
 from unskew.metrics.rules import Rule
+from unskew.metrics.verdicts import Verdict
 from unskew.results import ChosenSettings
 
 UNDEFINED = "–"
@@ -45,6 +46,11 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def from_units(units: int | None) -> str:
+    """Return the text that follows a row count when the data has units."""
+    return f" from {count(units, 'unit')}" if units else ""
+
+
 def duration(seconds: float) -> str:
     """In the largest unit of which there are about two."""
     size, unit = next((pair for pair in TIME_UNITS if seconds >= 1.5 * pair[0]), (1, "second"))
@@ -62,6 +68,25 @@ def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:
 def quoted(group: GroupSize) -> str:
     """A group in a sentence, where a bare label such as `1` would read as a figure."""
     return f"“{group.name}”"
+
+
+def class_names(labels: list[str]) -> str:
+    return f"the class{'es' * (len(labels) > 1)} {joined(f'“{label}”' for label in labels)}"
+
+
+def comparison_text(verdict: Verdict) -> str:
+    """Describe the comparison behind a verdict, and what the verdict leaves out."""
+    parts = []
+    if verdict.gap:
+        worse, better = (f" ({count(n, 'row')})" if n else "" for n in (verdict.worse_n, verdict.better_n))
+        parts.append(
+            f"In the class “{verdict.label}”, “{verdict.worse}”{worse} scores below “{verdict.better}”{better}."
+        )
+    if verdict.uncompared_classes:
+        parts.append(f"No two values have enough rows in {class_names(verdict.uncompared_classes)}.")
+    if verdict.small_groups:
+        parts.append(f"Left out as too small: {joined(f'{quoted(g)} with {g.n:,}' for g in verdict.small_groups)}.")
+    return " ".join(parts) or ("No class has two of its values." if verdict.gap is None else "No values differ.")
 
 
 def capital(text: str) -> str:

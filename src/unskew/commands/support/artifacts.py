@@ -23,7 +23,7 @@ from unskew.runs.record import Example
 
 def prediction_columns(logits: Tensor, classes: list[str]) -> pd.DataFrame:
     """`prediction`, and a probability for each class."""
-    probabilities = logits.double().softmax(dim=1).float().numpy()
+    probabilities = logits.double().softmax(dim=1).numpy()  # float32 would tie confident rows
     frame = pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes])
     frame.insert(0, "prediction", np.array(classes, dtype=object)[logits.argmax(dim=1).numpy()])
     return frame

@@ -112,7 +112,7 @@ def _measure_logits(logits: Tensor, split: str, grouping: Grouping) -> Metrics:
     scores = None
     if grouping.positive is not None:
         positive = grouping.groups.classes.index(grouping.positive)
-        scores = (logits[:, positive] - logits[:, 1 - positive]).double().numpy()
+        scores = (logits[:, positive].double() - logits[:, 1 - positive].double()).numpy()
     return _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
 
 

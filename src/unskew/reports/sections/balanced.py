@@ -7,7 +7,7 @@ import numpy as np
 from unskew.metrics.rules import TOLERANCE
 from unskew.reports.blocks import Bar, Block, Cell, Intervals, Panel, Section, Text
 from unskew.reports.entries import group_cell, group_key
-from unskew.reports.evidence import clear_gap, weakest_first
+from unskew.reports.evidence import clear_gap, large_groups, weakest_first
 from unskew.reports.wording import capital, count, joined, points, quoted, settings_text
 from unskew.runs.record import BalancedTrial, DataSummary
 
@@ -44,10 +44,13 @@ def balanced(trials: list[BalancedTrial], data: DataSummary, title: str = "Balan
 
 def diagnosis(trials: list[BalancedTrial], data: DataSummary) -> str:
     best = max(trials, key=_group_mean)
+    ranked = large_groups(best.groups)
+    if len({item.group.label for item in ranked}) < len(data.classes):
+        return "Here we cannot tell, because a class has no group with at least --min-group validation images."
     if _group_mean(best) < 1 / len(data.classes) + 2 * TOLERANCE:
         return "Here no downsampled model got well above guessing, so the diagnosis says nothing."
     good = _trained_well(trials)
-    found = (clear_gap(weakest_first(trial.groups)) for trial in good)
+    found = (clear_gap(trial.groups) for trial in good)
     gaps = [gap for gap in found if gap and gap.size >= TOLERANCE]
     cause = f"the imbalance in {joined(data.attributes) or 'class sizes'}"
     if len(gaps) == len(good):
@@ -62,14 +65,15 @@ def diagnosis(trials: list[BalancedTrial], data: DataSummary) -> str:
             f"Here a clear gap remains under {len(gaps)} of the {count(len(good), 'setting')} that trained well, so "
             f"the evidence is mixed on whether {cause} explains the whole failure."
         )
-    ranked = weakest_first(best.groups)
     spread = ranked[-1].accuracy - ranked[0].accuracy
     if spread >= TOLERANCE:
         return (
             f"Here the groups still lie {points(spread)} apart under the best setting, but there are too few "
             "validation images to tell that from chance."
         )
-    return f"Here they lie within {points(spread)} under the best setting, as expected if {cause} is all there is."
+    return f"Here they lie within {points(spread)} under the best setting, as expected if {cause} is all there is." + (
+        " Groups under --min-group are left out." if any(group.small for group in best.groups) else ""
+    )
 
 
 def _trained_well(trials: list[BalancedTrial]) -> list[BalancedTrial]:
@@ -79,4 +83,4 @@ def _trained_well(trials: list[BalancedTrial]) -> list[BalancedTrial]:
 
 
 def _group_mean(trial: BalancedTrial) -> float:
-    return fmean(group.accuracy for group in trial.groups if group.accuracy is not None)
+    return fmean(item.accuracy for item in large_groups(trial.groups) or weakest_first(trial.groups))

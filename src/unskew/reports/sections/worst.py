@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unskew.reports.blocks import Bar, Block, Cell, Intervals, Panel, Section, Text
-from unskew.reports.entries import Entry
+from unskew.reports.entries import Entry, group_cell, group_key
+from unskew.reports.evidence import worst_large_group
 from unskew.reports.wording import joined
 
 
 def worst_groups(entries: Sequence[Entry], lead: str, remark: str = "") -> Section:
     bars = [
         Bar(
-            replace(entry.head, detail=f"{entry.metrics.worst_group.name}, n = {entry.metrics.worst_group.n:,}"),
+            _worst_group_cell(entry),
             entry.metrics.worst_group_accuracy,
             entry.metrics.worst_group_interval,
             entry.role,
@@ -28,10 +29,17 @@ def worst_groups(entries: Sequence[Entry], lead: str, remark: str = "") -> Secti
     return Section("Worst group", blocks if len(entries) > 1 else [])
 
 
+def _worst_group_cell(entry: Entry) -> Cell:
+    group = group_cell(entry.groups[group_key(entry.metrics.worst_group)])
+    return replace(
+        entry.head, detail=f"{group.text}, {group.detail}" + ", too small to rely on" * ("small" in group.tags)
+    )
+
+
 def passed_over(entries: Sequence[Entry], recommended: Entry) -> str:
     """A reader will ask why a method that stands clear of the recommended one in the plot was not chosen."""
-    highest = recommended.metrics.worst_group_interval[1]
-    ahead = [entry.name for entry in entries if entry.metrics.worst_group_interval[0] > highest]
+    intervals = {entry.name: worst[1] for entry in entries if (worst := worst_large_group(entry.metrics))}
+    ahead = [name for name, (low, _) in intervals.items() if low > intervals[recommended.name][1]]
     if not ahead:
         return ""
     return (

@@ -4,32 +4,41 @@ The first two compare any two groups, and a verdict two values of one attribute 
 finds a gap, the sentences say how both can be true.
 """
 
-from unskew.reports.evidence import Gap, clear_gap, weakest_first
+from unskew.reports.evidence import classes_without, clear_gap, weakest_first
 from unskew.reports.sentences.failure import failure, like_guessing
-from unskew.reports.wording import capital, joined, points, quoted, span
+from unskew.reports.wording import capital, class_names, count, joined, points, span
 from unskew.results import Audit
 from unskew.runs.record import AuditRecord
 
 
 def sentences(record: AuditRecord) -> list[str]:
     results = record.results
-    ranked = weakest_first(results.groups)
-    gap, causes = clear_gap(ranked), _judged(results, "gap")
-    what, how_much = failure("The model", results, "test row" if results.split else "row")
-    if causes and gap is None:
-        what = f"The model’s accuracy depends on {joined(causes)}, and is lowest in {quoted(ranked[0].group)}."
-    return [what, how_much, _advice(results, gap, len(record.data.classes))]
+    causes = _judged(results, "gap")
+    finding = f"The model’s accuracy depends on {joined(causes)}." if causes else ""
+    opening = failure("the model", results, "test row" if results.split else "row", finding)
+    return [*opening, _advice(results, len(record.data.classes))]
 
 
-def _advice(results: Audit, gap: Gap | None, classes: int) -> str:
+def gate_text(audit: Audit, flag: str = "--min-worst-group") -> str:
+    """Say whether the worst group reached --min-worst-group, and what that result rests on."""
+    if audit.passed is None:
+        return ""
+    ranked = weakest_first(audit.groups)
+    text = f"Passed: the worst group reaches {flag}." if audit.passed else f"Failed: the worst group is below {flag}."
+    if ranked[0].group.small:
+        text += f" This check counts every group, and that one has only {count(ranked[0].group.n, 'row')}."
+    if missing := classes_without(audit, ranked):
+        text += f" There are no rows to check for {class_names(missing)}."
+    return text
+
+
+def _advice(results: Audit, classes: int) -> str:
     if causes := _judged(results, "gap"):
-        widest = max((one for one in results.verdicts if one.verdict == "gap"), key=lambda one: one.gap or 0)
-        size = ""
-        if widest.gap and widest.interval:
-            size = f", by up to {points(widest.gap)} (95% interval {span(widest.interval)})"
+        surest = max((one for one in results.verdicts if one.verdict == "gap"), key=lambda one: one.interval or (0, 0))
         return (
-            f"Within a class, accuracy depends on {joined(causes)}{size}: report it by group, and run unskew compare "
-            "on the images to look for a remedy."
+            f"Within a class, accuracy depends on {joined(causes)}: in the class “{surest.label}”, {surest.attribute} "
+            f"“{surest.worse}” is {points(surest.gap or 0)} (95% interval {span(surest.interval or (0, 1))}) behind "
+            f"“{surest.better}”. Report accuracy by group, and run unskew compare on the images to look for a remedy."
         )
     if guessing := like_guessing(results, classes):
         return f"Do not rely on this model: it {guessing}."
@@ -37,11 +46,12 @@ def _advice(results: Audit, gap: Gap | None, classes: int) -> str:
         return "Name a column that you suspect with --attribute, such as a hospital or a scanner, and audit again."
     if unsure := _judged(results, "too-little-data"):
         finding = f"there is too little data to say whether accuracy depends on {joined(unsure, 'or')}"
-        step = "gather more rows of the smallest groups"
+        lacking = sorted({label for one in results.verdicts for label in one.uncompared_classes})
+        step = f"gather more rows of {class_names(lacking) if lacking else 'the smallest groups'}"
     else:
         finding = f"any gap by {joined(_judged(results, 'no-gap'), 'or')} is within the tolerance"
         step = "look to other attributes, which were not examined"
-    if gap is None:
+    if (gap := clear_gap(results.groups)) is None:
         return capital(f"within a class, {finding}: {step}.")
     if gap.weak.group.label != gap.strong.group.label:
         return f"Those two groups are of different classes; within a class, {finding}: {step}."

@@ -1,17 +1,28 @@
 """The sentences of `train` and `compare`. Validation data makes the choice, and test data gives the figures."""
 
 from unskew.reports.contest import BASELINES, Contest, spoken
+from unskew.reports.evidence import classes_without, large_groups, weakest_first, worst_large_group
 from unskew.reports.sentences.failure import failure, like_guessing
-from unskew.reports.wording import capital, count, estimate, joined, points
+from unskew.reports.wording import capital, class_names, count, estimate, joined, points
 
 STAND_INS = {"inferred-groups": "inferred groups", "classes": "the classes"}
 
 
 def sentences(contest: Contest) -> list[str]:
     method = contest.baseline.method
-    subject = capital(BASELINES.get(method, f"the {method} model"))
+    subject = BASELINES.get(method, f"the {method} model")
     advice = _lone(contest) if len(contest.methods) == 1 else _choice(contest)
-    return [*failure(subject, contest.baseline.test, "test image"), advice]
+    return [*failure(subject, contest.baseline.test, "test image"), advice + _unevaluated_classes(contest)]
+
+
+def _unevaluated_classes(contest: Contest) -> str:
+    validation, test = contest.recommended.validation, contest.recommended.test
+    text = ""
+    if missing := classes_without(validation, weakest_first(validation.groups)):
+        text += f" Selection saw no validation images of {class_names(missing)}."
+    if lacking := classes_without(test, large_groups(test.groups)):
+        text += f" There are too few test images to confirm any result for {class_names(lacking)}."
+    return text
 
 
 def _lacking(contest: Contest) -> str:
@@ -54,10 +65,15 @@ def _no_remedy(contest: Contest) -> str:
 
 def _remedy(contest: Contest) -> str:
     best, base = contest.recommended, contest.baseline
-    name, gain = spoken(best.method), best.test.worst_group_accuracy - base.test.worst_group_accuracy
-    after, before = (estimate(m.test.worst_group_accuracy, m.test.worst_group_interval) for m in (best, base))
-    worst = f"its worst test {'group' if best.test.worst_group.attributes else 'class'} scores {after}"
-    both = f"{worst}, against {before} for {base.method}"
+    name, after, before = spoken(best.method), worst_large_group(best.test), worst_large_group(base.test)
+    if after is None or before is None:
+        tie = f", though it cannot tell it from {base.method}" if base.method in contest.tied else ""
+        return f"validation data prefers {name}{tie}; we cannot tell from the test data whether it is better"
+    gain = after[0] - before[0]
+    kind = "group" if best.test.worst_group.attributes else "class"
+    large = " with at least --min-group images" if any(group.small for group in best.test.groups) else ""
+    worst = f"its worst test {kind}{large} scores {estimate(*after)}"
+    both = f"{worst}, against {estimate(*before)} for {base.method}"
     if contest.all_tied:
         return f"{_cannot_tell(contest)}, so {name} is only a weak preference: {both}"
     if base.method in contest.tied:
