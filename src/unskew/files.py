@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import json
 import os
 import shutil
 import uuid
@@ -13,6 +14,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from unskew.errors import UnskewError
+
+_MANIFEST = "sizes.json"
 
 
 @contextmanager
@@ -48,16 +51,39 @@ def cache_folder(*parts: str) -> Path:
     return folder
 
 
-def build_once(path: Path, build: Callable[[Path], object]) -> Path:
+def build_once(path: Path, build: Callable[[Path], object], is_built: Callable[[Path], bool] = Path.exists) -> Path:
     """Have `build` make the file or folder `path`, unless it exists. Of two processes, one builds and one waits."""
-    if not path.exists():
+    if not is_built(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
-            if not path.exists():
+            if not is_built(path):
+                remove(path)
                 remove_partials(path.parent, path.name)
                 with atomic(path) as scratch:
                     build(scratch)
     return path
+
+
+def cache_entry(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Return a folder of the cache. Call `fill` to write its files if it is new, or if one is missing or truncated."""
+
+    def build(scratch: Path) -> None:
+        scratch.mkdir()
+        fill(scratch)
+        written = (path for path in scratch.rglob("*") if path.is_file())
+        sizes = {path.relative_to(scratch).as_posix(): path.stat().st_size for path in written}
+        (scratch / _MANIFEST).write_text(json.dumps(sizes), encoding="utf-8")
+
+    return build_once(folder, build, is_intact)
+
+
+def is_intact(folder: Path) -> bool:
+    """Return whether every file of a cache entry still has the size that it was written with."""
+    try:
+        sizes = json.loads((folder / _MANIFEST).read_bytes())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
 
 
 def require_free_space(folder: Path, size: int, what: str) -> None:

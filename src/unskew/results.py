@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from unskew.metrics.results import GroupSize, Interval, Metrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
@@ -150,6 +152,14 @@ class SuggestedAttribute(AttributeStrength):
     flag: str  # names it as an attribute
 
 
+class SkippedImage(Result):
+    """An image that `--skip-unreadable` left out."""
+
+    path: str
+    group: str | None = None
+    problem: str
+
+
 class Inspection(Result):
     """What `inspect` returns."""
 
@@ -241,6 +251,7 @@ class Predicted(Result):
     file: Path
     n: int
     counts: dict[str, int]  # images by predicted class
+    skipped: list[SkippedImage] = Field(default_factory=list)
 
 
 class Exported(Result):

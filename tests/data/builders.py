@@ -71,11 +71,13 @@ def dicom(path, stored, photometric="MONOCHROME2", bits=16, **tags):
     return path
 
 
-def png(path, width, height, depth, colour_type, lines):
+def png(path, width, height, depth, colour_type, lines, before=None, after=None):
     """A PNG written from its specification, since Pillow writes neither 16-bit colour nor a false size."""
     chunks = {
         b"IHDR": struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0),
+        **(before or {}),
         b"IDAT": zlib.compress(b"".join(b"\0" + line for line in lines)),
+        **(after or {}),
         b"IEND": b"",
     }
     framed = (
@@ -86,14 +88,20 @@ def png(path, width, height, depth, colour_type, lines):
     return path
 
 
-def colour_tiff(path, values, order, deflated):
-    """A TIFF of 16-bit RGB in one strip, in the byte order < or >."""
-    strip = values.astype(f"{order}u2").tobytes()
-    strip = zlib.compress(strip) if deflated else strip
-    strip += b"\0" * (len(strip) % 2)
-    height, width, _ = values.shape
-    tags = {256: width, 257: height, 258: 16, 259: 8 if deflated else 1, 262: 2, 273: 8, 277: 3, 279: len(strip)}
-    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
-    head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(strip))
-    path.write_bytes(head + strip + struct.pack(f"{order}H", len(tags)) + entries + bytes(4))
+def colour_tiff(path, values, order, deflated, planar=False, tags=None):
+    """A TIFF of 16-bit samples, in the byte order < or >. It has one strip, or one per channel if it is planar."""
+    strips = [part.astype(f"{order}u2").tobytes() for part in (np.moveaxis(values, 2, 0) if planar else [values])]
+    strips = [zlib.compress(strip) if deflated else strip for strip in strips]
+    sizes = [len(strip) for strip in strips]
+    height, width, bands = values.shape
+    stated = {256: width, 257: height, 258: [16] * bands, 259: 8 if deflated else 1, 262: 2 if bands > 1 else 1}
+    stated |= {273: np.cumsum([8, *sizes[:-1]]), 277: bands, 279: sizes, 284: 1 + planar} | (tags or {})
+    body, entries = b"".join(strips), b""
+    for tag, value in sorted(stated.items()):
+        packed = np.array(value, dtype=f"{order}u2").tobytes()
+        inline = packed if len(packed) <= 4 else struct.pack(f"{order}I", 8 + len(body))
+        entries += struct.pack(f"{order}HHI4s", tag, 3, len(packed) // 2, inline)
+        body += packed
+    head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(body))
+    path.write_bytes(head + body + struct.pack(f"{order}H", len(stated)) + entries + bytes(4))
     return path

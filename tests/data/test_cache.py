@@ -1,8 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -183,3 +185,40 @@ def test_made_images_are_made_once_and_only_when_the_cache_lacks_them():
     for _ in range(2):
         assert (decode(ImageArray("key", make, np.arange(3)).take(np.array([2, 0])), 8)[[0]] == noise(2)).all()
     assert calls == ["made"]
+
+
+@pytest.mark.parametrize("kept", [None, 0, 16, 192])
+def test_a_truncated_or_deleted_cache_file_is_rebuilt(paths, empty_cache, kept):
+    first = decode(source(paths), 8)
+    for file in list((empty_cache / "images" / first.key).iterdir()):
+        if kept is None:
+            file.unlink()
+        else:
+            file.write_bytes(file.read_bytes()[:kept])
+        again = decode(source(paths), 8)
+        assert (again[range(5)] == [noise(row) for row in range(5)]).all()
+        assert again.digests.tolist() == first.digests.tolist()
+
+
+def many_images():
+    return noise(0, (100, 32, 32, 3))
+
+
+def test_pickled_pixels_are_small_and_rebuild_their_cache_entry_when_indexed(empty_cache):
+    pixels = decode(ImageArray("key", many_images, np.arange(100)), 32)
+    assert (pixels[[7]] == many_images()[7]).all()
+    pickled = cloudpickle.dumps(pixels)
+    assert len(pickled) < 5_000  # the pixels take 307,200 bytes
+    shutil.rmtree(empty_cache)
+    copy = cloudpickle.loads(pickled)
+    assert (len(copy), copy.size, copy.digests.tolist()) == (100, 32, pixels.digests.tolist())
+    assert not empty_cache.exists()
+    assert (copy[[99, 3]] == many_images()[[99, 3]]).all()
+
+
+def test_pickled_pixels_refuse_images_that_have_changed(paths, empty_cache):
+    pickled = cloudpickle.dumps(decode(source(paths), 8))
+    shutil.rmtree(empty_cache)
+    picture(paths[2], noise(99))
+    with pytest.raises(UnskewError, match="images have changed"):
+        cloudpickle.loads(pickled)[[0]]

@@ -48,8 +48,8 @@ def test_exif_orientation_is_applied(tmp_path, suffix, scale, options, orientati
     [
         ("gray.png", "L", 90, (90, 90, 90)),
         ("bilevel.png", "1", 1, (255, 255, 255)),
-        ("gray-alpha.png", "LA", (90, 10), (90, 90, 90)),
-        ("alpha.png", "RGBA", (200, 40, 10, 128), (200, 40, 10)),
+        ("gray-alpha.png", "LA", (90, 255), (90, 90, 90)),
+        ("alpha.png", "RGBA", (200, 40, 10, 255), (200, 40, 10)),
         ("palette.png", "P", (200, 40, 10), (200, 40, 10)),
         ("palette.gif", "P", (200, 40, 10), (200, 40, 10)),
         ("cmyk.jpg", "CMYK", (0, 255, 255, 0), (255, 0, 0)),
@@ -115,3 +115,9 @@ def test_an_image_beyond_the_limit_is_refused_from_its_header_alone(tmp_path, si
 def test_an_image_at_the_limit_is_accepted(tmp_path):
     (tmp_path / "large.pgm").write_bytes(b"P5 10000 8000 255\n")
     assert image_shape(tmp_path / "large.pgm") == (8_000, 10_000)
+
+
+@pytest.mark.parametrize(("width", "height"), [(79_000_000, 1), (1, 79_000_000)])
+def test_an_extremely_long_image_is_refused_from_its_header_alone(tmp_path, width, height):
+    with pytest.raises(UnskewError, match=r"the limit for a side is 1,000,000 pixels; cut it into tiles"):
+        read_image(png(tmp_path / "line.png", width, height, 8, 0, lines=[]), 8)

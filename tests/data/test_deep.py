@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -79,6 +81,7 @@ def test_a_16_bit_tiff_whose_zero_is_white_is_inverted(tmp_path):
 @pytest.mark.parametrize(("colour_type", "bands"), [(2, [0, 1, 2]), (6, [0, 1, 2, 3]), (4, [0, 3])])
 def test_12_bits_in_a_png_of_several_channels_keep_their_levels(tmp_path, colour_type, bands):
     colours = noise(0, (8, 8, 4))
+    colours[..., 3] = 255
     lines = [line.tobytes() for line in in_12_bits(colours[..., bands]).astype(">u2", order="C")]
     shown = read_image(png(tmp_path / "deep.png", 8, 8, 16, colour_type, lines), 8)
     assert (shown == colours[..., [0, 0, 0] if colour_type == 4 else [0, 1, 2]]).all()
@@ -89,3 +92,56 @@ def test_12_bits_in_a_png_of_several_channels_keep_their_levels(tmp_path, colour
 def test_12_bits_in_a_colour_tiff_keep_their_levels(tmp_path, order, deflated):
     path = colour_tiff(tmp_path / "deep.tif", in_12_bits(noise(0)), order, deflated)
     assert (read_image(path, 8) == noise(0)).all()
+
+
+@pytest.mark.parametrize("deflated", [False, True])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(("bands", "white"), [(3, 65535), (3, 4095), (1, 65535)])
+def test_a_planar_tiff_has_the_pixels_of_its_interleaved_copy(tmp_path, order, deflated, bands, white):
+    values = np.random.default_rng(0).integers(white + 1, size=(8, 8, bands))
+    shown = read_image(colour_tiff(tmp_path / "planar.tif", values, order, deflated, planar=True), 8)
+    assert np.abs(shown - values * 255 / white).max() <= 0.501
+
+
+# A dark 12-bit image, which fits in 10 bits. Its grays are 255 / 4095 of these values.
+DARK = np.array([[0, 83], [163, 803]], dtype=np.uint16)
+
+
+def dark_pgm(path):
+    path.write_bytes(b"P5 2 2 4095\n" + DARK.astype(">u2").tobytes())
+
+
+def dark_png(scale):
+    lines = [line.astype(">u2").tobytes() for line in (DARK * scale).round()]
+    return lambda path: png(path, 2, 2, 16, 0, lines, {b"sBIT": bytes([12])})
+
+
+def dark_packed_tiff(path):
+    packed = [struct.pack(">I", int(left) << 20 | int(right) << 8)[:3] for left, right in DARK]
+    words = np.frombuffer(b"".join(packed), "<u2").reshape(1, 3, 1)
+    colour_tiff(path, words, "<", False, tags={256: 2, 257: 2, 258: 12})
+
+
+def dark_jpeg_2000(path):
+    # Samples are stored less half of their range, so this is the same code stream as that of a 12-bit image.
+    data = bytearray(picture(path, DARK + 2**15 - 2**11, format="JPEG2000", no_jp2=True).read_bytes())
+    data[42] = 11
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        dark_pgm,
+        dark_png(1),
+        dark_png(16),
+        dark_png(65535 / 4095),
+        dark_packed_tiff,
+        lambda path: colour_tiff(path, DARK[..., None], "<", False, tags={281: 4095}),
+        lambda path: colour_tiff(path, np.dstack([DARK] * 3), ">", True, tags={281: [4095] * 3}),
+        dark_jpeg_2000,
+    ],
+)
+def test_the_depth_that_a_header_states_holds_for_a_dark_image(tmp_path, write):
+    write(tmp_path / "dark")
+    assert read_image(tmp_path / "dark", 2)[..., 0].ravel().tolist() == [0, 5, 10, 50]

@@ -1,11 +1,12 @@
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pydicom
 import pytest
 from pydicom.encaps import encapsulate
 from pydicom.pixels import get_decoder
-from pydicom.uid import JPEGLosslessSV1, RLELossless
+from pydicom.uid import HTJ2KLossless, JPEGExtended12Bit, JPEGLosslessSV1, RLELossless
 
 from tests.data.builders import dicom, noise
 from unskew.data.decoding import image_shape, read_image
@@ -117,3 +118,94 @@ def test_without_pydicom_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(UnskewError, match='the "dicom" extra'):
         read_image(path, 8)
+
+
+def sequence(**tags):
+    item = pydicom.Dataset()
+    item.update(tags)
+    return [item]
+
+
+RESCALE = {"PixelValueTransformationSequence": sequence(RescaleSlope=1, RescaleIntercept=-1024)}
+WINDOW = {"FrameVOILUTSequence": sequence(WindowCenter=40, WindowWidth=400)}
+OTHER_WINDOW = {"FrameVOILUTSequence": sequence(WindowCenter=900, WindowWidth=10)}
+
+
+@pytest.mark.parametrize(
+    ("shared", "per_frame"),
+    [(RESCALE | WINDOW, {}), ({}, RESCALE | WINDOW), (RESCALE, WINDOW), (RESCALE | OTHER_WINDOW, WINDOW)],
+)
+def test_an_enhanced_ct_is_shown_like_a_classic_one(tmp_path, shared, per_frame):
+    groups = {
+        "SharedFunctionalGroupsSequence": sequence(**shared),
+        "PerFrameFunctionalGroupsSequence": sequence(**per_frame),
+    }
+    # -160, -60, 140 and 240 units, in a window from -160 to 239
+    assert shown(tmp_path, [864, 964, 1164, 1264], Modality="CT", NumberOfFrames=1, **groups) == [0, 64, 192, 255]
+
+
+@pytest.mark.parametrize(("declared", "used"), [(16, 12), (16, 13), (16, 8), (12, 12), (8, 12)])
+def test_a_lookup_table_spans_the_bits_that_it_uses(tmp_path, declared, used):
+    table = lookup_table([round(share * (2**used - 1)) for share in (0, 0.2, 0.8, 1)], 0, declared)
+    assert shown(tmp_path, [0, 1, 2, 3], VOILUTSequence=table) == [0, 51, 204, 255]
+
+
+def test_a_lookup_table_of_packed_bytes_is_read(tmp_path):
+    table = lookup_table([0] * 4, 0, 8)
+    table[0].add_new("LUTData", "OW", bytes([0, 51, 204, 255]))
+    assert shown(tmp_path, [0, 1, 2, 3], VOILUTSequence=table) == [0, 51, 204, 255]
+
+
+def test_a_lookup_table_may_start_at_a_negative_value(tmp_path):
+    table = lookup_table([0, 51, 204, 255], 2**16 - 1000, 8)
+    assert shown(tmp_path, [0, 1, 2, 3], VOILUTSequence=table, RescaleIntercept=-1000) == [0, 51, 204, 255]
+
+
+def test_a_dark_image_is_shown_over_the_range_of_its_whole_modality_table(tmp_path):
+    table = lookup_table([0, 83, 163, 803, 4095], 0, 16)
+    assert shown(tmp_path, [0, 1, 2, 3], ModalityLUTSequence=table) == [0, 5, 10, 50]
+
+
+def test_a_signed_image_spans_its_stated_depth(tmp_path):
+    assert shown(tmp_path, [-1229, 0, 100, 1228], np.int16, bits=12) == [51, 128, 134, 204]
+
+
+@pytest.mark.parametrize(
+    ("photometric", "shape", "grays"),
+    [
+        ("MONOCHROME2", "INVERSE", [255, 245, 55, 0]),
+        ("MONOCHROME1", "INVERSE", [255, 245, 55, 0]),
+        ("MONOCHROME2", "IDENTITY", [0, 10, 200, 255]),
+    ],
+)
+def test_an_inverse_presentation_shape_inverts_once(tmp_path, photometric, shape, grays):
+    tags = {"photometric": photometric, "PresentationLUTShape": shape}
+    assert shown(tmp_path, [0, 10, 200, 255], np.uint8, bits=8, **tags) == grays
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        dict.fromkeys(["NumberOfFrames", "PlanarConfiguration", "RescaleSlope", "RescaleIntercept"]),
+        dict.fromkeys(["PresentationLUTShape", "VOILUTFunction", "ExtendedOffsetTable", "ExtendedOffsetTableLengths"]),
+        {"WindowCenter": "\\", "WindowWidth": "\\"},
+        {"VOILUTSequence": [], "ModalityLUTSequence": [], "SharedFunctionalGroupsSequence": []},
+        {"VOILUTSequence": sequence()},
+        {"ModalityLUTSequence": sequence()},
+        {"VOILUTSequence": lookup_table([], 0, 16)},
+        {"SharedFunctionalGroupsSequence": sequence(FrameVOILUTSequence=sequence(WindowCenter=None))},
+    ],
+)
+def test_empty_optional_elements_count_as_absent(tmp_path, tags):
+    assert shown(tmp_path, [0, 803, 1606, 4095], bits=12, **tags) == [0, 50, 100, 255]
+
+
+@pytest.mark.skipif(find_spec("pylibjpeg") is not None, reason="these decoders are installed")
+@pytest.mark.parametrize(("syntax", "plugin"), [(JPEGExtended12Bit, "libjpeg"), (HTJ2KLossless, "openjpeg")])
+def test_the_advice_names_only_a_decoder_that_can_read_the_file(tmp_path, syntax, plugin):
+    file = pydicom.dcmread(dicom(tmp_path / "scan.dcm", np.zeros((8, 8), np.uint16), bits=12))
+    file.file_meta.TransferSyntaxUID = syntax
+    file.PixelData = encapsulate([b"\xff\xd8\xff\xd9"])
+    file.save_as(tmp_path / "scan.dcm")
+    with pytest.raises(UnskewError, match=f"; run: pip install pylibjpeg pylibjpeg-{plugin}$"):
+        read_image(tmp_path / "scan.dcm", 8)

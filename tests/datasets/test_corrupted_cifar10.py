@@ -110,3 +110,10 @@ def test_a_photograph_is_shrunk_to_a_fifth_and_loses_its_alpha(tmp_path):
     assert photograph[0, 0] == pytest.approx([1, 0.2, 0])
     with pytest.raises(UnskewError, match="too small"):
         frost.read_photograph(tmp_path / "frost.png", 33)
+
+
+def test_truncated_images_in_the_cache_are_built_again(tmp_path, empty_cache, opened):
+    first = opened("corrupted-cifar10", cifar10_tree(tmp_path)).images.load().copy()
+    (built,) = empty_cache.rglob("*.npy")
+    built.write_bytes(built.read_bytes()[:1000])
+    assert np.array_equal(opened("corrupted-cifar10", tmp_path).images.load(), first)

@@ -68,3 +68,13 @@ def test_an_interrupted_pass_keeps_its_whole_shards_and_nothing_else(encoder, em
     encoder.images, encoder.most = 0, 1000
     encode(encoder, range(18))
     assert encoder.images == 12
+
+
+@pytest.mark.parametrize("kept", [0, 3, 500, -1])
+def test_a_truncated_shard_is_computed_again(encoder, empty_cache, kept):
+    first = encode(encoder, range(5))
+    (shard,) = empty_cache.glob("features/*/*")
+    shard.write_bytes(shard.read_bytes()[:kept])
+    assert torch.equal(encode(encoder, range(5)), first)
+    encode(encoder, range(5))
+    assert encoder.images == 10

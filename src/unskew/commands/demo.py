@@ -7,7 +7,7 @@ from unskew.commands.compare import compare
 from unskew.commands.settings import DemoSettings
 from unskew.datasets.tinted_digits import TABLE, write_tinted_digits
 from unskew.feedback import note
-from unskew.files import build_once, cache_folder
+from unskew.files import cache_entry, cache_folder
 from unskew.methods import catalog
 from unskew.methods.names import THRESHOLDED
 from unskew.results import Comparison
@@ -23,7 +23,7 @@ def demo(**options: Any) -> Comparison:
     out = settings.out or unused_folder("demo")
     check_free(out.expanduser(), overwrite=settings.overwrite)
     note("The task: tell the digits 0 to 4 from 5 to 9. In training, nearly all low digits are red and high ones blue.")
-    folder = build_once(cache_folder("demo") / version("unskew"), write_tinted_digits)
+    folder = cache_entry(cache_folder("demo") / version("unskew"), write_tinted_digits)
     return compare(
         folder / TABLE,
         attributes=["tint"],

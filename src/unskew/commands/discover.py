@@ -20,6 +20,7 @@ from unskew.data.grouping import unit_ids
 from unskew.data.matching import matching_columns
 from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
+from unskew.data.skipping import skip_unreadable
 from unskew.data.tables import write_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
@@ -77,6 +78,7 @@ def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
     assert isinstance(model, Classifier)
     dataset = _data_of(source, record, settings.root)
     with collect_warnings() as warnings:
+        dataset = skip_unreadable(dataset) if settings.skip_unreadable else dataset
         pixels = decode(dataset.images, model.image_size)
         _warn_of_doubts(record, pixels)
         search = _search(dataset, model, pixels, hardware, settings.seed)
@@ -97,7 +99,7 @@ def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
             command_line=command_line("discover", [os.fspath(run)], settings, folder),
             settings=settings.model_dump(mode="json"),
             versions=versions(TRAINING_LIBRARIES),
-            data=record.data,
+            data=record.data.model_copy(update={"skipped": [*record.data.skipped, *dataset.skipped]}),
             results=results,
             pictures={one.id: _pictures(staged, search, pixels, place) for one, place in shown},
         )

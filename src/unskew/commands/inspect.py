@@ -39,7 +39,7 @@ def inspect(data: str | os.PathLike[str], **options: Any) -> Inspection:
             splits=grouping.sizes(),
             attributes=[AttributeStrength(**asdict(strength)) for strength in findings.attribute_strengths(dataset)],
             suggestions=[SuggestedAttribute(flag=found.flag, **asdict(found.strength)) for found in suggestions],
-            unreadable=unreadable,
+            unreadable=[*(image.problem for image in dataset.skipped), *unreadable],
             identical_images=[paths for found in identical for paths in found.copies],
             warnings=warnings,
         )

@@ -11,6 +11,7 @@ from unskew.commands.settings import PredictSettings
 from unskew.commands.support.artifacts import prediction_columns
 from unskew.data.cache import stream
 from unskew.data.listing import find_images
+from unskew.data.skipping import warn_of_skipped
 from unskew.data.tables import table_writer
 from unskew.engine.hardware import Hardware
 from unskew.engine.images import place
@@ -19,7 +20,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import track
 from unskew.files import check_new_file
 from unskew.models.encoder import Classifier
-from unskew.results import Predicted
+from unskew.results import Predicted, SkippedImage
 
 
 def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **options: Any) -> Predicted:
@@ -35,10 +36,14 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
         raise UnskewError(
             f"{os.fspath(run)} is an encoder, with no classes to predict. Give it to train or compare as --model."
         )
-    paths, source = find_images(os.fspath(images), image=settings.image, root=settings.root)
+    paths, source = find_images(
+        os.fspath(images), image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable
+    )
     place(model, hardware)
     counts = Counter(dict.fromkeys(model.classes, 0))
-    batches = stream(source, model.image_size, settings.batch_size or hardware.evaluation_batch(model.image_size))
+    problems: dict[int, str] = {}
+    batch_size = settings.batch_size or hardware.evaluation_batch(model.image_size)
+    batches = stream(source, model.image_size, batch_size, problems if settings.skip_unreadable else None)
     with table_writer(file) as append, track(f"Predicting {len(paths):,} images", len(paths)) as advance:
         for rows, pixels in batches:
             with torch.no_grad(), hardware.autocast():
@@ -48,4 +53,7 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
             append(frame)
             counts.update(frame["prediction"])
             advance(len(rows))
-    return Predicted(file=file, n=len(paths), counts=counts)
+    skipped = [SkippedImage(path=paths[row], problem=problem) for row, problem in problems.items()]
+    if skipped:
+        warn_of_skipped(skipped, len(paths))
+    return Predicted(file=file, n=len(paths) - len(skipped), counts=counts, skipped=skipped)

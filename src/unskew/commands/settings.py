@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew.data.settings import DataSettings, PredictionSettings
+from unskew.data.settings import DataSettings, PredictionSettings, SkipUnreadable
 from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings
 from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.methods.settings import SweepSettings
@@ -151,6 +151,7 @@ class DiscoverSettings(OutputSettings):
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
         None, description="Where the run's paths start, if the images have moved."
     )
+    skip_unreadable: SkipUnreadable = False
     seed: Annotated[int, Flag("Data", "N")] = Field(
         0, ge=0, description="Seeds which validation rows propose slices, and which confirm them."
     )
@@ -170,6 +171,7 @@ class PredictSettings(Options):
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
         None, description="Where a table's paths start (its folder)."
     )
+    skip_unreadable: SkipUnreadable = False
     batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(None, ge=1, description="Images at a time.")
     device: Device = None
     precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field("32", description="The encoder's arithmetic.")

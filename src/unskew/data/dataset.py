@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.sources import ImageSource
+from unskew.results import SkippedImage
 
 SPLITS = ("train", "validation", "test")
 MISSING = "(missing)"
@@ -32,6 +33,7 @@ class Dataset:
     positive: str | None = None  # the class that the user or the benchmark called positive
     label_column: str | None = None  # the table's column that the labels were made from, which may be in `others`
     made_splits: bool = False  # the data stated none
+    skipped: tuple[SkippedImage, ...] = ()  # the rows that --skip-unreadable removed
 
     def __len__(self) -> int:
         return len(self.rows)

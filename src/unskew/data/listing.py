@@ -28,14 +28,14 @@ class TablePaths:
 
 
 def find_images(
-    source: str | Path, *, image: str | None = None, root: str | Path | None = None
+    source: str | Path, *, image: str | None = None, root: str | Path | None = None, allow_missing: bool = False
 ) -> tuple[list[str], ImageFiles]:
     """The images of a folder, a table or one file: their paths as they should be shown, and the files."""
     path = Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file or folder {path}.")
     if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES and not is_dicom(path):
-        found = table_paths(read_table(path), image, root, path.parent)
+        found = table_paths(read_table(path), image, root, path.parent, allow_missing=allow_missing)
         return found.paths.tolist(), image_files(found.paths, found.root)
     for flag, value in (("--image", image), ("--root", root)):
         if value is not None:
@@ -44,7 +44,9 @@ def find_images(
     return shown, image_files(pd.Series(shown, dtype="str"), start.resolve())
 
 
-def table_paths(table: Table, image: str | None, root: str | Path | None, beside: Path) -> TablePaths:
+def table_paths(
+    table: Table, image: str | None, root: str | Path | None, beside: Path, *, allow_missing: bool = False
+) -> TablePaths:
     """Follow --image. Paths start at --root, else at the table's `image_root`, else in the folder `beside`."""
     start = Path(root or beside).expanduser().resolve()
     if not start.is_dir():
@@ -54,7 +56,7 @@ def table_paths(table: Table, image: str | None, root: str | Path | None, beside
     if len(roots) == 1:
         start = (start / roots[0]).resolve()
     if image is not None and is_template(image) and table.find(image) is None:
-        return TablePaths(fill_template(table, image, start), start, None)
+        return TablePaths(fill_template(table, image, start, allow_missing=allow_missing), start, None)
     column = table.column(image or "path", "--image")
     paths = table.cells[column].str.replace("\\", "/", regex=False)
     require_filled(table, column)

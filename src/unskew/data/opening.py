@@ -27,7 +27,7 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     _refuse(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()
     table = shape(read_table(source), settings)
-    found = table_paths(table, settings.image, settings.root, source.parent)
+    found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
     return _dataset(table, found, settings, labelled=labelled)
 
 

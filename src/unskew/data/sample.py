@@ -1,31 +1,26 @@
-"""A few decoded images that stand in for a whole data set, where only checks and timings are wanted."""
+"""A few decoded images that stand in for a whole data set during checks and timings."""
 
 import time
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unskew.data.cache import Pixels, stream
+from unskew.data.cache import Pixels, sample_rows, stream
 from unskew.data.sources import ImageArray, ImageSource
-
-SAMPLE_ROWS = 64
 
 
 class SampledPixels(Pixels):
-    """As long as `images`, but its rows repeat an evenly spaced sample of them. Nothing is cached."""
+    """Has the length of `images`, but its rows repeat an evenly spaced sample of them. Nothing is cached."""
 
     def __init__(self, images: ImageSource, size: int) -> None:
         self.images, self.size = images, size
-        self.sample_size = min(len(images), SAMPLE_ROWS)
-        sample = images.take(np.linspace(0, len(images) - 1, self.sample_size).astype(np.intp))
+        sample = images.take(sample_rows(len(images)))
+        self.sample_size = len(sample)
         if isinstance(sample, ImageArray):
-            sample.load()  # all at once, so it is no cost of each image
+            sample.load()  # a one-off cost, which is kept out of the time per image
         started = time.perf_counter()
-        self._array = np.concatenate([batch for _, batch in stream(sample, size, SAMPLE_ROWS)])
-        self.seconds_an_image = (time.perf_counter() - started) / self.sample_size
-
-    def __len__(self) -> int:
-        return len(self.images)
+        self._sample = np.concatenate([batch for _, batch in stream(sample, size, len(sample))])
+        self.seconds_an_image = (time.perf_counter() - started) / len(sample)
 
     def __getitem__(self, rows: ArrayLike) -> NDArray[np.uint8]:
-        return self._array.take(np.asarray(rows, dtype=np.intp), axis=0, mode="wrap")
+        return self._sample.take(np.asarray(rows, dtype=np.intp), axis=0, mode="wrap")

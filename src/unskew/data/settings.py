@@ -10,6 +10,10 @@ from unskew.options import Flag, Options, Texts
 USER_MIN_GROUP = 10
 DEFAULT_THRESHOLD = 0.5
 
+SkipUnreadable = Annotated[
+    bool, Flag("Data"), Field(description="Leave out missing or unreadable images, and list them in the result.")
+]
+
 
 class TableSettings(Options):
     """Which columns and rows of a table count."""
@@ -50,6 +54,7 @@ class DataSettings(TableSettings):
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
         None, description="Where paths start (the table's folder), or where benchmarks lie (UNSKEW_DATA)."
     )
+    skip_unreadable: SkipUnreadable = False
     aligned: Annotated[float | None, Flag("Data", "SHARE")] = Field(
         None, ge=0, le=1, description="A synthetic benchmark's share of training rows that follow the shortcut."
     )

@@ -100,6 +100,9 @@ class _Once:
                 self._array = self._load()
             return self._array
 
+    def __reduce__(self) -> tuple[type[Self], tuple[object]]:
+        return type(self), (self._load,)  # a pickled copy holds no pixels
+
 
 def _version(path: str) -> tuple[int, int, int] | None:
     # Copying tools restore the time of modification; none can restore the time of change.

@@ -22,7 +22,7 @@ def is_template(spec: str) -> bool:
     return _FIELD.search(spec) is not None
 
 
-def fill_template(table: Table, template: str, root: Path) -> pd.Series:
+def fill_template(table: Table, template: str, root: Path, *, allow_missing: bool = False) -> pd.Series:
     """A path a row. With a `*` in the template, the one file under `root` that matches."""
     template = template.replace("\\", "/")
     parts = _WILDCARD.split(template)
@@ -42,18 +42,22 @@ def fill_template(table: Table, template: str, root: Path) -> pd.Series:
         found = ([path for path in candidates[row[anchor]] if pattern.fullmatch(given + path)] for pattern in patterns)
         return next(filter(None, found), [])
 
-    paths = pd.Series([matches(row) for row in rows], index=table.cells.index)
+    filled = _fill(table, template)
+    # If allowed, a row with no match keeps its pattern as its path, and is later reported as a missing file.
+    found = [matches(row) or [pattern] * allow_missing for row, pattern in zip(rows, filled, strict=True)]
+    paths = pd.Series(found, index=table.cells.index)
     counts = paths.map(len)
     if (counts != 1).any():
         first = int((counts != 1).argmax())
-        wanted = _fill(table, template).iloc[first]
+        wanted = filled.iloc[first]
         if counts.iloc[first]:
             raise UnskewError(
                 f"{table.place(counts > 1)}: {wanted} matches {counts.iloc[first]} files under {root}: "
                 f"{listing(sorted(paths.iloc[first]), most=4)}. Make --image narrower, so that it matches one."
             )
         raise UnskewError(
-            f"{table.place(counts == 0)}: no file under {root} matches {wanted}. Check --image and --root."
+            f"{table.place(counts == 0)}: no file under {root} matches {wanted}. "
+            "Check --image and --root, or leave these rows out with --skip-unreadable."
         )
     return paths.str[0].astype("str")
 

@@ -16,7 +16,7 @@ from unskew.datasets.frost import find_photographs, read_photograph
 from unskew.datasets.roots import benchmark_root
 from unskew.datasets.synthetic import Draw, correlate, make_splits
 from unskew.datasets.tables import assemble
-from unskew.files import build_once, cache_folder, require_free_space
+from unskew.files import cache_entry, cache_folder, require_free_space
 
 CORRUPTIONS = tuple(corruptions(photographs=[]))  # in the order of the classes that they go with
 VALIDATION_SHARE = 0.1
@@ -45,11 +45,11 @@ def load(settings: DataSettings) -> Dataset:
 def _cached_pixels(
     key: str, cifar: Cifar10, photographs: list[Path], kinds: NDArray[np.intp], draw: Draw
 ) -> NDArray[np.uint8]:
-    def build(path: Path) -> None:
-        require_free_space(path.parent, len(kinds) * SIZE * SIZE * 3, draw.name)
-        np.save(path, _make_pixels(cifar, photographs, kinds, draw))
+    def build(folder: Path) -> None:
+        require_free_space(folder.parent, len(kinds) * SIZE * SIZE * 3, draw.name)
+        np.save(folder / "pixels.npy", _make_pixels(cifar, photographs, kinds, draw))
 
-    return np.load(build_once(cache_folder("benchmarks") / f"{key}.npy", build), mmap_mode="r")
+    return np.load(cache_entry(cache_folder("benchmarks") / key, build) / "pixels.npy", mmap_mode="r")
 
 
 def _make_pixels(cifar: Cifar10, photographs: list[Path], kinds: NDArray[np.intp], draw: Draw) -> NDArray[np.uint8]:

@@ -9,11 +9,12 @@ from unskew import feedback
 from unskew.data.dataset import Dataset
 from unskew.data.opening import finish, open_folder, open_table
 from unskew.data.settings import USER_MIN_GROUP, DataSettings
+from unskew.data.skipping import skip_unreadable
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import MADE_PATH
 from unskew.errors import UnskewError, did_you_mean, listing
 
-_EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive")
+_EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 
 
 def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
@@ -22,6 +23,8 @@ def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
         dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
     else:
         dataset = _open_path(settings, labelled)
+    if settings.skip_unreadable:
+        dataset = skip_unreadable(dataset)
     return finish(dataset, settings, labelled=labelled)
 
 

@@ -4,8 +4,10 @@ They are stored by the digest of the image's pixels, in shards that are each wri
 goes on where it stopped, and another selection of the same images costs nothing.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -72,7 +74,8 @@ def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np
     found = np.zeros(len(distinct), dtype=bool)
     first_row = np.unique(place_of_row, return_index=True)[1]
     for path in sorted(folder.glob("[!.]*.npz")):
-        with np.load(path) as shard:
+        # A truncated or deleted shard is ignored, so its features are computed again.
+        with suppress(BadZipFile, EOFError, ValueError, OSError), path.open("rb") as file, np.load(file) as shard:
             stored = shard["digests"]
             places = np.searchsorted(distinct, stored).clip(max=len(distinct) - 1)
             wanted = distinct[places] == stored

@@ -58,6 +58,7 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body = reproduction.sections(record)
     else:
         body = _supervised(run, Contest.of(record), images=images)
+    body += [provenance.skipped(record.data)] if images else []
     return [notices({name: record}, images=images), *body, provenance.rerun({name: record})]
 
 

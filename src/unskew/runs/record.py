@@ -14,6 +14,7 @@ from unskew.results import (
     Discovery,
     Pretraining,
     Reproduction,
+    SkippedImage,
     SplitSizes,
     Training,
 )
@@ -29,6 +30,7 @@ class DataSummary(Result):
     attributes: list[str]
     has_units: bool
     splits: dict[str, SplitSizes]
+    skipped: list[SkippedImage] = Field(default_factory=list)
 
 
 class Example(Result):

@@ -42,6 +42,7 @@ def summarise(dataset: Dataset, pixels: Pixels, splits: dict[str, SplitSizes]) -
         attributes=list(dataset.attributes.columns),
         has_units=bool((dataset.rows["unit"] != "").any()),
         splits=splits,
+        skipped=list(dataset.skipped),
     )
 
 

@@ -28,6 +28,13 @@ def sizes(data: DataSummary) -> Section:
     return Section(title, long_table(Table(caption, columns, []), keys, row))
 
 
+def skipped(data: DataSummary) -> Section:
+    """List the images that `--skip-unreadable` left out."""
+    table = Table("Images that could not be read", [Cell("Image"), Cell("Group"), Cell("Problem")], [])
+    blocks = long_table(table, data.skipped, lambda one: [Cell(one.path), Cell(one.group or ""), Cell(one.problem)])
+    return Section("Skipped images", blocks if data.skipped else [])
+
+
 def use(folder: Path) -> Section:
     lead = "Put a table, a folder or a benchmark in the place of DATA. Every remedy then starts from this encoder."
     command = shlex.join(["unskew", "compare", "DATA", "--model", str(folder)])
