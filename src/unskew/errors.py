@@ -21,6 +21,11 @@ def listing(values: Iterable[object], most: int = 12, separator: str = ", ") -> 
     return shown if len(texts) <= most else f"{shown}{separator}and {len(texts) - most:,} more"
 
 
+def quoted(values: Iterable[object], most: int = 12) -> str:
+    """Return a `listing` of the user's values in quotes, since a value may itself contain a comma."""
+    return listing((f'"{value}"' for value in values), most)
+
+
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `word` is most likely a slip for."""
     by_folded = {name.casefold(): name for name in known}

@@ -7,12 +7,12 @@ from unskew.errors import UnskewError
 def test_a_patient_in_two_splits_is_reported(said):
     dataset = opened(INPUTS / "shared-patient.csv", unit="patient")
     assert [len(dataset.where(split)) for split in ("train", "validation", "test")] == [12, 6, 7]
-    assert said().startswith("Unit 5 is in train and in test")
+    assert said().startswith('Unit "5" is in train and in test')
 
 
 def test_an_image_in_two_splits_is_reported(csv, said):
     opened(csv("path,label,split", "s/a,x,train", "b,y,train", r"s\a,x,val", "c,x,test"))
-    assert said().startswith("Image s/a is in train and in validation")
+    assert said().startswith('Image "s/a" is in train and in validation')
 
 
 def test_clean_splits_raise_no_warning(csv, said):
@@ -26,7 +26,10 @@ def test_clean_splits_raise_no_warning(csv, said):
         (["a,x,train", "b,x,val", "c,x,test"], 'one class, "x"'),
         (["a,x,val", "b,y,test"], "has no training rows"),
         (["a,x,", "b,y,"], "validation split .* is empty"),
-        (["a,cat,train", "b,dog,train", "c,cat,val", "d,dogs,test"], r"no training row has: dogs.*Did you mean dog\?"),
+        (
+            ["a,cat,train", "b,dog,train", "c,cat,val", "d,dogs,test"],
+            r'no training row has: "dogs".*Did you mean dog\?',
+        ),
     ],
 )
 def test_splits_that_cannot_be_trained_on_are_refused(csv, lines, message):

@@ -1,3 +1,6 @@
+import re
+import shlex
+
 import pytest
 
 from tests.data.builders import INPUTS, judged, unsplit
@@ -25,7 +28,7 @@ def test_positive_names_one_of_two_classes_and_renames_neither(labelled):
 
 def test_positive_sets_one_class_against_the_rest_and_names_the_rest(labelled, said):
     assert unsplit(labelled("a", "b", "c"), positive="b").rows["label"].tolist() == ["not b", "b", "not b"]
-    assert '"b" against the rest: a, c.' in said()
+    assert '"b" against the rest: "a", "c".' in said()
 
 
 def test_positive_looks_inside_lists_for_whole_findings(labelled):
@@ -39,7 +42,7 @@ def test_lists_without_positive_are_warned_of(labelled, said):
 
 
 def test_an_unknown_positive_class_offers_the_nearest(labelled):
-    with pytest.raises(UnskewError, match=r"The labels are: Edema, Effusion\. Did you mean Effusion\?"):
+    with pytest.raises(UnskewError, match=r'The labels are: "Edema", "Effusion"\. Did you mean Effusion\?'):
         unsplit(labelled("Edema|Effusion", "Edema"), positive="Efusion")
 
 
@@ -53,3 +56,21 @@ def test_two_spellings_of_a_label_are_refused_with_a_flag_that_mends_them():
 def test_a_label_that_may_stand_for_a_missing_one_is_warned_of(labelled, said, marker):
     unsplit(labelled("0", "1", marker), positive="1")
     assert f'line 4: the label "{marker}" counts as a class' in said()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["COVID-19, ARDS", "ARDS;COVID-19", "Viral/COVID-19", "ARDS + covid-19", "['ARDS', 'COVID-19']", "ARDS COVID-19"],
+)
+def test_a_list_that_hides_the_positive_class_is_warned_of_with_a_map_that_works(labelled, said, cell):
+    table = labelled("COVID-19", f'"{cell}"', f'"{cell}"', "ARDS", "non-COVID-19", "no COVID-19")
+    unsplit(table, positive="COVID-19")
+    assert f'2 rows list "COVID-19" with other text, and count as negative: "{cell}" (2).' in said()
+    recoding = shlex.split(re.search(r"add --map (.*)\.", said())[1])
+    labels = unsplit(table, positive="COVID-19", map=recoding).rows["label"]
+    assert labels.tolist() == ["COVID-19"] * 3 + ["not COVID-19"] * 3
+
+
+def test_audit_counts_the_rows_that_hide_the_positive_class(csv, said):
+    judged(csv("label,score", "A,1", '"A, B",1', '"A, B",0', "C,0"), positive="A", score="score")
+    assert '2 rows list "A"' in said()

@@ -92,7 +92,7 @@ def test_a_runs_own_predictions_bring_their_units_and_scores():
 
 def test_a_prediction_that_is_no_label_is_warned_of(said):
     judged(table(label=list("xyx"), prediction=["x", "y", "error"]))
-    assert "row 3: prediction has error, which no label has" in said()
+    assert 'row 3: prediction has "error", which no label has' in said()
 
 
 @pytest.mark.parametrize(

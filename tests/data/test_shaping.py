@@ -34,7 +34,7 @@ def test_where_keeps_the_rows_it_names(table, where, kept):
 def test_where_says_how_many_went_and_names_a_value_that_no_row_has(table, said):
     unsplit(table, where=["view=PA,XX"])
     assert "keeps 2 rows and leaves out 3" in said()
-    assert "no row has XX" in said()
+    assert 'no row has "XX"' in said()
 
 
 def test_map_recodes_blanks_and_drops_rows(table, said):
@@ -57,7 +57,7 @@ def test_where_sees_the_values_before_map(table):
 
 
 def test_a_blank_label_is_refused_with_the_counts_and_the_flag(table):
-    with pytest.raises(UnskewError, match=r"line 3 \(and 1 more\).*blank \(2\), 1 \(1\).*--map Edema:blank=drop"):
+    with pytest.raises(UnskewError, match=r'line 3 \(and 1 more\).*blank \(2\), "1" \(1\).*--map Edema:blank=drop'):
         unsplit(table, label="Edema")
 
 
@@ -65,7 +65,7 @@ def test_a_blank_label_is_refused_with_the_counts_and_the_flag(table):
     ("flags", "message"),
     [
         ({"where": ["view"]}, "needs a column and its values"),
-        ({"where": ["view=XX"]}, r"leaves no row.*PA \(2\)"),
+        ({"where": ["view=XX"]}, r'leaves no row.*"PA" \(2\)'),
         ({"where": ["vew=PA"]}, "Try --where view=PA"),
         ({"map": ["label"]}, "OLD=NEW pairs"),
         ({"map": ["label:x=1,y"]}, "OLD=NEW pairs"),
@@ -76,3 +76,19 @@ def test_a_blank_label_is_refused_with_the_counts_and_the_flag(table):
 def test_a_flag_that_cannot_be_followed_says_why(table, flags, message):
     with pytest.raises(UnskewError, match=message):
         unsplit(table, **flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "column", "expected"),
+    [
+        ({"where": ["site=Ulm,St Anne, Leeds"]}, "path", "ac"),
+        ({"where": ["site=st anne, leeds,>=65"]}, "path", "ad"),
+        ({"split": "site:test=St Anne, Leeds"}, "split", ["test", "train", "train", "train"]),
+        ({"split": "site:test=Ulm,St Anne, Leeds,>=65,val=Leeds"}, "split", ["test", "validation", "test", "test"]),
+        ({"map": ["site:Leeds=St Anne, Leeds,Ulm=>=65"]}, "label", ["St Anne, Leeds"] * 2 + [">=65"] * 2),
+        ({"map": ["site:>=65=Ulm,St Anne, Leeds=Leeds"]}, "label", ["Leeds"] * 2 + ["Ulm"] * 2),
+    ],
+)
+def test_a_value_that_exists_whole_is_taken_whole(csv, flags, column, expected):
+    table = csv("path,site", 'a,"St Anne, Leeds"', "b,Leeds", "c,Ulm", "d,>=65")
+    assert unsplit(table, label="site", **flags).rows[column].tolist() == list(expected)

@@ -30,10 +30,10 @@ def test_a_rule_holds_centres_out_and_leaves_the_rest_to_train(centres, rule, sp
     ("rule", "message"),
     [
         ("center", r'line 2 \(and 3 more\): "0" is not train, validation or test.*--split center:test=3,validation=2'),
-        ("center:test=9", "no row has 9"),
-        ("center:test=1,validation=1", "puts 1 in two splits"),
+        ("center:test=9", 'no row has "9"'),
+        ("center:test=1,validation=1", 'puts "1" in two splits'),
         ("center:holdout=1", "name a split before its values"),
-        ("center:train=0,test=1", "gives no split to 2, 3"),
+        ("center:train=0,test=1", 'gives no split to "2", "3"'),
     ],
 )
 def test_a_rule_that_cannot_be_followed_says_why(centres, rule, message):

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from tests.data.builders import opened, scans
+from tests.data.builders import noise, opened, picture, pictures, scans
+from unskew.data import splitting
 from unskew.errors import UnskewError
 
 
@@ -85,3 +87,84 @@ def test_limit_keeps_a_row_of_a_rare_class(tmp_path):
 def test_a_limit_below_the_number_of_classes_is_refused(tmp_path):
     with pytest.raises(UnskewError, match="less than a row for each of 4 classes"):
         opened(scans(tmp_path, label=list("abcd") * 25), limit=3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_train_is_the_largest_split_when_units_are_unequal(tmp_path, seed):
+    patients = np.repeat(list("abcde"), [40, 30, 10, 10, 10])
+    table = scans(tmp_path, label=["x", "y"] * 50, patient=patients)
+    assert sizes(opened(table, unit="patient", data_seed=seed)) == {"train": 70, "validation": 20, "test": 10}
+
+
+def twins(folder, spelling, **columns):
+    """Return a table in which rows 2k and 2k+1 show one image, the second under `spelling`."""
+    paths = []
+    for pair in range(20):
+        first = picture(folder / f"{pair}.jpg", noise(pair, (128, 128, 3)))
+        with Image.open(first) as image:
+            image.save(folder / f"{pair}.bmp")
+        paths += [first.name, spelling.format(pair=pair, folder=folder)]
+    return scans(folder, (20, 0, 20, 0), path=paths, patient=range(40), **columns)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "flags", "columns"),
+    [
+        ("{pair}.jpg", {"unit": "patient"}, {}),
+        ("./{pair}.jpg", {}, {}),
+        ("{folder}/{pair}.jpg", {"labelled": False}, {}),
+        ("{pair}.bmp", {"unit": "patient"}, {}),
+        ("{pair}.bmp", {}, {"split": ["test"] * 2 + ["train"] * 38}),
+        ("{pair}.bmp", {}, {"split": ["val"] * 2 + ["train"] * 38}),
+        ("{pair}.bmp", {}, {"split": ["train", "", "val", "", "test", "", "train", ""] * 5}),
+    ],
+)
+def test_rows_that_show_one_image_stay_in_one_split(tmp_path, spelling, flags, columns):
+    splits = opened(twins(tmp_path, spelling, **columns), **flags).rows["split"].tolist()
+    assert splits[::2] == splits[1::2]
+    assert set(splits) == {"train", "validation", "test"}
+
+
+def test_images_are_decoded_once_for_splitting_and_never_for_given_splits(tmp_path, monkeypatch):
+    pictures(tmp_path, [f"{row:04d}.png" for row in range(98)])  # the last two files are missing
+    read, original = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *args, **kwargs: read.append(1) or original(*args, **kwargs))
+    opened(scans(tmp_path, split=["train", "val", "test", "train"] * 25))
+    assert not read
+    opened(scans(tmp_path))
+    assert len(set(opened(scans(tmp_path), data_seed=1).clusters())) == 100
+    assert len(read) == 98
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_units_and_shared_images_give_whole_ordered_splits_in_any_row_order(tmp_path, seed):
+    generator = np.random.default_rng(seed)
+    unit_sizes = np.ceil(generator.pareto(1.0, generator.integers(9, 16)) * 3).clip(2, 40).astype(int)
+    patients = np.repeat(np.arange(len(unit_sizes)), unit_sizes)
+    images = np.arange(len(patients))
+    images[generator.choice(len(images), 3, replace=False)] = generator.choice(len(images), 3)
+    for row, image in enumerate(images):
+        picture(tmp_path / f"{row:04d}.png", noise(image))
+    table = scans(tmp_path, (len(images), 0, 0, 0), label=np.arange(len(images)) % 2, patient=patients)
+    dataset = opened(table, unit="patient", data_seed=seed)
+    for together in (patients, images):
+        assert dataset.rows.groupby(together)["split"].nunique().max() == 1
+    assert sizes(dataset)["train"] == max(sizes(dataset).values())
+    pd.read_csv(table, dtype=str).sample(frac=1, random_state=seed).to_csv(table, index=False)
+    assert split_by_path(opened(table, unit="patient", data_seed=seed)) == split_by_path(dataset)
+
+
+@pytest.mark.parametrize("shares", [[0.8, 0.2], [0.6, 0.2, 0.2], [1] * 5])
+def test_assign_splits_divides_each_group_in_any_shares(shares):
+    generator = np.random.default_rng(0)
+    clusters, groups = generator.zipf(1.3, 2000) % 400 * 7, generator.integers(0, 4, 2000)
+    clusters = np.where(clusters < 30, generator.integers(0, 400, 2000) * 7, clusters)
+    splits = splitting.assign_splits(clusters, groups, shares, seed=0)
+    assert pd.Series(splits).groupby(clusters).nunique().max() == 1
+    found = pd.crosstab(groups, splits, normalize="index").to_numpy()
+    assert found == pytest.approx(np.tile(np.divide(shares, sum(shares)), (4, 1)), abs=0.08)
+
+
+def test_equal_folds_share_out_groups_that_are_smaller_than_the_number_of_folds():
+    folds = splitting.assign_splits(np.arange(40), np.arange(40) // 2, [1] * 5, seed=0)
+    assert np.bincount(folds).tolist() == [8] * 5

@@ -88,7 +88,7 @@ def test_aligned_is_refused_on_a_users_data(own_folder, opened):
 
 def test_the_positive_class_can_be_set_where_there_are_two(root, opened):
     assert opened("waterbirds", root, positive="landbird").positive == "landbird"
-    with pytest.raises(UnskewError, match="It has: landbird, waterbird"):
+    with pytest.raises(UnskewError, match='It has: "landbird", "waterbird"'):
         opened("waterbirds", root, positive="1")
     with pytest.raises(UnskewError, match="two classes"):
         opened("ten-color-mnist", root, positive="1")

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cells import by_value, to_numbers
+from unskew.data.cells import TEXT, by_value, to_numbers
 from unskew.data.dataset import MISSING
+from unskew.data.features import FEATURE_ROW
 from unskew.data.labels import describe_spellings, other_spellings
 from unskew.data.tables import Table, fold
 from unskew.errors import UnskewError, listing
@@ -50,7 +51,7 @@ def band_names(edges: Sequence[float]) -> list[str]:
 
 def cut(numbers: NDArray[np.float64], edges: Sequence[float]) -> pd.Series:
     """Each number's band, and `MISSING` for NaN."""
-    names = pd.array([*band_names(edges), MISSING], dtype="str")
+    names = pd.array([*band_names(edges), MISSING], dtype=TEXT)
     return pd.Series(names.take(np.where(np.isnan(numbers), len(names) - 1, np.digitize(numbers, edges))))
 
 
@@ -96,7 +97,7 @@ def _band_hint(values: pd.Series) -> str:
 
 
 def _edges(text: str, spec: str) -> list[float]:
-    edges = to_numbers(pd.Series([edge.strip() for edge in text.split(",")], dtype="str"))
+    edges = to_numbers(pd.Series([edge.strip() for edge in text.split(",")], dtype=TEXT))
     if np.isnan(edges).any() or (np.diff(edges) <= 0).any():
         raise UnskewError(f"--attribute {spec}: the edges of bands are rising numbers, as in --attribute age:40,65.")
     return edges.tolist()
@@ -112,5 +113,5 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 
 def safe_name(name: str) -> str:
     """The header under which an attribute stands beside our own columns."""
-    taken = fold(name) in ("path", "split", "unit", "label", "prediction", "image_root")
+    taken = fold(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW)
     return PREFIX + name if taken or fold(name).startswith("probability:") else name

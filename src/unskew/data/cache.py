@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unskew import feedback, files
 from unskew.data.decoding import NO_SUCH_FILE
-from unskew.data.sources import ImageArray, ImageSource
+from unskew.data.sources import ImageArray, ImageFiles, ImageSource
 from unskew.errors import UnskewError, listing
 
 FORMAT = 3  # increase this whenever a change makes any file decode to different pixels
@@ -107,6 +107,8 @@ def check_images(images: ImageSource) -> ImageCheck:
     """Read every image at a small size, and report the unreadable ones instead of raising an error."""
     problems: list[str] = []
     digests = np.zeros(len(images), dtype="S16")
+    if isinstance(images, ImageFiles):
+        images = replace(images, draft=False)  # or a JPEG and its lossless copy would get different digests
     _load_array(images)
     with feedback.track("Checking images", len(images)) as advance:
         for rows, batch, failures in _batches(images, CHECK_SIZE, _batch_size(CHECK_SIZE)):

@@ -8,6 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+# Arrow-backed text with NaN for a missing value: what "str" means from pandas 3. Before that, "str" is slow objects.
+TEXT = (
+    pd.api.types.pandas_dtype("string[pyarrow_numpy]")
+    if pd.__version__.startswith("2.2.")
+    else pd.StringDtype("pyarrow", na_value=np.nan)
+)
+
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+(?:[eE]\+00)?|,00?)$"
 _FRACTION = r"-?[0-9]*[.,][0-9]*[1-9].*"
@@ -19,7 +26,7 @@ def as_text(column: pd.Series) -> pd.Series:
     """Any column as stripped text, with "" for what is missing."""
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    return column.astype("str").fillna("").str.strip().str.strip(_UNSEEN)
+    return column.astype(TEXT).fillna("").str.strip().str.strip(_UNSEEN)
 
 
 def tidy(column: pd.Series) -> pd.Series:
@@ -47,13 +54,13 @@ def category(text: str) -> str:
 def by_value(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
     """Apply `change` once to each distinct value."""
     codes, values = pd.factorize(column)
-    changed = pd.array([change(value) for value in values.tolist()], dtype="str")
+    changed = pd.array([change(value) for value in values.tolist()], dtype=TEXT)
     return pd.Series(changed.take(codes), index=column.index)
 
 
 def blanks(index: pd.Index) -> pd.Series:
     """A column of empty cells."""
-    return pd.Series("", index=index, dtype="str")
+    return pd.Series("", index=index, dtype=TEXT)
 
 
 def to_numbers(column: pd.Series) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.dataset import SPLITS, Dataset
 from unskew.data.labels import classes_of
-from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.errors import UnskewError, did_you_mean, quoted
 
 
 def check_splits(dataset: Dataset, *, labelled: bool) -> None:
@@ -23,8 +23,8 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
     for split in SPLITS[1:] if labelled else []:
         if unseen := sorted(set(classes_of(rows["label"].iloc[dataset.where(split)])) - set(classes)):
             raise UnskewError(
-                f"The {split} rows of {dataset.name} have labels that no training row has: {listing(unseen)}. "
-                f"Training has: {listing(classes)}.{did_you_mean(unseen[0], classes)} "
+                f"The {split} rows of {dataset.name} have labels that no training row has: {quoted(unseen)}. "
+                f"Training has: {quoted(classes)}.{did_you_mean(unseen[0], classes)} "
                 "Add training rows, or recode or drop those labels with --map."
             )
 
@@ -34,7 +34,7 @@ def warn_of_leaks(dataset: Dataset) -> None:
     for column, noun in (("unit", "Unit"), ("path", "Image")):
         values = dataset.rows[column]
         for splits, shared in shared_between_splits(values[values != ""], dataset.rows["split"]).items():
-            subject = f"{noun} {shared[0]} is" if len(shared) == 1 else f"{noun}s {listing(shared, most=8)} are"
+            subject = f"{noun} {quoted(shared)} is" if len(shared) == 1 else f"{noun}s {quoted(shared, most=8)} are"
             feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
 
 

@@ -1,6 +1,7 @@
 """The rows that a command works on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -8,19 +9,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.sources import ImageSource
+from unskew.data.cache import check_images_once
+from unskew.data.clusters import cluster_ids
+from unskew.data.features import FeatureRows
+from unskew.data.sources import ImageFiles, ImageSource
 from unskew.results import SkippedImage
 
 SPLITS = ("train", "validation", "test")
 MISSING = "(missing)"
+_FRAMES = ("rows", "attributes", "others")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A row an image. Every cell is text, and the frames share one `RangeIndex`.
+    """One row per image or feature vector. Every cell is text, and the three frames share one `RangeIndex`.
 
     `rows` has `path` (as the user's table spells it), `split`, `unit` and `label`. A unit is "" where there is none,
-    and a label is "" only in data read for pretraining. `attributes` has a column an attribute, with blanks as
+    and a label is "" only in data read for pretraining. `attributes` has one column per attribute, with blanks as
     `MISSING`. `others` has the table's remaining columns.
     """
 
@@ -28,26 +33,50 @@ class Dataset:
     rows: pd.DataFrame
     attributes: pd.DataFrame
     others: pd.DataFrame
-    images: ImageSource
-    root: Path | None  # where `path` starts; None for a benchmark's made images
+    images: ImageSource  # with --features, these files need not exist
+    root: Path | None  # the folder that `path` is relative to; None for generated images
     positive: str | None = None  # the class that the user or the benchmark called positive
-    label_column: str | None = None  # the table's column that the labels were made from, which may be in `others`
-    made_splits: bool = False  # the data stated none
+    label_column: str | None = None  # the table's column that the labels came from, which may be in `others`
+    made_splits: bool = False  # True if the data had no splits of its own
     skipped: tuple[SkippedImage, ...] = ()  # the rows that --skip-unreadable removed
+    digests: NDArray[np.bytes_] | None = None  # of each row's pixels, if an earlier step has computed them
+    feature_rows: FeatureRows | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def classes(self) -> list[str]:
-        """The training labels, sorted. A class's place here is its index."""
+        """The training labels, sorted. A class's index is its position in this list."""
         return sorted(set(self.rows["label"].iloc[self.where("train")].unique()) - {""})
 
+    @cached_property
+    def features(self) -> NDArray[np.float32] | None:
+        """The N×D features of these rows, or None without --features. It may be the user's array: do not change it."""
+        return None if self.feature_rows is None else self.feature_rows.load()
+
+    @property
+    def image_files(self) -> ImageFiles | None:
+        """The images, if the model's inputs are files and not features or generated images."""
+        return self.images if self.feature_rows is None and isinstance(self.images, ImageFiles) else None
+
+    def clusters(self, *, compare_pixels: bool = True) -> NDArray[np.intp]:
+        """Return an id per row that is equal for rows that must stay in one split or fold.
+
+        Units are merged if they share a path or, with `compare_pixels`, an identical image. Comparing pixels decodes
+        the files once, and caches the result for this list of files.
+        """
+        if compare_pixels and self.digests is None and self.image_files is not None:
+            return cluster_ids(self.rows, check_images_once(self.image_files).digests)
+        return cluster_ids(self.rows, self.digests)
+
     def where(self, split: str) -> NDArray[np.intp]:
-        """The positions of one split's rows."""
+        """Return the indices of one split's rows."""
         return np.flatnonzero(self.rows["split"] == split)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        """These rows, in this order."""
-        frames = [frame.iloc[rows].reset_index(drop=True) for frame in (self.rows, self.attributes, self.others)]
-        return replace(self, rows=frames[0], attributes=frames[1], others=frames[2], images=self.images.take(rows))
+        """Return a dataset of these rows, in this order."""
+        frames = {name: getattr(self, name).iloc[rows].reset_index(drop=True) for name in _FRAMES}
+        feature_rows = None if self.feature_rows is None else self.feature_rows.take(rows)
+        digests = None if self.digests is None else self.digests[rows]
+        return replace(self, **frames, images=self.images.take(rows), digests=digests, feature_rows=feature_rows)

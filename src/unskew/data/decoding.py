@@ -40,11 +40,11 @@ _TRANSPOSES = {
 }
 
 
-def read_image(path: str | Path, size: int) -> NDArray[np.uint8]:
+def read_image(path: str | Path, size: int, *, draft: bool = True) -> NDArray[np.uint8]:
     """Return the image as size×size×3 RGB. Raise `UnskewError`, naming the file, if it cannot be read."""
 
     def read(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
-        if min(image.size) >= 4 * size:
+        if draft and min(image.size) >= 4 * size:
             image.draft(None, (2 * size, 2 * size))
         pixels = read_deep(image, contents()) if is_deep(image) else _load(image)
         orientation = _orientation(image)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import as_text
+from unskew.data.cells import TEXT, as_text
 from unskew.errors import UnskewError, import_extra
 
 MAX_ROWS = 20_000_000
@@ -43,7 +43,7 @@ def read_delimited(path: Path) -> pd.DataFrame:
                 sep=delimiter,
                 header=None,
                 names=range(max(map(len, records)) + 1),  # one spare, which shows a line with too many cells
-                dtype="str",
+                dtype=TEXT,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -93,7 +93,7 @@ def read_frame(frame: pd.DataFrame) -> pd.DataFrame:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     cells = pd.DataFrame({place: as_text(frame.iloc[:, place]) for place in range(frame.shape[1])})
-    cells.columns = pd.Index([str(name) for name in frame.columns], dtype="str")
+    cells.columns = pd.Index([str(name) for name in frame.columns], dtype=TEXT)
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     return cells
 

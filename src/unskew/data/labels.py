@@ -1,5 +1,6 @@
 """Labels, and which class is the positive one."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -9,11 +10,12 @@ from unskew import feedback
 from unskew.data.cells import by_value, category
 from unskew.data.shaping import counted, map_flag, spelled
 from unskew.data.tables import Table, fold
-from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 _POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 _NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
 _MOST_MERGES = 20  # in one message
+_SEPARATOR = r"""\s*(?:[,;:/\\|+&\[\](){}'"\t\n、·•]|\s(?:and|with|-)\s)\s*"""
 _NO_VALUE = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
@@ -83,9 +85,35 @@ def find_positive(typed: str, classes: list[str], table_name: str) -> str:
     if positive is None:
         raise UnskewError(
             f"--positive {typed} is not a label in {table_name}. "
-            f"The labels are: {listing(known, most=20)}.{did_you_mean(typed, known)}"
+            f"The labels are: {quoted(known, most=20)}.{did_you_mean(typed, known)}"
         )
     return positive
+
+
+def warn_of_listed_positive(labels: pd.Series, column: str, typed: str | None) -> None:
+    """Warn of labels such as `COVID-19, ARDS`, which list the positive class but count as negative.
+
+    Only `|` is taken as a separator, because a comma or a slash can be part of one class's name.
+    """
+    if typed is None:
+        return
+    classes = classes_of(labels)
+    positive = spelled(typed, {finding for label in classes for finding in findings_of(label)}) or category(typed)
+    item = re.compile(rf"(?:^|{_SEPARATOR}){re.escape(fold(positive))}(?:$|{_SEPARATOR})")
+    folded = {fold(label) for label in classes}
+
+    def lists_positive(label: str) -> bool:
+        words = fold(label).split()  # a space separates only where every word is a class
+        return bool(item.search(fold(re.sub(r"[\t\n]", ",", label)))) or (
+            fold(positive) in words and folded >= {*words}
+        )
+
+    if listed := [label for label in classes if positive not in findings_of(label) and lists_positive(label)]:
+        feedback.warn(
+            f'{labels.isin(listed).sum():,} rows list "{positive}" with other text, and count as negative: '
+            f"{counted(labels[labels.isin(listed)])}. If they are positive, add "
+            f"{map_flag(column, ','.join(f'{label}={positive}' for label in listed))}."
+        )
 
 
 def has_rest(classes: list[str]) -> bool:
@@ -112,5 +140,5 @@ def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tup
     if not has_rest(classes):
         return labels, positive
     rest = {finding for label in classes for finding in findings_of(label)} - {positive}
-    feedback.note(f'--positive sets "{positive}" against the rest: {listing(sorted(rest), most=20)}.')
+    feedback.note(f'--positive sets "{positive}" against the rest: {quoted(sorted(rest), most=20)}.')
     return against_the_rest(labels, positive), positive

@@ -15,7 +15,7 @@ from unskew.data.templates import fill_template, is_template
 from unskew.errors import UnskewError
 
 IMAGE_ROOT = "image_root"
-_ABSOLUTE = r"/|[A-Za-z]:/"
+_ABSOLUTE = r"(?:/|[A-Za-z]:/)"
 
 
 @dataclass(frozen=True)

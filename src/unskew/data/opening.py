@@ -7,11 +7,12 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.attributes import check_groups, read_attributes
-from unskew.data.cells import blanks
+from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits, warn_of_leaks
 from unskew.data.dataset import Dataset
+from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
-from unskew.data.labels import apply_positive, read_labels, require_labels
+from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
 from unskew.data.listing import IMAGE_ROOT, TablePaths, image_files, table_paths
 from unskew.data.settings import DataSettings
 from unskew.data.shaping import shape, with_record
@@ -25,16 +26,27 @@ from unskew.errors import UnskewError
 def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """A table's rows as the flags shape them. No image is opened, and a split may be "" until `finish`."""
     _refuse(settings, ["aligned"], "a synthetic benchmark", "a table")
-    source = Path(settings.data).expanduser()
-    table = shape(read_table(source), settings)
-    found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
-    return _dataset(table, found, settings, labelled=labelled)
+    source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
+    table = shape(read_table(source if settings.frame is None else settings.frame), settings)
+    if settings.feature_source is None:
+        found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
+        return _dataset(table, found, settings, labelled=labelled)
+    if not labelled:
+        raise UnskewError("--features cannot be used for pretraining, which trains an encoder on images. Leave it out.")
+    features = features_of(table, settings.feature_source)
+    column = table.find("path")
+    numbers = pd.Series(features.index, index=table.cells.index).astype(TEXT)
+    paths = numbers if column is None else table.cells[column].mask(table.cells[column] == "", numbers)
+    found = table_paths(table.with_column(column or "path", paths), settings.image, settings.root, source.parent)
+    return _dataset(table, found, settings, labelled=labelled, features=features)
 
 
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """The images of `train/<class>/…` or `<class>/…`; without labels, of any folder."""
     _refuse(settings, ["aligned"], "a synthetic benchmark", "a folder")
-    _refuse(settings, ["attributes", "label", "split", "image", "root"], "a table with a row an image", "a folder")
+    _refuse(settings, ["attributes", "label", "split", "image", "root"], "a table with one row per image", "a folder")
+    if settings.feature_source is not None:
+        raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
     table = shape(folder_table(folder, labelled=labelled), settings)
     return _dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
@@ -44,7 +56,7 @@ def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -
     """Make the splits that are missing, apply --limit, and refuse what cannot be trained on."""
     check_groups(dataset.rows["label"], dataset.attributes)
     dataset = replace(dataset, made_splits=bool((dataset.rows["split"] == "").all()))
-    pretrain_on_all = not labelled and Path(settings.data).expanduser().is_dir()
+    pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
     if not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
         dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(dataset, settings.data_seed)))
     if settings.limit is not None:
@@ -64,14 +76,18 @@ def _refuse(settings: DataSettings, fields: list[str], needed: str, given: str) 
             raise UnskewError(f"{settings.flag(field)} needs {needed}, and {settings.data} is {given}.")
 
 
-def _dataset(table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool) -> Dataset:
+def _dataset(
+    table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool, features: FeatureRows | None = None
+) -> Dataset:
     needs_label = labelled or settings.label is not None or settings.positive is not None
     label = table.column(settings.label or "label", "--label") if needs_label else table.find("label")
     labels, positive = blanks(table.cells.index), None
     if label is not None:
         if labelled:
             require_labels(table, label)
-        labels, positive = apply_positive(read_labels(table, label), settings.positive, table.name)
+        labels = read_labels(table, label)
+        warn_of_listed_positive(labels, label, settings.positive)
+        labels, positive = apply_positive(labels, settings.positive, table.name)
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
 
     ours = table.find(IMAGE_ROOT) is not None
@@ -82,6 +98,8 @@ def _dataset(table: Table, found: TablePaths, settings: DataSettings, *, labelle
     # A column that one of ours repeats under the same name goes.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
     repeated = {name for name, source in sources.items() if source and fold(source) == name} | {IMAGE_ROOT}
+    if features is not None and FEATURE_ROW_COUNT in table.cells:
+        repeated |= {FEATURE_ROW, FEATURE_ROW_COUNT}
     cells = with_record(table, settings).cells
     others = cells[[name for name in cells.columns if fold(name) not in repeated and name not in attribute_sources]]
     if (units == "").all():
@@ -93,4 +111,4 @@ def _dataset(table: Table, found: TablePaths, settings: DataSettings, *, labelle
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
     rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
     images = image_files(found.paths, found.root)
-    return Dataset(settings.data, rows, attributes, others, images, found.root, positive, label)
+    return Dataset(settings.data, rows, attributes, others, images, found.root, positive, label, feature_rows=features)

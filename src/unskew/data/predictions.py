@@ -21,13 +21,14 @@ from unskew.data.labels import (
     has_rest,
     read_labels,
     require_labels,
+    warn_of_listed_positive,
 )
 from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
 from unskew.data.shaping import counted, map_flag, require_filled, shape, spelled
 from unskew.data.splits import read_splits
 from unskew.data.tables import Table, fold, read_table
 from unskew.data.units import read_units, warn_of_likely_units
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, listing, quoted
 
 PROBABILITY = "probability:"
 
@@ -58,6 +59,7 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
     rows = table.keep(judged)
     require_labels(rows, label)
     given = read_labels(table, label)
+    warn_of_listed_positive(given, label, settings.positive)
     train = (splits == "train") & ~judged & (given != "")
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
 
@@ -142,11 +144,11 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
     if len(strange) == predicted.nunique() and not (len(classes) == 1 == len(strange)):
         pairs = ",".join(f"{value}={name}" for value, name in zip(strange[:2], classes, strict=False))
         raise UnskewError(
-            f"No value of {column} ({listing(strange)}) is a label ({listing(classes)}). "
+            f"No value of {column} ({quoted(strange)}) is a label ({quoted(classes)}). "
             f"Say which stands for which, as in {map_flag(column, pairs)}, or use --score if they are scores."
         )
     if strange and len(classes) > 1:
-        feedback.warn(f"{table.place(predicted.isin(strange))}: {column} has {listing(strange)}, which no label has.")
+        feedback.warn(f"{table.place(predicted.isin(strange))}: {column} has {quoted(strange)}, which no label has.")
     return predicted
 
 
@@ -181,7 +183,7 @@ def _scores(
         column = table.column(settings.score, "--score")
         if positive is None:
             raise UnskewError(
-                f"--score is for one class, and the labels have {len(classes):,}: {listing(classes)}. "
+                f"--score is for one class, and the labels have {len(classes):,}: {quoted(classes)}. "
                 "Name that class with --positive."
             )
         owner = next((name for name, own in _probability_columns(table).items() if own == column), positive)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from unskew.data.attributes import safe_name
 from unskew.data.dataset import Dataset
+from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.tables import fold
 
@@ -16,6 +17,9 @@ def attribute_columns(dataset: Dataset) -> pd.DataFrame:
 def splits_frame(dataset: Dataset) -> pd.DataFrame:
     """The rows as used, for a run's splits.csv. It is valid data, with the run's flags or with none."""
     frame = pd.concat([dataset.rows[["path", "split", "unit", "label"]], attribute_columns(dataset)], axis=1)
+    if dataset.feature_rows is not None:
+        frame[FEATURE_ROW] = dataset.feature_rows.index
+        frame[FEATURE_ROW_COUNT] = len(dataset.feature_rows.matrix)
     taken = {fold(name) for name in frame.columns} | {IMAGE_ROOT}
     for name in dataset.others.columns:
         header = name

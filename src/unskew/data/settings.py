@@ -1,14 +1,16 @@
 """The settings that say which rows a command works on."""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from unskew.options import Flag, Options, Texts
 
 USER_MIN_GROUP = 10
 DEFAULT_THRESHOLD = 0.5
+FRAME_NAME = "DataFrame"  # `data`, when the table is in memory
 
 SkipUnreadable = Annotated[
     bool, Flag("Data"), Field(description="Leave out missing or unreadable images, and list them in the result.")
@@ -48,6 +50,9 @@ class DataSettings(TableSettings):
     """A table, a folder or a benchmark, and how its images are found and split."""
 
     data: str
+    features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(
+        None, description="Feature vectors to use in place of images, with one row per table row, before any filter."
+    )
     image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None, description="The column of image paths (path), or a template such as '*/{image_id}.jpg'."
     )
@@ -64,6 +69,40 @@ class DataSettings(TableSettings):
     data_seed: Annotated[int, Flag("Data", "N")] = Field(
         0, ge=0, description="Seeds the splits, --limit and a synthetic benchmark's draws."
     )
+    _in_memory: dict[str, Any] = PrivateAttr({})
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _set_aside_in_memory_values(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """Keep a DataFrame or an array out of the fields, so that the settings can be saved as JSON."""
+        if not isinstance(values, dict):
+            return validate(values)
+        in_memory = {
+            name: values[name]
+            for name in ("data", "features")
+            if not isinstance(values.get(name), str | os.PathLike | None)
+        }
+        fields = {name: value for name, value in values.items() if name not in in_memory}
+        if "data" in in_memory:
+            if not (hasattr(values["data"], "iloc") and hasattr(values["data"], "columns")):
+                raise ValueError(
+                    f"The data must be a path or a pandas DataFrame, not {type(values['data']).__name__}. "
+                    "Give an array as `features`, with a table of its labels."
+                )
+            fields["data"] = FRAME_NAME
+        settings = validate(fields)
+        settings._in_memory = in_memory
+        return settings
+
+    @property
+    def frame(self) -> Any:
+        """The DataFrame that was given as `data`, or None."""
+        return self._in_memory.get("data")
+
+    @property
+    def feature_source(self) -> Any:
+        """The path or the array that was given as `features`, or None."""
+        return self._in_memory.get("features", self.features)
 
 
 class PredictionSettings(TableSettings):

@@ -11,7 +11,7 @@ from unskew import feedback
 from unskew.data.cells import blanks, by_value, category
 from unskew.data.settings import TableSettings
 from unskew.data.tables import Table, fold
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, listing, quoted
 
 BLANK = "blank"
 DROP = "drop"
@@ -43,10 +43,19 @@ def spelled(typed: str, known: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def first_value(text: str, known: list[str]) -> tuple[str, str]:
+    """Split a comma-separated list into its first value and the rest. A known value that has commas is taken whole."""
+    parts = text.split(",")
+    with_commas = [value for value in known if "," in value]  # so 1,0 is two values, and never the number 1
+    longest = max((value.count(",") + 1 for value in with_commas), default=1)
+    length = next((n for n in range(longest, 1, -1) if spelled(",".join(parts[:n]), with_commas) is not None), 1)
+    return ",".join(parts[:length]), ",".join(parts[length:])
+
+
 def counted(values: pd.Series) -> str:
     """A column's values with their counts, for a message."""
     counts = values.value_counts()
-    return listing(f"{value or BLANK} ({count:,})" for value, count in counts.items())
+    return listing((f'"{value}"' if value else BLANK) + f" ({count:,})" for value, count in counts.items())
 
 
 def map_flag(column: str, recoding: str) -> str:
@@ -79,34 +88,31 @@ def _where(table: Table, condition: str) -> Table:
     column = table.column(name, "--where")
     values = table.values(column)
     known = values.unique().tolist()
-    # A comma parts values, unless one value is spelled with it. So 1,0 is two values, never the number 1.
-    typed = [wanted] if "," in (spelled(wanted, known) or "") else wanted.split(",")
-    found = {value: spelled(value, known) for value in typed}
+    found: dict[str, str | None] = {}
+    while wanted or not found:
+        typed, wanted = first_value(wanted, known)
+        found[typed.strip()] = spelled(typed, known)
     rows = values.isin([value for value in found.values() if value is not None])
     if not rows.any():
         raise UnskewError(f"--where {condition} leaves no row of {table.name}. {column} holds: {counted(values)}.")
     if absent := [value for value, match in found.items() if match is None]:
-        feedback.warn(f"--where {condition}: no row has {listing(absent)}. {column} holds: {counted(values)}.")
+        feedback.warn(f"--where {condition}: no row has {quoted(absent)}. {column} holds: {counted(values)}.")
     feedback.note(f"--where {condition} keeps {rows.sum():,} rows and leaves out {(~rows).sum():,}.")
     return table.keep(rows)
 
 
 def _map(table: Table, recoding: str) -> Table:
     name, rest = table.parse(recoding, "--map")
-    # A comma ends a pair only after its "=", so an old value may hold commas.
-    pairs = re.findall(r"(.*?)=([^,=]*)(?:,|$)", rest)
-    if not pairs or ",".join("=".join(pair) for pair in pairs) != rest.removesuffix(","):
-        raise UnskewError(f"--map {recoding} needs a column and OLD=NEW pairs, as in --map 'Edema:blank=0,-1=drop'.")
     column = table.column(name, "--map")
     values = table.values(column)
     known = values.unique().tolist()
     changes: dict[str, str] = {}
-    for typed, new in pairs:
+    for typed, new in _map_pairs(rest, known, recoding):
         old = spelled(typed, known)
         if old is None:
-            feedback.warn(f"--map {recoding}: no row has {typed}. {column} holds: {counted(values)}.")
+            feedback.warn(f'--map {recoding}: no row has "{typed}". {column} holds: {counted(values)}.')
         elif changes.setdefault(old, category(new)) != category(new):
-            raise UnskewError(f"--map {recoding} gives {typed} two new values. Give it one.")
+            raise UnskewError(f'--map {recoding} gives "{typed}" two new values. Give it one.')
     dropped = values.isin([old for old, new in changes.items() if new == DROP])
     if dropped.all():
         raise UnskewError(f"--map {recoding} drops every row of {table.name}.")
@@ -115,3 +121,30 @@ def _map(table: Table, recoding: str) -> Table:
     changes = {old: "" if new == BLANK else new for old, new in changes.items()}
     recoded = by_value(table.cells[column], lambda value: changes.get(category(value), value))
     return table.with_column(column, recoded).keep(~dropped)
+
+
+def _map_pairs(text: str, known: list[str], recoding: str) -> list[tuple[str, str]]:
+    """Parse OLD=NEW,OLD=NEW. A known value may contain commas and equals signs, on either side."""
+    pairs: list[tuple[str, str]] = []
+    while text or not pairs:
+        old = _known_old_value(text, known)
+        if old is None and (unknown := re.match(r"(.*?)=[^,=]*(?:,|$)", text)):
+            old = unknown[1]
+        after = text[len(old or "") + 1 :]
+        new, _, text = after.partition(",")
+        if _known_old_value(text, known) is None:
+            new, text = first_value(after, known)
+        if old is None or ("=" in new.lstrip(" <>=") and spelled(new, known) is None):
+            raise UnskewError(
+                f"--map {recoding} needs a column and OLD=NEW pairs, as in --map 'Edema:blank=0,-1=drop'."
+            )
+        pairs.append((old, new))
+    return pairs
+
+
+def _known_old_value(text: str, known: list[str]) -> str | None:
+    """Return the longest start of `text` that is a known value and is followed by an equals sign."""
+    parts = text.split("=")
+    longest = min(len(parts) - 1, max(value.count("=") + 1 for value in known))
+    starts = ("=".join(parts[:n]) for n in range(longest, 0, -1))
+    return next((start for start in starts if spelled(start, known) is not None), None)

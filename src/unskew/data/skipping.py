@@ -8,7 +8,6 @@ import numpy as np
 from unskew import feedback
 from unskew.data.cache import check_images_once, describe_problems
 from unskew.data.dataset import Dataset
-from unskew.data.sources import ImageFiles
 from unskew.errors import UnskewError, listing
 from unskew.metrics.groups import group_name
 from unskew.results import SkippedImage
@@ -16,9 +15,10 @@ from unskew.results import SkippedImage
 
 def skip_unreadable(dataset: Dataset) -> Dataset:
     """Return the data set without its unreadable images, which are then listed in its `skipped` field."""
-    if not isinstance(dataset.images, ImageFiles):
+    if dataset.image_files is None:
         return dataset
     check = check_images_once(dataset.images)
+    dataset = replace(dataset, digests=check.digests)
     if not check.problems:
         return dataset
     if len(check.problems) == len(dataset):

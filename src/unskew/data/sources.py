@@ -37,6 +37,7 @@ class ImageFiles:
     """Images on disk, by absolute path."""
 
     paths: NDArray[np.object_]
+    draft: bool = True  # let a large JPEG decode at a reduced size, which is faster
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -54,7 +55,7 @@ class ImageFiles:
         return image_shape(self.paths[row])
 
     def read(self, row: int, size: int) -> NDArray[np.uint8]:
-        return read_image(self.paths[row], size)
+        return read_image(self.paths[row], size, draft=self.draft)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import shlex
 import pandas as pd
 
 from unskew.data.cells import blanks, by_value
-from unskew.data.shaping import counted, spelled
+from unskew.data.shaping import counted, first_value, spelled
 from unskew.data.tables import Table, fold
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, quoted
 
 _SPELLINGS = {
     "train": ("train", "training"),
@@ -47,28 +47,30 @@ def _by_rule(values: pd.Series, column: str, rule: str, otherwise: pd.Series | N
     """`otherwise` serves a column that an earlier run already turned into splits by this rule."""
     flag = f"--split {column}:{rule}"
     known = values.unique().tolist()
-    pairs = _pairs(rule, flag)
+    pairs = _pairs(rule, known, flag)
     if otherwise is not None and all(spelled(typed, known) is None for _, typed in pairs):
         return otherwise
     chosen: dict[str, str] = {}
     for split, typed in pairs:
         value = spelled(typed, known)
         if value is None:
-            raise UnskewError(f"{flag}: no row has {typed}. {column} holds: {counted(values)}.")
+            raise UnskewError(f'{flag}: no row has "{typed}". {column} holds: {counted(values)}.')
         if chosen.setdefault(value, split) != split:
-            raise UnskewError(f"{flag} puts {typed} in two splits. Give it one.")
+            raise UnskewError(f'{flag} puts "{typed}" in two splits. Give it one.')
     if "train" in chosen.values() and (rest := [value or "blank" for value in known if value not in chosen]):
-        raise UnskewError(f"{flag} gives no split to {listing(rest)}. Add them, or leave them out with --where.")
+        raise UnskewError(f"{flag} gives no split to {quoted(rest)}. Add them, or leave them out with --where.")
     return by_value(values, lambda value: chosen.get(value, "train"))
 
 
-def _pairs(rule: str, flag: str) -> list[tuple[str, str]]:
-    """`test=2,3,validation=1` gives test both 2 and 3."""
+def _pairs(rule: str, known: list[str], flag: str) -> list[tuple[str, str]]:
+    """Parse a rule into (split, value) pairs: `test=2,3,validation=1` gives test both 2 and 3."""
     pairs, split = [], ""
-    for part in rule.split(","):
-        name, equals, value = part.partition("=")
-        split = split_named(name) if equals else split
-        if not split:
+    while rule:
+        name, equals, rest = rule.partition("=")
+        if equals and split_named(name):
+            split, rule = split_named(name), rest
+        value, rule = first_value(rule, known)
+        if not split or ("=" in value and spelled(value, known) is None):
             raise UnskewError(f"{flag}: name a split before its values, as in --split 'center:test=2,validation=1'.")
-        pairs.append((split, value if equals else name))
+        pairs.append((split, value.strip()))
     return pairs

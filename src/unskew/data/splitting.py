@@ -1,42 +1,53 @@
-"""The splits that we make: stratified by group, with units kept whole, and the same in any order of rows."""
+"""Making splits that are stratified by group, keep clusters whole, and do not depend on the order of the rows."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from unskew import feedback
+from unskew.data.clusters import unit_keys
 from unskew.data.dataset import Dataset
 
 HELD_OUT = 0.2  # the share of validation, and of test
+_MAX_ATTEMPTS = 100
+_WORK_BUDGET = 2_000_000  # large data gets fewer attempts, and needs fewer
 
 
 def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
-    """Make all three splits, or cut the missing ones from train. A stated held-out split gains no other unit."""
-    splits = _inherited(dataset.rows)
-    unplaced = splits == ""
-    if unplaced.all():
-        kept = ", keeping each unit whole" if (dataset.rows["unit"] != "").any() else ""
-        feedback.note(f"Splitting {unplaced.sum():,} rows 60/20/20 into train, validation and test{kept}.")
-        return pd.Series(_deal(dataset, ["test", "validation"], seed), dtype="str")
-    if unplaced.any():
-        feedback.warn(
-            f"The split is blank in {unplaced.sum():,} of the rows of {dataset.name}. They count as train. "
-            "If they should not be used, leave them out with --where."
-        )
-        splits[unplaced] = "train"
-    missing = [split for split in ("test", "validation") if not (splits == split).any()]
-    train = splits == "train"
-    if missing and train.any():
-        for split in missing:
+    """Return each row's split, making all three splits or cutting the missing ones from train."""
+    splits = dataset.rows["split"].copy()
+    blank = splits == ""
+    if not blank.any() and not (_missing(splits) and (splits == "train").any()):
+        return splits
+    clusters = dataset.clusters()
+    if merged := unit_keys(dataset.rows).nunique() - int(clusters.max()) - 1:
+        feedback.note(f"{merged:,} units or files share an image with another, and are kept in one split with it.")
+    if blank.all():
+        whole = ", keeping each unit whole" if (dataset.rows["unit"] != "").any() else ""
+        feedback.note(f"Splitting {len(splits):,} rows 60/20/20 into train, validation and test{whole}.")
+    else:
+        for split in ("test", "validation", "train"):  # a blank row follows the other rows of its cluster
+            splits[blank & np.isin(clusters, clusters[dataset.where(split)])] = split
+        if unassigned := (splits == "").sum():
+            feedback.warn(
+                f"The split is blank in {unassigned:,} of the rows of {dataset.name}. They count as train. "
+                "If they should not be used, leave them out with --where."
+            )
+    train = splits.isin(["", "train"]).to_numpy()
+    splits[train] = "train"
+    if train.any() and (missing := _missing(splits)):
+        for split in [] if blank.all() else missing:
             feedback.note(f"{dataset.name} has no {split} rows, so {HELD_OUT:.0%} of train is set aside as {split}.")
-        splits[train] = _deal(dataset.take(np.flatnonzero(train)), missing, seed)
+        shares = [1 - HELD_OUT * len(missing), *[HELD_OUT] * len(missing)]
+        assigned = assign_splits(clusters[train], _group_ids(dataset)[train], shares, seed)
+        splits[train] = np.array(["train", *missing], dtype=object)[assigned]
     return splits
 
 
 def limit_training(dataset: Dataset, limit: int, seed: int) -> Dataset:
-    """Keep a random `limit` of the training rows, with a row of each class among them."""
+    """Keep a random sample of `limit` training rows that includes every class."""
     train = dataset.rows[dataset.rows["split"] == "train"]
     if limit >= len(train):
         return dataset
@@ -46,62 +57,100 @@ def limit_training(dataset: Dataset, limit: int, seed: int) -> Dataset:
     return dataset.take(np.setdiff1d(np.arange(len(dataset)), ranked[limit:]))
 
 
-def _unit_keys(rows: pd.DataFrame) -> pd.Series:
-    # Without a unit the path serves, so that an image listed twice stays in one split.
-    return ("unit " + rows["unit"]).where(rows["unit"] != "", "path " + rows["path"])
+def assign_splits(clusters: ArrayLike, groups: ArrayLike, shares: Sequence[float], seed: int) -> NDArray[np.intp]:
+    """Return each row's index into `shares`, so that every group is divided in about those proportions.
+
+    `clusters` and `groups` hold one id per row, and the rows of a cluster stay together. Put the training share
+    first: a group with too few clusters for all splits fills the first ones. Unequal clusters can make a random
+    order divide badly, so further orders are tried until one is close enough, and otherwise the best is used.
+    """
+    clusters, groups = (np.unique(np.asarray(ids), return_inverse=True)[1] for ids in (clusters, groups))
+    proportions = np.asarray(shares) / np.sum(shares)
+    cluster_count, group_count = int(clusters.max()) + 1, int(groups.max()) + 1
+    clusters_per_group = np.bincount(np.unique(clusters * group_count + groups) % group_count)
+    generator = np.random.default_rng([seed, 0])
+    best: tuple[tuple[float, ...], NDArray[np.intp]] | None = None
+    for attempt in range(np.clip(_WORK_BUDGET // (len(groups) + 500 * group_count), 2, _MAX_ATTEMPTS)):
+        shuffled = generator.permutation(cluster_count)[clusters]
+        splits = _assign_in_order(shuffled, groups, proportions, large_first=attempt % 2 == 1)[shuffled]
+        counts = np.zeros((group_count, len(proportions)))
+        np.add.at(counts, (groups, splits), 1)
+        cost, close_enough = _imbalance(counts, proportions, clusters_per_group)
+        if close_enough or cluster_count == len(clusters):  # clusters of one row divide alike in any order
+            return splits
+        # A tie goes to the first order with the large clusters first, so that the seed does not decide it.
+        if best is None or cost < best[0] or (attempt == 1 and cost == best[0]):
+            best = cost, splits
+    assert best is not None
+    return best[1]
 
 
-def _inherited(rows: pd.DataFrame) -> pd.Series:
-    """The splits, with a row that has none following the other rows of its unit."""
-    splits = rows["split"].copy()
-    blank = splits == ""
-    if blank.any() and not blank.all():
-        keys = _unit_keys(rows)
-        for split in ("test", "validation", "train"):
-            splits[blank & keys.isin(keys[rows["split"] == split])] = split
-    return splits
+def _missing(splits: pd.Series) -> list[str]:
+    return [split for split in ("test", "validation") if not (splits == split).any()]
 
 
-def _deal(dataset: Dataset, held_out: Sequence[str], seed: int) -> NDArray[np.str_]:
-    """A split for each row: `HELD_OUT` of every group goes to each of `held_out`, and the rest to train."""
-    units, names = pd.factorize(_unit_keys(dataset.rows), sort=True)
-    units = np.random.default_rng([seed, 0]).permutation(len(names))[units]
+def _group_ids(dataset: Dataset) -> NDArray[np.intp]:
+    """Number the combinations of label and attributes, whatever the order of the rows and of the attributes."""
     groups = pd.factorize(dataset.rows["label"], sort=True)[0]
     for name in sorted(dataset.attributes.columns, key=str.casefold):
         codes, values = pd.factorize(dataset.attributes[name], sort=True)
         groups = np.unique(groups * len(values) + codes, return_inverse=True)[1]
-    shares = np.array([1 - HELD_OUT * len(held_out), *[HELD_OUT] * len(held_out)])
-    return np.array(["train", *held_out])[_place_units(units, groups, shares)[units]]
+    return groups
 
 
-def _place_units(units: NDArray[np.intp], groups: NDArray[np.intp], shares: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Each unit's split. Groups take turns from the rarest on, each placing those of its units that are still free."""
+def _imbalance(
+    counts: NDArray[np.float64], shares: NDArray[np.float64], clusters_per_group: NDArray[np.intp]
+) -> tuple[tuple[float, ...], bool]:
+    """Return the cost of a groups×splits table of row counts, worst fault first, and whether the table will do."""
+    totals = counts.sum(axis=0)
+    faults = (
+        (totals == 0).sum(),
+        totals[shares == shares.max()].max() < totals.max(),  # the largest share is not the largest split
+        (counts[:, shares < shares[0]].any(axis=1) & (counts[:, 0] == 0)).sum(),  # groups that training lacks
+        (np.minimum(clusters_per_group, len(shares)) - (counts > 0).sum(axis=1)).sum(),  # avoidable empty cells
+    )
+    table = np.vstack([counts, totals])
+    sizes = table.sum(axis=1, keepdims=True)
+    errors = np.abs(table - sizes * shares)
+    tolerance = np.maximum(2, sizes * np.append(np.full(len(counts), 0.08), 0.04)[:, None])
+    chi_squared = round(float((errors**2 / (sizes * shares)).sum()), 6)
+    return (*faults, chi_squared), not any(faults) and bool((errors <= tolerance).all())
+
+
+def _assign_in_order(
+    clusters: NDArray[np.intp], groups: NDArray[np.intp], shares: NDArray[np.float64], *, large_first: bool
+) -> NDArray[np.intp]:
+    """Return each cluster's split. Starting with the rarest, each group divides its unassigned clusters in id order."""
     count = int(groups.max()) + 1
-    pairs, sizes = np.unique(units * count + groups, return_counts=True)  # a unit's rows in one group
-    unit, group = np.divmod(pairs, count)
-    group = np.argsort(np.argsort(np.bincount(group), kind="stable"))[group]  # renumbered by turn
-    turn = np.full(int(unit.max()) + 1, count)
-    np.minimum.at(turn, unit, group)
-    order = np.argsort(turn[unit], kind="stable")
+    pairs, sizes = np.unique(clusters * count + groups, return_counts=True)  # the rows of a cluster in one group
+    cluster, group = np.divmod(pairs, count)
+    group = np.argsort(np.argsort(np.bincount(group), kind="stable"))[group]  # renumbered from the rarest
+    rarest = np.full(int(cluster.max()) + 1, count)
+    np.minimum.at(rarest, cluster, group)
+    order = np.argsort(rarest[cluster], kind="stable")
     totals = np.bincount(group, weights=sizes)
-    placed = np.zeros((count, len(shares)))
-    split_of = np.zeros(len(turn), dtype=np.intp)
-    for batch in np.split(order, np.flatnonzero(np.diff(turn[unit[order]])) + 1):
-        current = turn[unit[batch[0]]]
-        own = batch[group[batch] == current]
-        split_of[unit[own]] = _cut(sizes[own], shares * totals[current], placed[current])
-        np.add.at(placed, (group[batch], split_of[unit[batch]]), sizes[batch])
+    assigned = np.zeros((count, len(shares)))
+    split_of = np.zeros(len(rarest), dtype=np.intp)
+    for batch in np.split(order, np.flatnonzero(np.diff(rarest[cluster[order]])) + 1):
+        current = rarest[cluster[batch[0]]]
+        own, targets = batch[group[batch] == current], shares * totals[current]
+        if large_first:  # only the clusters that overflow the smallest split move to the front
+            own = own[np.argsort(-sizes[own] * (sizes[own] > targets.min()), kind="stable")]
+        # Equal folds are filled from the smallest, or the first fold would get every tiny group.
+        splits = np.argsort(assigned.sum(axis=0), kind="stable") if np.ptp(shares) == 0 else np.arange(len(shares))
+        split_of[cluster[own]] = splits[_divide(sizes[own], targets, assigned[current, splits])]
+        np.add.at(assigned, (group[batch], split_of[cluster[batch]]), sizes[batch])
     return split_of
 
 
-def _cut(sizes: NDArray[np.intp], targets: NDArray[np.float64], placed: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Cut a line of units so that each split comes near its target, and none is empty while there are units for it."""
-    room = (targets - placed).clip(min=0)
+def _divide(sizes: NDArray[np.intp], targets: NDArray[np.float64], assigned: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Cut a sequence of clusters so that each split comes near its target, and is not empty if that can be avoided."""
+    room = (targets - assigned).clip(min=0)
     ends = np.cumsum(room) * sizes.sum() / room.sum()
     counts = np.bincount(np.searchsorted(ends[:-1], np.cumsum(sizes) - sizes / 2), minlength=len(targets))
-    owed = placed == 0
-    owed &= np.cumsum(owed) <= len(sizes)
-    while (empty := owed & (counts == 0)).any():
-        counts[np.argmax(counts - owed)] -= 1
+    needs_one = assigned == 0
+    needs_one &= np.cumsum(needs_one) <= len(sizes)
+    while (empty := needs_one & (counts == 0)).any():
+        counts[np.argmax(counts - needs_one)] -= 1
         counts[np.argmax(empty)] += 1
     return np.repeat(np.arange(len(targets)), counts)

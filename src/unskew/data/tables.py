@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from unskew import files
 from unskew.data import formats
-from unskew.data.cells import by_value, category, may_be_thousands, shield, tidy, to_numbers
+from unskew.data.cells import TEXT, by_value, category, may_be_thousands, shield, tidy, to_numbers
 from unskew.errors import UnskewError, listing, nearest
 
 _READERS = {
@@ -34,7 +34,9 @@ class Table:
     name: str
     cells: pd.DataFrame
     row_word: str = "line"
-    repeated: frozenset[str] = frozenset()  # headers that stood over several columns
+    repeated: frozenset[str] = frozenset()  # headers that several columns have
+    data_lines: pd.Index = field(default_factory=lambda: pd.Index([]))  # the index of `cells` before any filter
+    all_lines: pd.Index = field(default_factory=lambda: pd.Index([]))  # the same, with blank rows and repeated headers
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -137,7 +139,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
     with files.atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
 
         def append(frame: pd.DataFrame) -> None:
-            header = shield(pd.Series(frame.columns.map(str), dtype="str")).tolist() if file.tell() == 0 else False
+            header = shield(pd.Series(frame.columns.map(str), dtype=TEXT)).tolist() if file.tell() == 0 else False
             columns = {place: _shielded(frame.iloc[:, place]) for place in range(frame.shape[1])}
             pd.DataFrame(columns).to_csv(file, header=header, index=False, lineterminator="\n")
 
@@ -146,11 +148,11 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
 
 def _shielded(column: pd.Series) -> pd.Series:
     column = column.reset_index(drop=True)
-    return column if pd.api.types.is_numeric_dtype(column) else shield(column.astype("str").fillna(""))
+    return column if pd.api.types.is_numeric_dtype(column) else shield(column.astype(TEXT).fillna(""))
 
 
 def _table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
-    headers = tidy(pd.Series(cells.columns, dtype="str").str.strip()).tolist()
+    headers = tidy(pd.Series(cells.columns, dtype=TEXT).str.strip()).tolist()
     columns: dict[str, pd.Series] = {}
     filled = np.zeros(len(cells), dtype=bool)
     echo = np.full(len(cells), len(headers) > 1)  # the header again, where files were joined
@@ -165,4 +167,5 @@ def _table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
     if not rows.any():
         raise UnskewError(f"{name} has no rows under its header.")
     tidied = pd.DataFrame({header: tidy(column if rows.all() else column[rows]) for header, column in columns.items()})
-    return Table(name, tidied, row_word, frozenset(header for header, count in Counter(headers).items() if count > 1))
+    repeated = frozenset(header for header, count in Counter(headers).items() if count > 1)
+    return Table(name, tidied, row_word, repeated, tidied.index, cells.index)

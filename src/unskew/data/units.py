@@ -6,7 +6,7 @@ import shlex
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import blanks, by_value
+from unskew.data.cells import TEXT, blanks, by_value
 from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing
 
@@ -26,7 +26,7 @@ def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
         return blanks(units.index)
     if blank.any():
         feedback.warn(f"{table.place(blank)}: --unit {spec} gives no unit. Each such row counts as a unit of its own.")
-        return units.mask(blank, "(none: " + row_names.astype("str") + ")")
+        return units.mask(blank, "(none: " + row_names.astype(TEXT) + ")")
     return units
 
 

@@ -12,14 +12,16 @@ from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.data.skipping import skip_unreadable
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import MADE_PATH
-from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 
 
 def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark."""
-    if settings.data in BENCHMARKS:
+    if settings.frame is not None:
+        dataset = open_table(settings, labelled=labelled)
+    elif settings.data in BENCHMARKS:
         dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
     else:
         dataset = _open_path(settings, labelled)
@@ -44,6 +46,8 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
         for name, field in DataSettings.model_fields.items()
         if name not in {*takes, "aligned"} and getattr(settings, name) != field.default
     ]
+    if settings.features is None and settings.feature_source is not None:
+        refused.append("--features")
     if refused:
         path_hint = (
             f" For your own folder of that name, write ./{settings.data}." if Path(settings.data).exists() else ""
@@ -66,7 +70,7 @@ def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
         )
     if positive not in classes:
         raise UnskewError(
-            f'{dataset.name} has no class "{positive}" for --positive. It has: {listing(classes)}.'
+            f'{dataset.name} has no class "{positive}" for --positive. It has: {quoted(classes)}.'
             f"{did_you_mean(positive, classes)}"
         )
     return replace(dataset, positive=positive)

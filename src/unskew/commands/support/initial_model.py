@@ -15,7 +15,7 @@ from unskew.data.cache import Pixels, decode, typical_size
 from unskew.data.dataset import SPLITS, Dataset
 from unskew.data.tables import read_table
 from unskew.datasets.catalog import BENCHMARKS
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, listing, quoted
 from unskew.feedback import note, warn
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.finding import USUAL_SIZE, find_model, pretrained_encoder, untrained_encoder
@@ -148,9 +148,9 @@ def _own_size(dataset: Dataset) -> int:
 
 def _output_order(given: list[str], classes: list[str]) -> list[str]:
     if not given:
-        note(f"Taking the outputs of --weights as: {listing(classes)}. --weights-class gives another order.")
+        note(f"Taking the outputs of --weights as: {quoted(classes)}. --weights-class gives another order.")
     elif sorted(given) != classes:
         raise UnskewError(
-            f"--weights-class must name each class once: {listing(classes, 40)}. It has: {listing(given, 40)}."
+            f"--weights-class must name each class once: {quoted(classes, 40)}. It has: {quoted(given, 40)}."
         )
     return given or classes
