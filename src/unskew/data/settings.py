@@ -1,10 +1,11 @@
 """The settings that say which rows a command works on."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from unskew.options import Flag, Options, Texts
 
@@ -73,7 +74,7 @@ class DataSettings(TableSettings):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _set_aside_in_memory_values(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+    def _set_aside_in_memory_values(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         """Keep a DataFrame or an array out of the fields, so that the settings can be saved as JSON."""
         if not isinstance(values, dict):
             return validate(values)
