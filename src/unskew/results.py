@@ -1,4 +1,4 @@
-"""What the commands return, print with `--json`, and keep in `run.json`."""
+"""The results that commands return, print with `--json`, and store in `run.json`."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from unskew.metrics.verdicts import Verdict
 
 
 class Saved(Result):
-    """A result with a run folder. It stands for that folder wherever a path is taken."""
+    """A result with a run folder. It can be passed wherever a path to that folder is expected."""
 
     folder: Path
     warnings: list[str]
@@ -20,7 +20,7 @@ class Saved(Result):
 
 
 class ChosenSettings(Result):
-    """The trial and epoch that validation chose. None marks what does not apply to the method."""
+    """The trial, epoch and hyperparameters chosen on validation data. Those that do not apply are None."""
 
     trial: int | None = None
     epoch: int | None = None
@@ -37,7 +37,7 @@ class ChosenSettings(Result):
 
 
 class Selection(Result):
-    """What the same sweep gives under one kind of validation and one rule."""
+    """The model that the same sweep selects under one kind of validation data and one selection rule."""
 
     validation: ValidationKind
     select: Rule
@@ -56,7 +56,7 @@ class MethodResult(Result):
     trials: int
     failed_trials: list[str]  # why each ended early
     selected_on: SelectedOn = "attributes"  # the groups by which its own settings and epoch were chosen
-    validation_score: float  # the figure that --select names, over the groups by which the methods are compared
+    validation_score: float  # the --select metric, on the groups used to compare the methods
     validation: Metrics
     test: Metrics
     selections: list[Selection]
@@ -67,7 +67,7 @@ class Training(MethodResult, Saved):
 
 
 class Comparison(Saved):
-    """What `compare` and `demo` return. `tied` names the others that validation cannot tell from `recommended`."""
+    """What `compare` and `demo` return. `tied` lists the methods that are not clearly worse than `recommended`."""
 
     recommended: str
     tied: list[str]
@@ -77,13 +77,13 @@ class Comparison(Saved):
 
 
 class Pretraining(Saved):
-    """What `pretrain` returns. The figures are the last epoch's."""
+    """What `pretrain` returns. The values are those of the last epoch."""
 
     epochs: int
     loss: float
     support: float
     effective_size: float
-    conflict_auroc: float | None  # how well low speed picks out the rows that go against the correlation
+    conflict_auroc: float | None  # how well a low learning speed identifies rows that go against the correlation
 
 
 class ColumnMatch(Result):
@@ -96,7 +96,7 @@ class ColumnMatch(Result):
 
 
 class Slice(Result):
-    """Rows of one class that lie together in feature space. `n` and the accuracies are of the confirming rows."""
+    """Rows of one class that lie together in feature space. `n` and the accuracies refer to the held-out rows."""
 
     id: str
     label: str
@@ -113,13 +113,13 @@ class Slice(Result):
 
 
 class Discovery(Saved):
-    """What `discover` returns. The confirmed slices come first, the worst leading, and the others follow likewise."""
+    """What `discover` returns. Confirmed slices come first, and each part is sorted with the worst slice first."""
 
     slices: list[Slice]
     source: Path  # the run that was examined
     fitting_rows: int
     confirming_rows: int
-    errors: int  # on both
+    errors: int  # on the fitting and confirming rows together
 
 
 class Audit(Metrics):
@@ -149,7 +149,7 @@ class AttributeStrength(Result):
 
 
 class SuggestedAttribute(AttributeStrength):
-    flag: str  # names it as an attribute
+    flag: str  # the command-line flag that adds it as an attribute
 
 
 class SkippedImage(Result):
@@ -168,17 +168,17 @@ class Inspection(Result):
     splits: dict[str, SplitSizes]
     attributes: list[AttributeStrength]
     suggestions: list[SuggestedAttribute]
-    unreadable: list[str]  # a sentence a file
+    unreadable: list[str]  # one message per file
     identical_images: list[list[str]]  # sets of paths with the same pixels, in more than one split
     warnings: list[str]
 
 
 class PlannedTrial(Result):
-    run: str = ""  # its place in a recipe
+    run: str = ""  # the name of its run within a recipe
     method: str
     settings: ChosenSettings
     epochs: int
-    rows: int  # drawn in all
+    rows: int  # the total number of rows sampled
 
 
 class Stage(Result):
@@ -187,13 +187,13 @@ class Stage(Result):
 
 
 class Estimate(Result):
-    """What a dry run returns. The time is that of one process on this machine."""
+    """What a dry run returns. The time is estimated for one process on this machine."""
 
     trials: list[PlannedTrial]
     stages: list[Stage]
     seconds: float
     cache_bytes: int  # still to be written under UNSKEW_CACHE
-    run_bytes: int  # under --out, at the most
+    run_bytes: int  # an upper bound on the size of --out
     warnings: list[str]
 
 
@@ -202,11 +202,11 @@ class SeedValue(Result):
     value: float | None
     interval: Interval | None
     settings: ChosenSettings
-    run: str  # its folder, within the reproduction's
+    run: str  # its folder, relative to the reproduction's folder
 
 
 class ReproducedRow(Result):
-    """One published figure beside ours, which is the mean over seeds. None marks what was not run, or not published."""
+    """One published result beside our mean over seeds. A value is None if it was not run or not published."""
 
     table: str
     dataset: str
@@ -246,7 +246,7 @@ class Recipes(Result):
 
 
 class Predicted(Result):
-    """What `predict` returns. The rows themselves are in `file`."""
+    """What `predict` returns. The predictions themselves are in `file`."""
 
     file: Path
     n: int
@@ -261,7 +261,7 @@ class Exported(Result):
     image_size: int  # 0 for a model that takes feature vectors
     features: int | None = None  # the length of those vectors
     classes: list[str] | None  # None for an encoder, whose outputs are features
-    largest_difference: float  # between onnxruntime's outputs and torch's, on the images of the check
+    largest_difference: float  # between onnxruntime's outputs and torch's, on the images used to check the export
 
 
 class Reported(Result):

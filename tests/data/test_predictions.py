@@ -69,8 +69,8 @@ def test_labels_of_one_class_can_be_judged():
 def test_a_table_with_splits_is_judged_on_its_test_rows_and_says_so(said):
     splits = ["train", "train", "val", "Test", "test"]
     rows = judged(table(label=list("xyxyx"), prediction=[None, None, "x", "x", "x"], split=splits))
-    assert (rows.judged_on, rows.labels.tolist(), rows.train_labels.tolist()) == ("test", ["y", "x"], ["x", "y"])
-    assert "its 2 test rows are judged, of 5 in all" in said()
+    assert (rows.split, rows.labels.tolist(), rows.train_labels.tolist()) == ("test", ["y", "x"], ["x", "y"])
+    assert "its 2 test rows (of 5) are evaluated" in said()
 
 
 def test_other_rows_than_test_are_judged_only_when_named():

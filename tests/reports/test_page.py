@@ -31,7 +31,7 @@ WITH_PICTURES = [compare_record, train_record, pretrain_record, discover_record]
 
 def test_an_audit_gives_its_scope_its_gate_and_its_verdicts(page_of):
     sections = page_of(audit_record(passed=False)).sections
-    assert "Only the table’s 800 test rows were judged. Failed: the worst group" in sections["Accuracy by group"]
+    assert "Only the table’s 800 test rows were evaluated. Failed: the worst group" in sections["Accuracy by group"]
     assert "hospital Gap 46.0 points" in sections["Verdict by attribute"]
     assert "In the class “sick”, “North” (200 rows) scores below “South”" in sections["Verdict by attribute"]
     assert "50.0% 100 of 200" in sections["AUROC, precision and recall"]

@@ -91,7 +91,11 @@ def test_images_of_few_patients_are_weaker_evidence():
         ({"erm": EVEN, "jtt": SKEWED}, {}, "prefers jtt, but test data shows no gain"),
         ({"upsample": SKEWED, "dfr": EVEN}, {}, "erm did not run, so its gain is unknown"),
         ({"erm": EVEN, "jtt": GUESSING}, {}, "not clearly better than guessing (50%): do not rely on it"),
-        ({"erm": GUESSING, "jtt": GUESSING}, {"tied": ["erm"]}, "cannot tell the 2 methods apart, and its pick, jtt,"),
+        (
+            {"erm": GUESSING, "jtt": GUESSING},
+            {"tied": ["erm"]},
+            "cannot tell the 2 methods apart, and its first choice, jtt,",
+        ),
     ],
 )
 def test_the_advice_is_as_firm_as_the_evidence(methods, options, expected):
@@ -131,10 +135,10 @@ def test_a_lone_method_is_not_recommended():
 @pytest.mark.parametrize(
     ("selected_on", "select", "expected"),
     [
-        ("inferred-groups", "worst-group", "no attributes to go by, only inferred groups"),
-        ("inferred-groups", "worst-class", "no attributes to go by, only the classes"),
-        ("classes", "worst-group", "no attributes to go by, only the classes"),
-        ("inferred-groups", "accuracy", "no attributes to go by"),
+        ("inferred-groups", "worst-group", "without attributes, using only inferred groups"),
+        ("inferred-groups", "worst-class", "without attributes, using only the classes"),
+        ("classes", "worst-group", "without attributes, using only the classes"),
+        ("inferred-groups", "accuracy", "without attributes"),
     ],
 )
 def test_the_advice_says_when_selection_had_no_attributes(accuracies, selected_on, select, expected):
@@ -143,7 +147,7 @@ def test_the_advice_says_when_selection_had_no_attributes(accuracies, selected_o
         compare_record({"erm": SKEWED, "jtt": accuracies}, **options),
         train_record("jtt", accuracies, **options),
     ):
-        assert expected in summary(record)[2]
+        assert expected in summary(record)[2].lower()
         assert ("inferred" in summary(record)[2]) == ("inferred" in expected)
 
 
@@ -201,7 +205,7 @@ def test_discovery_leads_with_its_first_slice_and_counts_the_other_confirmed_one
 
 @pytest.mark.parametrize(
     ("confirmed", "errors", "reason", "caution"),
-    [((False, False), 60, "2 slices were proposed", "a small one"), ((), 3, "do not gather", "so few errors")],
+    [((False, False), 60, "2 slices were proposed", "a small one"), ((), 3, "are not concentrated", "so few errors")],
 )
 def test_finding_nothing_is_not_called_proof(confirmed, errors, reason, caution):
     what, how_much, advice = summary(discover_record(confirmed, errors=errors))
@@ -231,7 +235,7 @@ def test_narrow_draws_change_the_next_step():
 
 def test_the_terminals_modules_load_no_heavy_library():
     code = (
-        "import sys, unskew.reports.summary, unskew.reports.contest, unskew.reports.wording;"
+        "import sys, unskew.reports.summary, unskew.reports.compared_methods, unskew.reports.wording;"
         "print(*{'torch', 'matplotlib', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

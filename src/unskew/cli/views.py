@@ -1,4 +1,4 @@
-"""Results as tables and sentences."""
+"""Results as tables and sentences for the terminal."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from rich.table import Table
 from unskew.cli.terminal import plain
 from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
-from unskew.reports.contest import Contest
+from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
 from unskew.reports.sentences.audit import gate_text
 from unskew.reports.summary import summary
@@ -41,7 +41,7 @@ from unskew.runs.record import (
     TrainRecord,
 )
 
-MOST_ROWS = 40
+MAX_ROWS = 40
 SHOWN_TRIALS = 8
 View = Iterator[RenderableType]
 
@@ -72,7 +72,7 @@ def run_view(record: AnyRecord) -> View:
 
 def demo_ending(folder: Path) -> View:
     yield plain(
-        "\nNow try your own table. It needs a row an image, with its path, its label and the column you suspect:"
+        "\nNow try your own table. It needs one row per image, with a path, a label and the column you suspect:"
     )
     yield plain("  unskew inspect scans.csv --attribute hospital --unit patient", "cyan")
     yield plain("  unskew compare scans.csv --attribute hospital --unit patient --out runs/scans", "cyan")
@@ -90,14 +90,14 @@ def inspection_view(found: Inspection) -> View:
         yield plain(f"The positive class is “{found.positive}”. --positive names another.\n")
     figures = ["Accuracy", "Largest class", "Class-balanced", "Cramér's V"]
     if found.attributes:
-        title = f"The label from one attribute alone, on {count(found.attributes[0].n, 'training row')}"
+        title = f"Predicting the label from one attribute alone, on {count(found.attributes[0].n, 'training row')}"
         yield _table(title, ["Attribute", *figures], ([a.attribute, *_strength(a)] for a in found.attributes))
     if found.suggestions:
         title = f"Other columns that predict the label, on {count(found.suggestions[0].n, 'training row')}"
         yield _table(title, ["Flag", *figures], ([s.flag, *_strength(s)] for s in found.suggestions))
-    if len(found.unreadable) > 20:  # the warning has named that many
+    if len(found.unreadable) > 20:  # the warning lists only the first 20
         yield plain("\n  ".join(["All the images that cannot be read:", *found.unreadable]))
-    yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "Nothing to warn of.", "bold")
+    yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "No warnings.", "bold")
 
 
 def recipes_view(found: Recipes) -> View:
@@ -114,10 +114,11 @@ def _dry_run(estimate: Estimate) -> View:
         if len(trials) > SHOWN_TRIALS:
             yield plain(f"  and {len(trials) - SHOWN_TRIALS:,} more; --json has them all")
     stages = [[stage.name, duration(stage.seconds)] for stage in estimate.stages]
-    yield _table("\nFrom a few timed steps, for one process on this machine", ["Stage", "Time"], stages)
+    yield _table("\nEstimated from a few timed steps, for one process on this machine", ["Stage", "Time"], stages)
     yield plain(
         f"{count(len(estimate.trials), 'trial')} in about {duration(estimate.seconds)}. The cache would grow by "
-        f"{decimal(estimate.cache_bytes)}, and the run take up to {decimal(estimate.run_bytes)}. Nothing was trained.",
+        f"{decimal(estimate.cache_bytes)}, and the run would take up to {decimal(estimate.run_bytes)}. "
+        "Nothing was trained.",
         "bold",
     )
 
@@ -131,32 +132,32 @@ def _reproduction(results: Reproduction) -> View:
 
 
 def _supervised(record: TrainRecord | CompareRecord) -> View:
-    contest = Contest.of(record)
-    best = contest.recommended
-    if len(contest.methods) > 1:
-        marks = {"recommended": " *", "tied": " ="}
+    compared = ComparedMethods.of(record)
+    best = compared.recommended
+    if len(compared.methods) > 1:
+        symbols = {"recommended": " *", "tied": " ="}
         rows = [
             [
-                name + "".join(marks.get(role, "") for role in contest.roles(name)),
+                name + "".join(symbols.get(role, "") for role in compared.roles(name)),
                 method.trials,
                 percent(method.validation_score),
-                _estimate(method.test.worst_group_accuracy, method.test.worst_group_interval),
-                _estimate(method.test.accuracy, method.test.accuracy_interval),
+                _with_interval(method.test.worst_group_accuracy, method.test.worst_group_interval),
+                _with_interval(method.test.accuracy, method.test.accuracy_interval),
             ]
-            for name, method in contest.methods.items()
+            for name, method in compared.methods.items()
         ]
         columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
         title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
         title += from_units(best.test.units)
-        yield _table(title, columns, rows, "* recommended   = validation cannot tell it from the recommended one")
-    shown = {method.method: method.test for method in (contest.baseline, best)}
+        yield _table(title, columns, rows, "* recommended   = not clearly worse on validation data")
+    shown = {method.method: method.test for method in (compared.baseline, best)}
     yield _groups("Test accuracy by group, with 95% intervals", shown)
-    if len(contest.methods) == 1:
+    if len(compared.methods) == 1:
         yield from _averages(best.test)
     if chosen := settings_text(best.settings):
         epoch = f", epoch {best.settings.epoch}" if best.settings.epoch else ""
         yield plain(f"Settings of {best.method}: {chosen}{epoch}.\n")
-    yield from (plain(f"{name} did not run: {reason}.") for name, reason in contest.skipped.items())
+    yield from (plain(f"{name} did not run: {reason}.") for name, reason in compared.skipped.items())
 
 
 def _audit(record: AuditRecord) -> View:
@@ -172,7 +173,7 @@ def _audit(record: AuditRecord) -> View:
             ]
             for v in results.verdicts
         ]
-        yield _table("Does accuracy depend on it, within a class?", ["Attribute", "Verdict", "Gap"], rows)
+        yield _table("Does accuracy depend on the attribute, within a class?", ["Attribute", "Verdict", "Gap"], rows)
         yield plain("".join(f"{v.attribute}: {comparison_text(v)}\n" for v in results.verdicts))
 
 
@@ -181,14 +182,14 @@ def _slices(found: Discovery) -> View:
         [
             f"{one.id}: {one.label}",
             f"{one.n:,} of {one.class_n:,}",
-            _estimate(one.accuracy, one.interval),
+            _with_interval(one.accuracy, one.interval),
             percent(one.class_accuracy),
             "yes" if one.confirmed else "no",
         ]
         for one in found.slices
     ]
     if rows:
-        title = f"Slices, judged on {found.confirming_rows:,} validation images that did not propose them"
+        title = f"Slices, evaluated on {found.confirming_rows:,} held-out validation images"
         yield _table(title, ["Slice", "Rows of class", "Accuracy", "Whole class", "Confirmed"], rows)
 
 
@@ -199,8 +200,8 @@ def _averages(metrics: Metrics) -> View:
         "Train-weighted": (metrics.train_weighted_accuracy, metrics.train_weighted_interval),
         f"All {metrics.n:,} rows{from_units(metrics.units)}": (metrics.accuracy, metrics.accuracy_interval),
     }
-    rows = [[name, _estimate(*figure)] for name, figure in figures.items() if figure[0] is not None]
-    yield _table("Over the groups", ["Figure", "Accuracy"], rows)
+    rows = [[name, _with_interval(*figure)] for name, figure in figures.items() if figure[0] is not None]
+    yield _table("Summary", ["Metric", "Accuracy"], rows)
     if metrics.subgroups:
         rows = [
             [
@@ -218,7 +219,7 @@ def _averages(metrics: Metrics) -> View:
 
 
 def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
-    """The groups in which the first column does worst come first."""
+    """Tabulate accuracy by group, starting with the groups where the first model does worst."""
     by_group = sorted(
         zip(*(metrics.groups for metrics in by_column.values()), strict=True),
         key=lambda groups: 2 if groups[0].accuracy is None else groups[0].accuracy,
@@ -227,7 +228,7 @@ def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
         [
             groups[0].name + " [unseen]" * groups[0].unseen + " [small]" * groups[0].small,
             f"{groups[0].n:,}" + (f" ({groups[0].units:,})" if groups[0].units else ""),
-            *(_estimate(g.accuracy, g.interval) for g in groups),
+            *(_with_interval(g.accuracy, g.interval) for g in groups),
         ]
         for groups in by_group
     )
@@ -245,14 +246,14 @@ def _strength(found: AttributeStrength) -> list[str]:
     ]
 
 
-def _estimate(fraction: float | None, interval: Interval | None) -> str:
+def _with_interval(fraction: float | None, interval: Interval | None) -> str:
     return UNDEFINED if interval is None else f"{percent(fraction)} ({span(interval)})"
 
 
 def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = "") -> Table:
     rows = list(rows)
-    if len(rows) > MOST_ROWS:
-        caption += f"{len(rows) - MOST_ROWS:,} more rows; --json has them all."
+    if len(rows) > MAX_ROWS:
+        caption += f"{len(rows) - MAX_ROWS:,} more rows; --json has them all."
     table = Table(
         title=plain(title, "bold"),
         caption=plain(caption + "\n") if caption else None,
@@ -262,8 +263,8 @@ def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = 
         pad_edge=False,
         min_width=min(78, max(len(title), len(caption)) + 2),
     )
-    for place, name in enumerate(columns):
-        table.add_column(plain(name), justify="right" if place else "left", overflow="fold", no_wrap=place > 0)
-    for row in rows[:MOST_ROWS]:
+    for index, name in enumerate(columns):
+        table.add_column(plain(name), justify="right" if index else "left", overflow="fold", no_wrap=index > 0)
+    for row in rows[:MAX_ROWS]:
         table.add_row(*map(plain, row))
     return table

@@ -19,19 +19,19 @@ from unskew.results import Audit
 from unskew.runs.record import AuditRecord, DataSummary
 from unskew.runs.writing import check_free, publishing, working_in
 
-Source = str | os.PathLike[str] | pd.DataFrame
+TableInput = str | os.PathLike[str] | pd.DataFrame
 
 
-def audit(table: Source, **options: Any) -> Audit:
-    """Judge any model's predictions by group, from a file or a DataFrame.
+def audit(table: TableInput, **options: Any) -> Audit:
+    """Evaluate any model's predictions by group, from a file or a DataFrame.
 
     The options are the command's flags, with `_` for `-`.
     """
     return audit_record(table, AuditSettings.parse(options)).results
 
 
-def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
-    """The audit with all that its page shows. With `--out`, it is also kept as a run."""
+def audit_record(table: TableInput, settings: AuditSettings) -> AuditRecord:
+    """Run the audit and return its full record. With `--out`, also save it as a run folder."""
     folder = settings.out and settings.out.expanduser()
     if folder:
         check_free(folder, overwrite=settings.overwrite)
@@ -40,7 +40,7 @@ def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
         rows = read_predictions(source, settings)
         groups, train_sizes = _groups(rows)
         min_group = settings.min_group or USER_MIN_GROUP
-        warn_of_thin_groups(groups, rows.judged_on or "", min_group)
+        warn_of_thin_groups(groups, rows.split or "", min_group)
     predictions = pd.Index(groups.classes).get_indexer(pd.Index(rows.predictions))
     units = None if rows.units is None else unit_ids(rows.units)
     positive = rows.positive if rows.positive in groups.classes else None
@@ -65,14 +65,14 @@ def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
             classes=groups.classes,
             attributes=list(rows.attributes.columns),
             has_units=units is not None,
-            splits={rows.judged_on or "all": sizes_of(groups)},
+            splits={rows.split or "all": sizes_of(groups)},
         ),
         results=Audit(
             **dict(metrics),
             verdicts=attribute_verdicts(
                 groups, predictions, units=units, tolerance=settings.tolerance, min_group=min_group
             ),
-            split=rows.judged_on,
+            split=rows.split,
             passed=None if gate is None else metrics.worst_group_accuracy >= gate,
             folder=folder,
             warnings=warnings,
@@ -87,7 +87,7 @@ def audit_record(table: Source, settings: AuditSettings) -> AuditRecord:
 
 
 def _groups(rows: Predictions) -> tuple[Groups, Indices | None]:
-    """The judged rows' groups, and those groups' sizes in training if the table has its training rows."""
+    """Return the evaluated rows' groups, and their training sizes if the table includes training rows."""
     classes = set(rows.classes)
     if len(classes) == 1 and rows.positive is not None:  # the other class of two has no rows
         others = [rows.positive] if rows.positive not in classes else sorted(set(rows.predictions.unique()) - classes)

@@ -36,7 +36,7 @@ from unskew.metrics.groups import Indices
 from unskew.metrics.halves import hold_out
 from unskew.metrics.intervals import ALPHA, Tally
 from unskew.metrics.proposing import propose
-from unskew.metrics.slices import Marks, Outcomes, Region, assign
+from unskew.metrics.slices import Mask, Outcomes, Region, assign
 from unskew.models.encoder import Classifier
 from unskew.results import ColumnMatch, Discovery, Slice
 from unskew.runs import layout
@@ -54,8 +54,8 @@ class Search:
 
     dataset: Dataset
     rows: Outcomes
-    fitting: Marks
-    confirming: Marks
+    fitting: Mask
+    confirming: Mask
     regions: list[Region]
     slices: Indices
 
@@ -197,7 +197,7 @@ def _pictures(folder: Path, search: Search, pixels: Pixels, place: int) -> Slice
     rows, region = search.rows, search.regions[place]
     of_class = (rows.labels == region.label) & (search.fitting | search.confirming)
 
-    def typical(marked: Marks) -> list[Example]:
+    def typical(marked: Mask) -> list[Example]:
         some = np.flatnonzero(marked)
         depths = region.depth(rows.features[some])
         nearest = some[np.argsort(np.abs(depths - np.median(depths)))[:PICTURES]] if len(some) else some

@@ -1,4 +1,4 @@
-"""A table of any model's predictions, as `audit` judges it."""
+"""Reading a table of any model's predictions for `audit`."""
 
 import shlex
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ PROBABILITY = "probability:"
 
 @dataclass(frozen=True)
 class Predictions:
-    """The rows to judge, under one `RangeIndex`. `scores` are for `positive`, which is None beyond two classes."""
+    """The rows to evaluate, with one `RangeIndex`. `scores` rank them for `positive`, which needs two classes."""
 
     classes: list[str]  # includes classes that occur only in other splits or in the probability columns
     labels: pd.Series
@@ -44,29 +44,29 @@ class Predictions:
     positive: str | None
     attributes: pd.DataFrame
     units: pd.Series | None
-    judged_on: Literal["test"] | None
+    split: Literal["test"] | None
     train_labels: pd.Series | None
     train_attributes: pd.DataFrame | None
 
 
 def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings) -> Predictions:
-    """Read labels and predictions or scores. A table with splits is judged on its test rows."""
+    """Read labels and predictions or scores. If the table has splits, only its test rows are evaluated."""
     table = shape(read_table(source), settings)
     label = table.column(settings.label or "label", "--label")
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
-    judged = pd.Series(True, index=splits.index) if test is None else test
-    rows = table.keep(judged)
+    evaluated = pd.Series(True, index=splits.index) if test is None else test
+    rows = table.keep(evaluated)
     require_labels(rows, label)
     given = read_labels(table, label)
     warn_of_listed_positive(given, label, settings.positive)
-    train = (splits == "train") & ~judged & (given != "")
+    train = (splits == "train") & ~evaluated & (given != "")
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
 
     prediction = _prediction_column(rows, settings)
     predicted = None if prediction is None else _predicted_classes(rows, prediction, classes_of(given), settings)
     labels, classes, positive = _two_classes(given, predicted, rows, settings)
-    check_groups(labels[judged], attributes[judged])
+    check_groups(labels[evaluated], attributes[evaluated])
     if predicted is not None and positive is not None and has_rest(classes):
         predicted = against_the_rest(predicted, positive)
     scores = _scores(rows, positive, classes, settings)
@@ -79,13 +79,13 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
 
     return Predictions(
         classes=sorted(known),
-        labels=labels[judged].reset_index(drop=True),
+        labels=labels[evaluated].reset_index(drop=True),
         predictions=predicted.reset_index(drop=True),
         scores=None if scores is None else _unsaturated(scores, rows, positive),
         positive=positive,
-        attributes=attributes[judged].reset_index(drop=True),
+        attributes=attributes[evaluated].reset_index(drop=True),
         units=_units(rows, settings.unit, used=[label, *attribute_sources]),
-        judged_on=None if test is None else "test",
+        split=None if test is None else "test",
         train_labels=labels[train].reset_index(drop=True) if train.any() else None,
         train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
     )
@@ -94,19 +94,19 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
 def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) -> pd.Series | None:
     test = splits == "test"
     if test.any():
-        feedback.note(f"{table.name} has splits, so its {test.sum():,} test rows are judged, of {len(table):,} in all.")
+        feedback.note(f"{table.name} has splits, so its {test.sum():,} test rows (of {len(table):,}) are evaluated.")
         return test
     column = table.parse(settings.split or "split", "--split")[0] if (splits != "").any() else None
     if column is None or any(fold(condition.partition("=")[0]) == fold(column) for condition in settings.where):
         return None
     example = shlex.quote(f"{column}={table.cells[table.column(column, '--split')][splits != ''].max()}")
     raise UnskewError(
-        f"{table.name} has no test rows, only: {counted(splits)}. To judge other rows, name them: --where {example}."
+        f"{table.name} has no test rows, only: {counted(splits)}. To audit other rows, name them: --where {example}."
     )
 
 
 def _probability_columns(table: Table) -> dict[str, str]:
-    """By class, the columns that a run's own predictions have."""
+    """Return the `probability:<class>` column of each class, as a run's predictions.csv has them."""
     names = [name for name in table.cells.columns if name.lower().startswith(PROBABILITY)]
     return {category(name[len(PROBABILITY) :]): name for name in names}
 
@@ -127,7 +127,7 @@ def _prediction_column(table: Table, settings: PredictionSettings) -> str | None
 
 
 def _predicted_classes(table: Table, column: str, classes: list[str], settings: PredictionSettings) -> pd.Series:
-    """The predictions, spelled as the labels are."""
+    """Return the predictions, with the same spelling as the labels."""
     cells = table.cells[column]
     require_filled(table, column)
     known = {*classes, *_probability_columns(table), *(part for label in classes for part in findings_of(label))}
@@ -140,22 +140,22 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
         )
     by_folded = {fold(name): name for name in sorted(known - set(classes)) + classes}
     predicted = by_value(cells, lambda cell: by_folded.get(fold(category(cell)), category(cell)))
-    strange = [value for value in classes_of(predicted) if not known.issuperset(findings_of(value))]
-    if len(strange) == predicted.nunique() and not (len(classes) == 1 == len(strange)):
-        pairs = ",".join(f"{value}={name}" for value, name in zip(strange[:2], classes, strict=False))
+    unknown = [value for value in classes_of(predicted) if not known.issuperset(findings_of(value))]
+    if len(unknown) == predicted.nunique() and not (len(classes) == 1 == len(unknown)):
+        pairs = ",".join(f"{value}={name}" for value, name in zip(unknown[:2], classes, strict=False))
         raise UnskewError(
-            f"No value of {column} ({quoted(strange)}) is a label ({quoted(classes)}). "
-            f"Say which stands for which, as in {map_flag(column, pairs)}, or use --score if they are scores."
+            f"No value of {column} ({quoted(unknown)}) is a label ({quoted(classes)}). "
+            f"Map them to the labels, as in {map_flag(column, pairs)}, or use --score if they are scores."
         )
-    if strange and len(classes) > 1:
-        feedback.warn(f"{table.place(predicted.isin(strange))}: {column} has {quoted(strange)}, which no label has.")
+    if unknown and len(classes) > 1:
+        feedback.warn(f"{table.place(predicted.isin(unknown))}: {column} has {quoted(unknown)}, which no label has.")
     return predicted
 
 
 def _two_classes(
     labels: pd.Series, predicted: pd.Series | None, table: Table, settings: PredictionSettings
 ) -> tuple[pd.Series, list[str], str | None]:
-    """The labels under --positive, the classes before it, and the positive class where there are then two."""
+    """Return the labels after applying --positive, the original classes, and the positive class if there is one."""
     probabilities = _probability_columns(table)
     classes = classes_of(labels)
     if settings.positive is None or len(classes) == 1:

@@ -1,1 +1,1 @@
-"""Groups, per-group metrics, intervals and selection rules. Arrays in, no torch."""
+"""Groups, per-group metrics, intervals and selection rules. Works on NumPy arrays and does not import torch."""

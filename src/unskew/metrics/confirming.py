@@ -1,67 +1,69 @@
-"""Testing on fresh rows whether a model fails on a slice."""
+"""Significance tests, on held-out rows, of whether a model fails on a slice."""
 
 import numpy as np
 from scipy.stats import binom, hypergeom, mannwhitneyu
 
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Tally
-from unskew.metrics.slices import Marks, Outcomes, Region, cells
+from unskew.metrics.slices import Mask, Outcomes, Region, region_masks
 
-SHIFT = 2  # a head's own fit to the training rows makes a smaller change by itself
+MIN_SHARE_RATIO = 2  # the required ratio of class shares; fitting the head to the training rows causes smaller changes
 
 
-def confirm(regions: list[Region], fresh: Outcomes, training: Outcomes | None = None) -> list[float]:
-    """Each slice's p-value, with Holm's correction for their number.
+def confirm(regions: list[Region], held_out: Outcomes, training: Outcomes | None = None) -> list[float]:
+    """Return each slice's p-value, with Holm's correction for the number of slices.
 
-    Give `training` only if the features were not learnt from its labels: a network moves wrong ones out of a region.
+    Pass `training` only if the features were not learned from its labels, because training moves mislabelled rows.
     """
     shares: list[float | None] = [None] * len(regions)
     if training is not None:
         shares = [
             (np.sum(training.labels[inside] == region.label) + 1) / (inside.sum() + 2)
-            for region, inside in zip(regions, cells(regions, training.features), strict=True)
+            for region, inside in zip(regions, region_masks(regions, training.features), strict=True)
         ]
-    parts = zip(regions, cells(regions, fresh.features), shares, strict=True)
-    chances = np.array([p_value(region.label, inside, fresh, share) for region, inside, share in parts])
-    order = chances.argsort()
-    chances[order] = np.maximum.accumulate(chances[order] * np.arange(len(chances), 0, -1))
-    return chances.clip(max=1).tolist()
+    parts = zip(regions, region_masks(regions, held_out.features), shares, strict=True)
+    p_values = np.array([p_value(region.label, inside, held_out, share) for region, inside, share in parts])
+    order = p_values.argsort()
+    p_values[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
+    return p_values.clip(max=1).tolist()
 
 
-def p_value(label: int, inside: Marks, rows: Outcomes, training_share: float | None = None) -> float:
-    """Of the claim that the model fails on a slice, and not through random wrong labels.
+def p_value(label: int, inside: Mask, rows: Outcomes, training_share: float | None = None) -> float:
+    """Return the p-value of the claim that the model fails on a slice for a reason other than random label noise.
 
-    The slice must be behind the rest of its class. But so are a class's mislabelled rows, which look like another
-    class and thus form a region. So one of these must hold as well, none of which random label noise gives:
+    The slice must have more errors than the rest of its class. Mislabelled rows pass that test too, because they look
+    like another class and so form a region. One of the following must therefore also hold:
 
-    - the region has more errors than the rest, when rows of every label are counted;
-    - it has more errors than the rest has rows of other classes, as when a mark is on one class alone;
-    - the model is less sure of the slice's errors than of the region's rows that it rightly gives the same prediction;
-    - the class has far more of the region's rows than its `training_share`, as when a shortcut holds only in training.
+    - the region has a higher error rate than the other rows, counting rows of every label;
+    - its error rate exceeds the share of other classes outside it, as when an artifact appears on one class only;
+    - the model is less confident of the slice's errors than of the region's correct rows with the same prediction;
+    - the class's share of the region is far above `training_share`, as when a shortcut holds only in training.
     """
     of_class = rows.labels == label
-    behind = _more_errors(rows.wrong[of_class], inside[of_class], rows.units[of_class])
+    within_class = _more_errors(rows.wrong[of_class], inside[of_class], rows.units[of_class])
     errors = inside & of_class & rows.wrong
     if not errors.any():
         return 1.0
-    called = rows.predictions == np.bincount(rows.predictions[errors]).argmax()
-    doubted = _less_sure(rows.take(errors & called), rows.take(inside & called & ~rows.wrong))
+    same_prediction = rows.predictions == np.bincount(rows.predictions[errors]).argmax()
+    less_confident = _less_confident(
+        rows.take(errors & same_prediction), rows.take(inside & same_prediction & ~rows.wrong)
+    )
     overall = _more_errors(rows.wrong, inside, rows.units)
     one_sided = _more_errors(np.where(inside, rows.wrong, ~of_class), inside, rows.units)
-    reasons = [overall, one_sided, doubted]
+    reasons = [overall, one_sided, less_confident]
     if training_share is not None:
-        reasons.append(_commoner(of_class[inside], min(1.0, SHIFT * training_share), rows.units[inside]))
-    return max(behind, min(1.0, len(reasons) * min(reasons)))
+        reasons.append(_share_exceeds(of_class[inside], min(1.0, MIN_SHARE_RATIO * training_share), rows.units[inside]))
+    return max(within_class, min(1.0, len(reasons) * min(reasons)))
 
 
-def _commoner(marked: Marks, share: float, units: Indices) -> float:
-    """The one-sided binomial test that more than `share` of rows are marked, at their effective size."""
-    size = max(1, round(Tally.of(marked, np.zeros_like(units), 1, units).effective_size()[0]))
-    return float(binom.sf(round(size * marked.mean()) - 1, size, share))
+def _share_exceeds(selected: Mask, share: float, units: Indices) -> float:
+    """Return the one-sided binomial p-value that more than `share` of the rows are selected, at the effective size."""
+    size = max(1, round(Tally.of(selected, np.zeros_like(units), 1, units).effective_size()[0]))
+    return float(binom.sf(round(size * selected.mean()) - 1, size, share))
 
 
-def _more_errors(wrong: Marks, inside: Marks, units: Indices) -> float:
-    """Fisher's one-sided test, with each side's counts shrunk to its effective size where units repeat."""
+def _more_errors(wrong: Mask, inside: Mask, units: Indices) -> float:
+    """Return Fisher's one-sided p-value, with each side's counts scaled down to its effective sample size."""
     if inside.all() or not inside.any():
         return 1.0
     tally = Tally.of(~wrong, inside.astype(np.intp), 2, units)
@@ -70,12 +72,13 @@ def _more_errors(wrong: Marks, inside: Marks, units: Indices) -> float:
     return float(hypergeom.sf(errors[1] - 1, sizes.sum(), errors.sum(), sizes[1]))
 
 
-def _less_sure(first: Outcomes, second: Outcomes) -> float:
-    """Mann and Whitney's one-sided test on each unit's mean confidence."""
+def _less_confident(first: Outcomes, second: Outcomes) -> float:
+    """Return the one-sided Mann-Whitney p-value that `first` has lower mean confidences per unit than `second`."""
     if not len(first.labels) or not len(second.labels):
         return 1.0
-    places = [np.unique(rows.units, return_inverse=True)[1] for rows in (first, second)]
+    unit_indices = [np.unique(rows.units, return_inverse=True)[1] for rows in (first, second)]
     means = [
-        np.bincount(at, rows.confidence) / np.bincount(at) for at, rows in zip(places, (first, second), strict=True)
+        np.bincount(at, rows.confidence) / np.bincount(at)
+        for at, rows in zip(unit_indices, (first, second), strict=True)
     ]
     return float(np.nan_to_num(mannwhitneyu(*means, alternative="less").pvalue, nan=1.0))

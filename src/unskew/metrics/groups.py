@@ -1,4 +1,4 @@
-"""Groups: a label with one value of each attribute."""
+"""Groups. A group is a label combined with one value of each attribute."""
 
 import math
 import re
@@ -28,11 +28,11 @@ class Groups:
         """Number the groups in an order that depends on neither the order of rows nor that of attributes."""
         ids = np.zeros(len(labels), dtype=np.intp)
         for name in sorted(attributes.columns):
-            values = pd.Index(sorted(attributes[name].unique(), key=_reading_order))
+            values = pd.Index(sorted(attributes[name].unique(), key=_natural_sort_key))
             ids = np.unique(ids * len(values) + values.get_indexer(pd.Index(attributes[name])), return_inverse=True)[1]
         firsts = np.unique(ids, return_index=True)[1]
         columns = {str(name): attributes[name].iloc[firsts].tolist() for name in attributes.columns}
-        subgroups = [{name: values[place] for name, values in columns.items()} for place in range(len(firsts))]
+        subgroups = [{name: values[i] for name, values in columns.items()} for i in range(len(firsts))]
         return cls(list(classes), subgroups, pd.Index(classes).get_indexer(pd.Index(labels)), ids)
 
     @property
@@ -41,32 +41,32 @@ class Groups:
 
     @property
     def ids(self) -> Indices:
-        """Each row's group."""
+        """Return each row's group index."""
         return self.labels * len(self.subgroups) + self.subgroup_ids
 
     @property
     def sizes(self) -> Indices:
-        """Each group's number of rows."""
+        """Return the number of rows in each group."""
         return np.bincount(self.ids, minlength=self.count)
 
     @property
     def largest_of_class(self) -> NDArray[np.bool_]:
-        """For each group, whether no other group of its class has more rows."""
+        """Return, for each group, whether no other group of its class has more rows."""
         sizes = self.sizes.reshape(len(self.classes), -1)
         return (sizes == sizes.max(axis=1, keepdims=True)).ravel()
 
     def take(self, rows: Indices) -> Self:
-        """These rows, with the groups numbered as before."""
+        """Return the given rows, keeping the numbering of the groups."""
         return replace(self, labels=self.labels[rows], subgroup_ids=self.subgroup_ids[rows])
 
     def by_class(self, minority: NDArray[np.bool_] | None = None) -> Self:
-        """The same rows without their attributes, and with an inferred minority in each class if one is marked."""
+        """Return the same rows grouped by class alone, or by class and membership of an inferred `minority`."""
         if minority is None:
             return replace(self, subgroups=[{}], subgroup_ids=np.zeros_like(self.labels))
         return replace(self, subgroups=INFERRED, subgroup_ids=minority.astype(np.intp))
 
     def key(self, group: int | np.integer) -> tuple[str, dict[str, str]]:
-        """A group's label and attribute values."""
+        """Return a group's label and attribute values."""
         label, subgroup = divmod(int(group), len(self.subgroups))
         return self.classes[label], self.subgroups[subgroup]
 
@@ -75,7 +75,7 @@ class Groups:
 
 
 def group_name(label: str, attributes: Mapping[str, str]) -> str:
-    """How a group is named in a sentence: `sick (hospital North, sex F)`."""
+    """Return a group's display name, such as `sick (hospital North, sex F)`."""
     return f"{label} ({subgroup_name(attributes)})" if attributes else label
 
 
@@ -83,7 +83,7 @@ def subgroup_name(attributes: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {value}" for name, value in attributes.items()) or "all rows"
 
 
-def _reading_order(value: str) -> tuple[float, bool, str]:
-    """Numbers and bands by their size, then the rest by the alphabet."""
+def _natural_sort_key(value: str) -> tuple[float, bool, str]:
+    """Return a sort key that orders numbers and ranges by size, and other values alphabetically after them."""
     number = re.match(r"<?(-?\d+(?:\.\d+)?)", value)
     return (float(number[1]) if number else math.inf, not value.startswith("<"), value)

@@ -1,4 +1,4 @@
-"""Intervals for accuracies, which stay honest for small groups and for several rows of one unit."""
+"""Confidence intervals for accuracies that remain valid for small groups and for correlated rows of one unit."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Tally:
-    """What an interval needs to know of each group's rows."""
+    """The per-group counts and statistics from which intervals are computed."""
 
     rows: Indices
     units: Indices
@@ -25,7 +25,7 @@ class Tally:
 
     @classmethod
     def of(cls, correct: NDArray[np.bool_], ids: Indices, count: int, units: Indices | None = None) -> Self:
-        """Tally `count` groups. Without `units`, every row is one."""
+        """Count the rows of `count` groups. Without `units`, every row is its own unit."""
         rows = np.bincount(ids, minlength=count)
         accuracy = _ratio(np.bincount(ids, correct, count), rows)
         if units is None:
@@ -39,22 +39,22 @@ class Tally:
         return cls(rows, unit_counts, accuracy, variance, min_size)
 
     def effective_size(self, alpha: float = ALPHA) -> Floats:
-        """The number of independent rows that would pin each accuracy as well as these do."""
+        """Return the number of independent rows that would estimate each group's accuracy as precisely."""
         spread = self.accuracy * (1 - self.accuracy)
         size = np.where(self.variance > 1e-15, _ratio(spread, self.variance), self.units)
-        # The variance is itself estimated from few units. A lone unit is given the penalty of two.
+        # The variance is itself estimated from few units. A single unit gets the same penalty as two.
         penalty = (ndtri(1 - alpha / 2) / stdtrit(np.maximum(self.units - 1, 1), 1 - alpha / 2)) ** 2
         return np.maximum(np.clip(size, self.units, self.rows) * penalty, self.min_size)
 
     def wilson(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
-        """Each group's Wilson score interval."""
-        p, pull = self.accuracy, _ratio(ndtri(1 - alpha / 2) ** 2, self.effective_size(alpha))
-        centre = (p + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
+        """Return each group's Wilson score interval."""
+        p, shrinkage = self.accuracy, _ratio(ndtri(1 - alpha / 2) ** 2, self.effective_size(alpha))
+        centre = (p + shrinkage / 2) / (1 + shrinkage)
+        half = np.sqrt(shrinkage * p * (1 - p) + shrinkage**2 / 4) / (1 + shrinkage)
         return np.where(p == 0, 0, centre - half), np.where(p == 1, 1, centre + half)
 
     def clopper_pearson(self, alpha: float = ALPHA) -> tuple[Floats, Floats]:
-        """Each group's exact interval: wider than Wilson's, which one error in ten rows can mislead."""
+        """Return each group's exact interval. It is wider than Wilson's, which undercovers with very few errors."""
         size = self.effective_size(alpha)
         right, wrong = size * self.accuracy, size * (1 - self.accuracy)
         low = np.where(right == 0, 0, betaincinv(right, wrong + 1, alpha / 2))
@@ -62,13 +62,13 @@ class Tally:
 
 
 def worst_interval(tally: Tally) -> tuple[float, float]:
-    """From the lowest lower bound to the lowest upper bound, the latter corrected for the number of groups."""
+    """Return the lowest lower bound and the lowest upper bound, the latter corrected for the number of groups."""
     present = np.count_nonzero(tally.rows)
     return float(np.nanmin(tally.wilson()[0])), float(np.nanmin(tally.wilson(ALPHA / present)[1]))
 
 
 def weighted_mean(tally: Tally, weights: Floats, inflation: float = 1.0) -> tuple[float, tuple[float, float]]:
-    """A weighted mean of the groups' accuracies, with their Wilson bounds combined in quadrature (MOVER)."""
+    """Return a weighted mean of the groups' accuracies, with their Wilson bounds combined in quadrature (MOVER)."""
     used = weights > 0
     weights, accuracy = weights[used] / weights.sum(), tally.accuracy[used]
     low, high = (bound[used] for bound in tally.wilson())
@@ -80,7 +80,7 @@ def weighted_mean(tally: Tally, weights: Floats, inflation: float = 1.0) -> tupl
 def shared_unit_inflation(
     tally: Tally, weights: Floats, correct: NDArray[np.bool_], ids: Indices, units: Indices | None
 ) -> float:
-    """How much wider a weighted mean's interval must be because one unit has rows in several groups."""
+    """Return the factor that widens a weighted mean's interval when a unit has rows in several groups."""
     if units is None:
         return 1.0
     residuals = (correct - tally.accuracy[ids]) * weights[ids] / tally.rows[ids]

@@ -1,4 +1,4 @@
-"""From predictions to `Metrics`."""
+"""Computing `Metrics` from predictions."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ def measure(
     scores: Floats | None = None,
     min_group: int = 1,
 ) -> Metrics:
-    """Judge class indices against `groups.labels`. `scores` grow with the belief in the class `positive`."""
+    """Evaluate predicted class indices against `groups.labels`. Higher `scores` favour the class `positive`."""
     correct, ids = predictions == groups.labels, groups.ids
     tally = Tally.of(correct, ids, groups.count, units)
 
@@ -52,7 +52,7 @@ def measure(
 
 
 def auroc(is_positive: NDArray[np.bool_], scores: Floats, ids: Indices, count: int) -> list[float | None]:
-    """Within each of `count` sets of rows, the chance that a positive row outscores a negative one; ties count half."""
+    """Return the AUROC of each of `count` sets of rows, counting ties as half, or None if a set lacks a class."""
     ranks = pd.Series(scores).groupby(ids).rank().to_numpy()
     positives, negatives = np.bincount(ids, is_positive, count), np.bincount(ids, ~is_positive, count)
     wins = np.bincount(ids, ranks * is_positive, count) - positives * (positives + 1) / 2
@@ -80,14 +80,18 @@ def _by_group(
 
 def _by_subgroup(groups: Groups, predictions: Indices, positive: int, scores: Floats | None) -> list[SubgroupMetrics]:
     ids, count = groups.subgroup_ids, len(groups.subgroups)
-    actual, called = groups.labels == positive, predictions == positive
+    actual, predicted = groups.labels == positive, predictions == positive
     rows = np.bincount(ids, minlength=count)
-    actuals, calls, hits = (np.bincount(ids, marks, count) for marks in (actual, called, actual & called))
-    areas = [None] * count if scores is None else auroc(actual, scores, ids, count)
-    figures = zip(_shares(actuals, rows), areas, _shares(hits, calls), _shares(hits, actuals), strict=True)
+    positives, predicted_counts, hits = (
+        np.bincount(ids, mask, count) for mask in (actual, predicted, actual & predicted)
+    )
+    aurocs = [None] * count if scores is None else auroc(actual, scores, ids, count)
+    columns = zip(
+        _shares(positives, rows), aurocs, _shares(hits, predicted_counts), _shares(hits, positives), strict=True
+    )
     return [
         SubgroupMetrics(attributes=values, n=n, prevalence=prevalence, auroc=area, precision=precision, recall=recall)
-        for values, n, (prevalence, area, precision, recall) in zip(groups.subgroups, rows, figures, strict=True)
+        for values, n, (prevalence, area, precision, recall) in zip(groups.subgroups, rows, columns, strict=True)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Proposing slices from a model's errors on some held-out rows."""
+"""Proposing slices from a model's errors on held-out rows."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,104 +6,110 @@ from scipy.special import xlogy
 
 from unskew.metrics.confirming import p_value
 from unskew.metrics.intervals import Floats
-from unskew.metrics.slices import Marks, Outcomes, Region
+from unskew.metrics.slices import Mask, Outcomes, Region
 
-FEWEST_ERRORS = 3
-MOST_A_CLASS = 3
-MOST_SLICES = 10
-LEAST_CONTRAST = 2.5  # standard errors between a slice's error rate and its class's, on the rows that proposed it
-LURE_FAVOUR = 1.3  # a direction made from errors alone fits them best, but follows their cause less closely
-PROMISING = 0.01  # a p-value on the rows that proposed the slice, which flatter it
+MIN_ERRORS = 3
+MAX_PER_CLASS = 3
+MAX_SLICES = 10
+MIN_CONTRAST = 2.5  # standard errors between a slice's error rate and its class's, on the rows that proposed it
+COVARIANCE_BONUS = 1.3  # directions computed from the errors alone overfit them, so prefer the covariance
+PROMISING_P_VALUE = 0.01  # a p-value on the rows that proposed the slice, so it is optimistic
 
-Depths = NDArray[np.floating]  # how far each row lies along a direction
+Projections = NDArray[np.floating]  # how far each row lies along a direction
 
 
 def propose(fitting: Outcomes) -> list[Region]:
-    """The most promising regions, each found among the rows that its class's earlier ones left."""
+    """Return the most promising regions. Each is searched for among the rows outside its class's earlier regions."""
     regions = []
     for label in np.unique(fitting.labels).tolist():
         rest = fitting.take(fitting.labels == label)
-        for _ in range(MOST_A_CLASS):
+        for _ in range(MAX_PER_CLASS):
             region = _best_region(rest, label, fitting)
             if region is None:
                 break
             regions.append(region)
             rest = rest.take(region.depth(rest.features) <= 0)
-    strongest = sorted(regions, key=lambda region: -region.contrast)[:MOST_SLICES]
+    strongest = sorted(regions, key=lambda region: -region.contrast)[:MAX_SLICES]
     return [region for region in regions if any(region is kept for kept in strongest)]
 
 
 def _best_region(rows: Outcomes, label: int, fitting: Outcomes) -> Region | None:
     wrong = rows.wrong
-    if wrong.sum() < FEWEST_ERRORS or (~wrong).sum() < FEWEST_ERRORS:
+    if wrong.sum() < MIN_ERRORS or (~wrong).sum() < MIN_ERRORS:
         return None
-    lure = _lure(fitting, label, int(np.bincount(rows.predictions[wrong]).argmax()))
-    candidates = [(lure, rows.features @ lure)]
-    candidates += [_towards(rows, errors) for errors in _kinds_of_error(rows) if errors.sum() >= FEWEST_ERRORS]
-    regions = [_cut(label, direction, depths, wrong, fitting) for direction, depths in candidates]
-    best = max(regions, key=lambda region: region.contrast * (LURE_FAVOUR if region is regions[0] else 1))
+    covariance = _covariance_direction(fitting, label, int(np.bincount(rows.predictions[wrong]).argmax()))
+    candidates = [(covariance, rows.features @ covariance)]
+    candidates += [_error_direction(rows, errors) for errors in _error_clusters(rows) if errors.sum() >= MIN_ERRORS]
+    regions = [
+        _threshold_region(label, direction, projections, wrong, fitting) for direction, projections in candidates
+    ]
+    best = max(regions, key=lambda region: region.contrast * (COVARIANCE_BONUS if region is regions[0] else 1))
     inside = best.depth(rows.features) > 0
     is_behind = wrong[inside].sum() > fitting.wrong[fitting.labels == label].mean() * inside.sum()
-    return best if best.contrast >= LEAST_CONTRAST and is_behind else None
+    return best if best.contrast >= MIN_CONTRAST and is_behind else None
 
 
-def _lure(rows: Outcomes, label: int, other: int) -> NDArray[np.float32]:
-    """How features change, within each of two classes, as the model leans from the first to the second.
+def _covariance_direction(rows: Outcomes, label: int, other: int) -> NDArray[np.float32]:
+    """Return the covariance of the features with the logit difference of two classes, summed over both classes.
 
-    A shortcut varies within both, while what is peculiar to one class's errors averages out.
+    A shortcut varies within both classes, while anything specific to one class's errors averages out.
     """
-    lean = rows.logits[:, other] - rows.logits[:, label]
-    classes = [marked for marked in (rows.labels == label, rows.labels == other) if marked.any()]
-    return np.sum([(lean[marked] - lean[marked].mean()) @ rows.features[marked] for marked in classes], axis=0)
+    logit_gap = rows.logits[:, other] - rows.logits[:, label]
+    classes = [mask for mask in (rows.labels == label, rows.labels == other) if mask.any()]
+    return np.sum([(logit_gap[mask] - logit_gap[mask].mean()) @ rows.features[mask] for mask in classes], axis=0)
 
 
-def _kinds_of_error(rows: Outcomes) -> list[Marks]:
-    """All the errors, and the two sides of their main axis, since a class may fail in more than one way."""
+def _error_clusters(rows: Outcomes) -> list[Mask]:
+    """Return masks of all errors and of each side of their principal axis, since a class may fail in several ways."""
     centred = rows.features[rows.wrong] - rows.features[rows.wrong].mean(axis=0)
     side = np.zeros_like(rows.wrong)
     side[rows.wrong] = centred @ np.linalg.svd(centred[:1000], full_matrices=False)[2][0] > 0
     return [rows.wrong, side, rows.wrong & ~side]
 
 
-def _towards(rows: Outcomes, errors: Marks) -> tuple[NDArray[np.float32], Depths]:
-    """From the right rows' mean to these errors'. Each row's depth leaves that row out, as a fresh row's would."""
+def _error_direction(rows: Outcomes, errors: Mask) -> tuple[NDArray[np.float32], Projections]:
+    """Return the direction from the correct rows' mean to the errors' mean, and leave-one-out projections on it."""
     right = ~rows.wrong
-    means = [rows.features[marked].mean(axis=0) for marked in (errors, right)]
-    depths = rows.features @ (means[0] - means[1])
-    for sign, marked, mean in zip((1, -1), (errors, right), means, strict=True):
-        own = rows.features[marked]
-        depths[marked] -= sign * (own * (own - mean)).sum(axis=1) / (len(own) - 1)
-    return means[0] - means[1], depths
+    means = [rows.features[mask].mean(axis=0) for mask in (errors, right)]
+    projections = rows.features @ (means[0] - means[1])
+    for sign, mask, mean in zip((1, -1), (errors, right), means, strict=True):
+        own = rows.features[mask]
+        projections[mask] -= sign * (own * (own - mean)).sum(axis=1) / (len(own) - 1)
+    return means[0] - means[1], projections
 
 
-def _cut(label: int, direction: NDArray[np.float32], depths: Depths, wrong: Marks, fitting: Outcomes) -> Region:
-    """The region in which the class's errors are most clearly commoner. `depths` and `wrong` are of its rows.
+def _threshold_region(
+    label: int, direction: NDArray[np.float32], projections: Projections, wrong: Mask, fitting: Outcomes
+) -> Region:
+    """Return the region where the class's errors are most concentrated. `projections` and `wrong` cover its rows.
 
-    That region may hold the errors and nothing else, just as wrong labels would. The cut then moves to where errors are
-    also commoner among the rows of every label: to the edge of a mark, say, which only the class's other rows bear.
+    If the region holds only the errors, it looks like label noise. The threshold then moves to where errors are also
+    more frequent among rows of every label, such as the edge of an artifact that only the class's other rows have.
     """
-    ordered = np.sort(depths)
+    ordered = np.sort(projections)
     cuts = (ordered[:-1] + ordered[1:]) / 2
     others = fitting.labels != label
-    every_depth = fitting.features @ direction
-    own = _contrasts(depths, wrong, cuts)
-    joint = np.minimum(own, _contrasts(np.r_[depths, every_depth[others]], np.r_[wrong, fitting.wrong[others]], cuts))
+    all_projections = fitting.features @ direction
+    own = _contrasts(projections, wrong, cuts)
+    joint = np.minimum(
+        own, _contrasts(np.r_[projections, all_projections[others]], np.r_[wrong, fitting.wrong[others]], cuts)
+    )
     best = cuts[own.argmax()]
-    if joint.max() > LEAST_CONTRAST and p_value(label, every_depth > best, fitting) > PROMISING:
+    if joint.max() > MIN_CONTRAST and p_value(label, all_projections > best, fitting) > PROMISING_P_VALUE:
         best = cuts[joint.argmax()]
     return Region(label, direction, float(best), float(own.max()))
 
 
-def _contrasts(depths: Depths, wrong: Marks, cuts: Depths) -> Floats:
-    """How clearly errors are commoner above each cut than below it: the likelihood ratio, as a z."""
-    order = depths.argsort()
-    below = np.searchsorted(depths[order], cuts, side="right")
+def _contrasts(projections: Projections, wrong: Mask, cuts: Projections) -> Floats:
+    """Return, for each cut, a likelihood-ratio z-score for errors being more frequent above it than below it."""
+    order = projections.argsort()
+    below = np.searchsorted(projections[order], cuts, side="right")
     others = np.r_[0, np.cumsum(wrong[order])][below]
     errors, inside, outside = wrong.sum() - others, np.maximum(len(order) - below, 1), np.maximum(below, 1)
-    gain = _likelihood(errors, inside) + _likelihood(others, outside) - _likelihood(wrong.sum(), len(order))
-    gain[(errors / inside <= others / outside) | (errors < FEWEST_ERRORS)] = 0
+    gain = _log_likelihood(errors, inside) + _log_likelihood(others, outside) - _log_likelihood(wrong.sum(), len(order))
+    gain[(errors / inside <= others / outside) | (errors < MIN_ERRORS)] = 0
     return np.sqrt(2 * gain.clip(min=0))
 
 
-def _likelihood(errors: np.ndarray, rows: np.ndarray | int) -> Floats:
+def _log_likelihood(errors: np.ndarray, rows: np.ndarray | int) -> Floats:
     return xlogy(errors, errors / rows) + xlogy(rows - errors, 1 - errors / rows)

@@ -1,4 +1,4 @@
-"""The figures that describe one set of predictions. Fractions run from 0 to 1, and what is undefined is None."""
+"""The metrics of one set of predictions. Fractions range from 0 to 1, and undefined values are None."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -32,7 +32,7 @@ class GroupMetrics(GroupSize):
 
 
 class SubgroupMetrics(Result):
-    """Two-class figures for the rows that share their attribute values."""
+    """Binary classification metrics for the rows that share the same attribute values."""
 
     attributes: dict[str, str]
     n: int

@@ -1,4 +1,4 @@
-"""The ways to choose on validation data, and the size of a gap that matters. Flags import this, so it stays light."""
+"""Model selection rules and the default gap tolerance. The CLI's flags import this, so it has no heavy imports."""
 
 from typing import Literal, NamedTuple, get_args
 
@@ -6,11 +6,11 @@ TOLERANCE = 0.05
 
 Rule = Literal["worst-group", "worst-class", "group-mean", "accuracy"]
 ValidationKind = Literal["as-given", "train-like"]
-SelectedOn = Literal["attributes", "inferred-groups", "classes"]  # what the groups of selection are made of
+SelectedOn = Literal["attributes", "inferred-groups", "classes"]  # what defines the groups used for selection
 
 
 class Criterion(NamedTuple):
-    """Which validation rows are looked at, and which figure on them is to be highest."""
+    """Which validation rows are used for model selection, and which metric is maximised on them."""
 
     validation: ValidationKind
     select: Rule

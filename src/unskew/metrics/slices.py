@@ -1,4 +1,4 @@
-"""Slices of a class: its rows on one side of a plane in a model's feature space."""
+"""Slices. A slice is the rows of one class that lie on one side of a hyperplane in a model's feature space."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ from scipy.special import softmax
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
 
-Marks = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A model's view of some rows. `features` are standardised."""
+    """The standardised features, labels, logits and units of some rows."""
 
     features: NDArray[np.float32]
     labels: Indices
@@ -30,16 +30,16 @@ class Outcomes:
         return softmax(self.logits.astype(float), axis=1).max(axis=1)
 
     @property
-    def wrong(self) -> Marks:
+    def wrong(self) -> Mask:
         return self.labels != self.predictions
 
-    def take(self, rows: Marks) -> "Outcomes":
+    def take(self, rows: Mask) -> "Outcomes":
         return Outcomes(*(values[rows] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
 class Region:
-    """One side of a plane in feature space. Its rows of class `label` are a slice."""
+    """One side of a hyperplane in feature space. Its rows of class `label` form a slice."""
 
     label: int
     direction: NDArray[np.float32]
@@ -47,13 +47,13 @@ class Region:
     contrast: float
 
     def depth(self, features: NDArray[np.float32]) -> Floats:
-        """Above zero inside the region."""
+        """Return each row's signed offset from the hyperplane, which is positive inside the region."""
         return features @ self.direction - self.threshold
 
 
-def cells(regions: list[Region], features: NDArray[np.float32]) -> list[Marks]:
-    """The rows, of any label, in each region and in no earlier one of its class."""
-    taken: dict[int, Marks] = {}
+def region_masks(regions: list[Region], features: NDArray[np.float32]) -> list[Mask]:
+    """Return, for each region, the rows of any label that are in it and in no earlier region of the same class."""
+    taken: dict[int, Mask] = {}
     found = []
     for region in regions:
         inside, earlier = region.depth(features) > 0, taken.get(region.label, np.zeros(len(features), dtype=bool))
@@ -63,8 +63,8 @@ def cells(regions: list[Region], features: NDArray[np.float32]) -> list[Marks]:
 
 
 def assign(regions: list[Region], features: NDArray[np.float32], labels: Indices) -> Indices:
-    """Each row's slice, or -1."""
+    """Return each row's slice index, or -1 if it is in none."""
     slices = np.full(len(labels), -1)
-    for place, (region, inside) in enumerate(zip(regions, cells(regions, features), strict=True)):
-        slices[inside & (labels == region.label)] = place
+    for index, (region, inside) in enumerate(zip(regions, region_masks(regions, features), strict=True)):
+        slices[inside & (labels == region.label)] = index
     return slices

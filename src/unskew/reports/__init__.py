@@ -1,1 +1,1 @@
-"""The HTML report and its plots, made from a run folder alone."""
+"""The HTML report and its plots, built only from a run folder."""

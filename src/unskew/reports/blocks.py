@@ -1,4 +1,4 @@
-"""What a page is made of. Every string is plain text; the template of a block's name escapes it and lays it out."""
+"""The building blocks of a page. Strings are plain text, which the template named after each block escapes."""
 
 import base64
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from unskew.metrics.results import Interval
 from unskew.reports.wording import percent, span
 
 OPEN_ROWS = 12
-MOST_ROWS = 120
+MAX_ROWS = 120
 
 Item = TypeVar("Item")
 
@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 @dataclass(frozen=True)
 class Text:
     text: str
-    quiet: bool = False  # says how to read a block, not what it shows
+    quiet: bool = False  # shown in gray, for notes on how to read a block
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of each row heads it. `words` are the places of the columns that hold no figures."""
+    """A table whose first column holds the row headers. `words` lists the indices of the text columns."""
 
     title: str
     columns: Sequence[Cell]
@@ -57,7 +57,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Bar:
-    """An accuracy and its interval, or neither where there are no rows. `role` picks its colour and shape."""
+    """An accuracy and its interval, both None if there are no rows. `role` sets its colour and shape."""
 
     name: Cell
     value: float | None
@@ -79,7 +79,7 @@ class Intervals:
 
     @property
     def start(self) -> float:
-        """Where the axis begins: as high as the bars allow, with a round figure at each quarter."""
+        """Return the highest axis start that shows every bar and gives round numbers at each quarter."""
         lowest = min((bar.interval[0] for panel in self.panels for bar in panel.bars if bar.interval), default=0)
         return max(start for start in (0, 0.2, 0.4, 0.6, 0.8, 0.96) if start <= max(lowest, 0))
 
@@ -91,7 +91,7 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Stroke:
-    """How a curve is drawn. Dashes repeat what colour says, for print and for colour-blind readers."""
+    """The style of a curve. Dashes duplicate the colour coding, for print and for colour-blind readers."""
 
     color: str
     dashes: tuple[float, ...] = ()
@@ -119,14 +119,14 @@ class Gallery:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """Blocks that stay closed on a screen until asked for."""
+class Collapsible:
+    """Blocks that are collapsed until the reader expands them."""
 
     title: str
     blocks: Sequence["Block"]
 
 
-Block = Text | Notices | Facts | Command | Table | Intervals | Charts | Gallery | Fold
+Block = Text | Notices | Facts | Command | Table | Intervals | Charts | Gallery | Collapsible
 
 
 @dataclass(frozen=True)
@@ -141,17 +141,17 @@ def accuracy_cell(value: float | None, interval: Interval | None) -> Cell:
     return Cell(percent(value), span(interval) if interval else "")
 
 
-def data_address(content: bytes, media_type: str) -> str:
+def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def long_table(table: Table, items: Sequence[Item], row_of: Callable[[Item], Sequence[Cell]]) -> list[Block]:
-    """Fill `table` with its first items, fold the next away, and count the rest."""
-    rows = [row_of(item) for item in items[:MOST_ROWS]]
+    """Fill `table` with the first items, collapse the next ones, and give a count of the rest."""
+    rows = [row_of(item) for item in items[:MAX_ROWS]]
     if len(rows) <= 2 * OPEN_ROWS:
         return [replace(table, rows=rows)]
     rest = replace(table, title="", rows=rows[OPEN_ROWS:])
-    blocks: list[Block] = [replace(table, rows=rows[:OPEN_ROWS]), Fold(f"The next {len(rest.rows)}", [rest])]
+    blocks: list[Block] = [replace(table, rows=rows[:OPEN_ROWS]), Collapsible(f"The next {len(rest.rows)}", [rest])]
     if left_out := len(items) - len(rows):
-        blocks.append(Text(f"Another {left_out:,} are left out here. run.json holds them all.", quiet=True))
+        blocks.append(Text(f"Another {left_out:,} are left out here. They are all in run.json.", quiet=True))
     return blocks

@@ -1,6 +1,6 @@
 """Line charts, drawn by Matplotlib as SVG.
 
-Titles and legends are left to the page, so a user's text never meets mathtext or a font that lacks its letters.
+The page adds titles and legends in HTML, so users' text is never parsed as mathtext or drawn with missing glyphs.
 """
 
 import io
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from unskew.reports.blocks import Cell, Picture, Stroke, data_address
+from unskew.reports.blocks import Cell, Picture, Stroke, data_url
 
 # After Okabe and Ito, with their two palest colours darkened to show on white.
 BLUE, ORANGE, GRAY = "#0b62a4", "#c4500a", "#66727f"
@@ -26,7 +26,7 @@ LABEL: dict[str, Any] = {"color": "#55616e", "fontsize": 8.5, "parse_math": Fals
 
 @dataclass(frozen=True)
 class Line:
-    """Values at 1, 2, 3 and so on, unless `steps` says where. `dot` marks one step."""
+    """A curve with x values 1, 2, 3 and so on, unless `steps` gives them. `dot` highlights one step."""
 
     values: ArrayLike
     stroke: Stroke
@@ -36,7 +36,7 @@ class Line:
 
 
 def stroke(number: int) -> Stroke:
-    """The stroke of the `number`th of several curves."""
+    """Return the style of the curve with this index."""
     return Stroke(COLORS[number % len(COLORS)], DASHES[number % len(DASHES)])
 
 
@@ -50,7 +50,7 @@ def chart(
     large: bool = False,
     ticks: Sequence[float] = (),
 ) -> Picture:
-    """Small enough that its text stays legible at a phone's width. `ticks` name the steps, which then get marks."""
+    """Draw a chart that is legible on a phone. `ticks` label the steps, which then get markers."""
     figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 2.2))
     left, bottom = (0.15, 0.16) if large else (0.19, 0.2)
     axes = figure.add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
@@ -63,7 +63,7 @@ def chart(
     axes.set_xlabel(x, **LABEL)
     axes.set_ylabel(y, **LABEL)
     legend = list({line.name: line.stroke for line in lines if line.name}.items())
-    return Picture(data_address(_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
+    return Picture(data_url(_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
 
 
 def _draw(axes: Axes, line: Line) -> float:
@@ -113,7 +113,7 @@ def _number(value: float, scale: str) -> str:
 
 
 def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:
-    """Alternative text: where each main curve starts and ends."""
+    """Return the alternative text, which says where each main curve starts and ends."""
     parts = [f"{y} by {x.lower()}."]
     for line in lines:
         values = np.asarray(line.values, dtype=float)
@@ -124,7 +124,7 @@ def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:
 
 
 def _svg(figure: Figure) -> bytes:
-    """The same bytes for the same figure. Matplotlib salts its ids at random unless a global setting is changed."""
+    """Return reproducible SVG. Matplotlib's element ids are random by default, so they are renumbered."""
     buffer = io.StringIO()
     figure.savefig(
         buffer, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

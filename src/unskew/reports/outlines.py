@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from unskew.reports.blocks import Facts, Section
-from unskew.reports.contest import Contest
-from unskew.reports.entries import Entry
+from unskew.reports.compared_methods import ComparedMethods
+from unskew.reports.model_metrics import ModelMetrics
 from unskew.reports.sections import examples, pretraining, provenance, reproduction, slices, verdicts
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
@@ -16,7 +16,7 @@ from unskew.reports.sections.notices import notices
 from unskew.reports.sections.ranking import train_like
 from unskew.reports.sections.subgroups import subgroups
 from unskew.reports.sections.training import training_curves
-from unskew.reports.sections.worst import passed_over, worst_groups
+from unskew.reports.sections.worst import better_on_test, worst_groups
 from unskew.reports.summary import summary
 from unskew.reports.wording import count, file_name, from_units
 from unskew.runs.reading import Run
@@ -32,12 +32,12 @@ from unskew.runs.record import (
 
 
 def folder_of(run: Run) -> Path:
-    """A page may be rendered before its run moves into place; the record knows where that will be."""
+    """Return the run's final folder, since a page may be rendered before the run is moved there."""
     return run.record.results.folder or run.folder
 
 
 def opening(record: AnyRecord) -> list[tuple[str, str]]:
-    """The three sentences, each under its heading."""
+    """Return the three parts of the summary, each with its heading."""
     headings = ("What fails", "By how much", "What we recommend")
     if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
@@ -57,7 +57,7 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
     elif isinstance(record, ReproduceRecord):
         body = reproduction.sections(record)
     else:
-        body = _supervised(run, Contest.of(record), images=images)
+        body = _supervised(run, ComparedMethods.of(record), images=images)
     body += [provenance.skipped(record.data)] if images else []
     return [notices({name: record}, images=images), *body, provenance.rerun({name: record})]
 
@@ -80,44 +80,48 @@ def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
 
 
 def _intervals_note(record: AnyRecord) -> str:
-    units = ", which allows for several rows coming from one unit" if record.data.has_units else ""
-    return f"A mark is an accuracy and its line a 95% interval{units}."
+    units = ", which accounts for rows that share a unit" if record.data.has_units else ""
+    return f"Each marker shows an accuracy, and its line the 95% interval{units}."
 
 
-def _supervised(run: Run, contest: Contest, *, images: bool) -> list[Section]:
-    record, base = contest.record, contest.baseline
-    entries = {name: Entry(name, contest.methods[name].test, contest.roles(name)) for name in contest.order}
-    everyone = list(entries.values())
-    main, others = everyone[: len(contest.main)], everyone[len(contest.main) :]
-    judged = f"Judged on {count(base.test.n, 'test image')}{from_units(base.test.units)}. {_intervals_note(record)}"
-    order = "Methods stand in the order of their validation scores" + ", after the baseline" * contest.has_baseline
-    ties = "; “tied” marks those that validation data cannot tell from the recommended one" if contest.tied else ""
+def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Section]:
+    record, base = compared.record, compared.baseline
+    by_name = {name: ModelMetrics(name, compared.methods[name].test, compared.roles(name)) for name in compared.order}
+    models = list(by_name.values())
+    main, others = models[: len(compared.main)], models[len(compared.main) :]
+    scope = f"Evaluated on {count(base.test.n, 'test image')}{from_units(base.test.units)}. {_intervals_note(record)}"
+    order = "Methods are sorted by validation score" + ", after the baseline" * compared.has_baseline
+    ties = (
+        "; those tagged “tied” are not clearly worse than the recommended one on validation data"
+        if compared.tied
+        else ""
+    )
     groups = "Without attributes, the groups are the classes."
     if base.test.worst_group.attributes:
         groups = "A group is a label with one value of each attribute."
-    groups += f" The weakest under {base.method} come first."
+    groups += f" The groups where {base.method} does worst come first."
     return [
-        worst_groups(everyone, f"{judged} {order}{ties}.", passed_over(everyone, entries[contest.recommended.method])),
-        by_group(main, groups if len(everyone) > 1 else f"{groups} {judged}", others),
-        choice(contest),
-        averages(everyone, entries[base.method] if contest.has_baseline else None),
+        worst_groups(models, f"{scope} {order}{ties}.", better_on_test(models, by_name[compared.recommended.method])),
+        by_group(main, groups if len(models) > 1 else f"{groups} {scope}", others),
+        choice(compared),
+        averages(models, by_name[base.method] if compared.has_baseline else None),
         subgroups(main, others),
-        *([examples.errors(run, contest)] if images else []),
-        training_curves(contest, run.history()),
+        *([examples.errors(run, compared)] if images else []),
+        training_curves(compared, run.history()),
         balanced(record.balanced, record.data),
-        train_like(contest),
-        methods(contest),
+        train_like(compared),
+        methods(compared),
         provenance.sizes(record.data),
     ]
 
 
 def _audited(name: str, record: AuditRecord) -> list[Section]:
-    entries = [Entry(name, record.results)]
+    models = [ModelMetrics(name, record.results)]
     return [
-        by_group(entries, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
+        by_group(models, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
         verdicts.verdicts({name: record}),
-        averages(entries),
-        subgroups(entries),
+        averages(models),
+        subgroups(models),
     ]
 
 
@@ -132,21 +136,21 @@ def _pretrained(runs: Mapping[str, Run]) -> list[Section]:
 
 
 def _side_by_side(records: Mapping[str, AnyRecord]) -> list[Section]:
-    entries = []
+    models = []
     for name, record in records.items():
         if isinstance(record, AuditRecord):
-            entries.append(Entry(name, record.results))
+            models.append(ModelMetrics(name, record.results))
         elif isinstance(record, TrainRecord | CompareRecord):
-            contest = Contest.of(record)
-            for method in contest.main:
-                entries.append(Entry(f"{name}: {method}", contest.methods[method].test, contest.roles(method)))
-    if not entries:
+            compared = ComparedMethods.of(record)
+            for method in compared.main:
+                models.append(ModelMetrics(f"{name}: {method}", compared.methods[method].test, compared.roles(method)))
+    if not models:
         return []
     lead = "A comparison appears with its baseline and its recommended method. Lines are 95% intervals."
     return [
-        worst_groups(entries, lead),
-        by_group(entries, "Models that were judged on the same groups list them in the same order."),
-        averages(entries),
+        worst_groups(models, lead),
+        by_group(models, "Models that were evaluated on the same groups list them in the same order."),
+        averages(models),
         verdicts.verdicts({name: record for name, record in records.items() if isinstance(record, AuditRecord)}),
-        subgroups(entries),
+        subgroups(models),
     ]

@@ -28,7 +28,7 @@ UNBROKEN = re.compile(r"(?<![\w-])(--[a-z][a-z-]{1,24}|\d{1,3}\.\d–\d{1,3}\.\d
 
 
 def render(runs: Sequence[Run], *, images: bool = True) -> str:
-    """The page. Without `images`, it holds neither a picture from the data nor a picture's path."""
+    """Return the page as HTML. Without `images`, it contains no images from the data and no image paths."""
     if not runs:
         raise UnskewError("A report needs at least one run. Give the folder that --out named.")
     images = images and not any(run.record.settings.get("no_images") for run in runs)
@@ -53,7 +53,7 @@ def _about(record: AnyRecord) -> list[str]:
     if (label := record.settings.get("label")) not in (None, "label"):
         facts.append(f"label {label}")
     if data.attributes and record.command != "discover":
-        hidden = ", for the test only" if record.settings.get("blind") else ""
+        hidden = ", used only for testing" if record.settings.get("blind") else ""
         facts.append(f"{'attributes' if len(data.attributes) > 1 else 'attribute'} {joined(data.attributes)}{hidden}")
     if record.command == "train" or record.command == "compare":
         facts.append(f"model {record.model.architecture.name}{', frozen' if record.frozen else ''}")
@@ -61,13 +61,13 @@ def _about(record: AnyRecord) -> list[str]:
 
 
 def _distinct_names(folders: Sequence[Path]) -> list[str]:
-    """Each folder's name, with as many of its parents as set it apart. A folder given again is numbered."""
-    paths = [Path(os.path.abspath(folder)).parts for folder in folders]  # noqa: PTH100 - a link keeps its own name
+    """Return each folder's name, with enough parent folders to make it unique. Repeated folders are numbered."""
+    paths = [Path(os.path.abspath(folder)).parts for folder in folders]  # noqa: PTH100 - symbolic links must not be resolved
     names = []
-    for place, parts in enumerate(paths):
+    for index, parts in enumerate(paths):
         others = [other for other in paths if other != parts]
         depth = next(d for d in range(1, len(parts) + 1) if all(other[-d:] != parts[-d:] for other in others))
-        repeat = paths[:place].count(parts)
+        repeat = paths[:index].count(parts)
         names.append(Path(*parts[-depth:]).as_posix() + (f" ({repeat + 1})" if repeat else ""))
     return names
 

@@ -1,4 +1,4 @@
-"""How a reproduction's rows are written, on the page and in the terminal."""
+"""Formatting of a reproduction's rows, for the page and the terminal."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ METRIC_NAMES = {"worst_group_accuracy": "worst-group accuracy", "auroc": "AUROC"
 
 
 def by_table(rows: Sequence[ReproducedRow]) -> dict[str, list[ReproducedRow]]:
-    """Rows under the titles of their tables, with one table a data set."""
+    """Group the rows by table title, with one table per data set."""
     grouped: dict[tuple[str, str], list[ReproducedRow]] = {}
     for row in rows:
         grouped.setdefault((row.table, row.dataset), []).append(row)
@@ -17,13 +17,13 @@ def by_table(rows: Sequence[ReproducedRow]) -> dict[str, list[ReproducedRow]]:
 
 
 def row_name(row: ReproducedRow, rows: Sequence[ReproducedRow]) -> str:
-    """The method, and whatever else sets the row apart from its table's others."""
+    """Return the method's name, plus whatever else distinguishes the row within its table."""
     shared = _shared(rows)
     return ", ".join([row.method, *(part for part in _parts(row) if part not in shared)])
 
 
 def ours(row: ReproducedRow) -> tuple[str, str]:
-    """The figure, and the seeds' spread or the one seed's interval."""
+    """Return our result, and either the standard deviation over seeds or a single seed's interval."""
     if row.ours is None:
         return UNDEFINED, ""
     if row.spread is not None:

@@ -1,12 +1,12 @@
-"""The three plain sentences that open a page, and that the terminal prints."""
+"""The three-part summary that opens a page and that the terminal prints."""
 
-from unskew.reports.contest import Contest
+from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sentences import audit, discovery, pretraining, reproduction, supervised
 from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord, ReproduceRecord
 
 
 def summary(record: AnyRecord) -> list[str]:
-    """What fails, by how much, and what we recommend. After `pretrain`: what ran, what it shows, and what is next."""
+    """Return what fails, by how much, and what we recommend; or what ran, what it shows, and what to do next."""
     if isinstance(record, PretrainRecord):
         return pretraining.sentences(record)
     if isinstance(record, DiscoverRecord):
@@ -15,4 +15,4 @@ def summary(record: AnyRecord) -> list[str]:
         return reproduction.sentences(record.results)
     if isinstance(record, AuditRecord):
         return audit.sentences(record)
-    return supervised.sentences(Contest.of(record))
+    return supervised.sentences(ComparedMethods.of(record))

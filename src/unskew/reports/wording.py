@@ -1,4 +1,4 @@
-"""The one way in which figures and names are written."""
+"""Formatting of numbers and names, shared by the page and the terminal."""
 
 import re
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def span(interval: Interval) -> str:
 
 
 def estimate(fraction: float, interval: Interval) -> str:
-    """An accuracy as it stands in a sentence."""
+    """Format an accuracy and its interval for a sentence."""
     return f"{percent(fraction)} (95% interval {span(interval)})"
 
 
@@ -37,7 +37,7 @@ def points(difference: float) -> str:
 
 
 def change(difference: float) -> str:
-    """A difference in points with its sign."""
+    """Format a signed difference in percentage points."""
     rounded = round(difference * 100, 1)
     return f"{rounded:+.1f}".replace("-", "−") if rounded else "±0.0"
 
@@ -52,13 +52,13 @@ def from_units(units: int | None) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In the largest unit of which there are about two."""
+    """Format a duration in the largest unit that gives at least about two."""
     size, unit = next((pair for pair in TIME_UNITS if seconds >= 1.5 * pair[0]), (1, "second"))
     return count(max(1, round(seconds / size)), unit)
 
 
 def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:
-    """`a, b and c`, with all beyond `most` counted."""
+    """Join names as `a, b and c`, replacing those beyond `most` with a count."""
     shown = list(names)
     if len(shown) > most:
         shown[most - 1 :] = [f"{len(shown) - most + 1:,} others"]
@@ -66,7 +66,7 @@ def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:
 
 
 def quoted(group: GroupSize) -> str:
-    """A group in a sentence, where a bare label such as `1` would read as a figure."""
+    """Quote a group's name, so that a label such as `1` is not read as a number."""
     return f"“{group.name}”"
 
 
@@ -94,13 +94,13 @@ def capital(text: str) -> str:
 
 
 def file_name(path: str) -> str:
-    """A path's last part, whichever system wrote it. A title has no room for the folders, and a reader no use."""
+    """Return the last part of a Windows or POSIX path."""
     last = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
     return last if last.strip(".") else path
 
 
 def settings_text(settings: ChosenSettings) -> str:
-    """The tuned values, without the trial and the epoch."""
+    """Format the tuned hyperparameters, without the trial and the epoch."""
     values = settings.model_dump(exclude={"trial", "epoch"}, exclude_none=True)
     return ", ".join(_setting(name, value) for name, value in values.items())
 

@@ -1,1 +1,1 @@
-"""The sections of the pages. Each function turns results into blocks, and knows no HTML."""
+"""The sections of the report. Each function turns results into blocks, and none writes HTML."""

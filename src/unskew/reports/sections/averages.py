@@ -1,36 +1,36 @@
-"""Accuracy on average, and what a remedy costs there."""
+"""Average accuracy, and how much of it a method gives up."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from unskew.metrics.results import Interval, Metrics
 from unskew.reports.blocks import Cell, Section, Table, Text, accuracy_cell
-from unskew.reports.entries import Entry
+from unskew.reports.model_metrics import ModelMetrics
 from unskew.reports.wording import UNDEFINED, change, count
 
 
-def averages(entries: Sequence[Entry], baseline: Entry | None = None) -> Section:
-    """With a `baseline`, the others show their change from it."""
-    sizes = {entry.metrics.n for entry in entries}
+def averages(models: Sequence[ModelMetrics], baseline: ModelMetrics | None = None) -> Section:
+    """Tabulate average accuracies. With a `baseline`, also show each other model's change from it."""
+    sizes = {model.metrics.n for model in models}
 
-    def row(entry: Entry) -> list[Cell]:
-        cells = [replace(entry.head, detail=f"n = {entry.metrics.n:,}" if len(sizes) > 1 else "")]
-        before = _averages((baseline or entry).metrics)
-        for (value, interval), (base, _) in zip(_averages(entry.metrics), before, strict=True):
+    def row(model: ModelMetrics) -> list[Cell]:
+        cells = [replace(model.head, detail=f"n = {model.metrics.n:,}" if len(sizes) > 1 else "")]
+        before = _averages((baseline or model).metrics)
+        for (value, interval), (base, _) in zip(_averages(model.metrics), before, strict=True):
             cell = accuracy_cell(value, interval)
-            if baseline and len(entries) > 1 and value is not None and base is not None:
-                cell = replace(cell, change=UNDEFINED if entry is baseline else change(value - base))
+            if baseline and len(models) > 1 and value is not None and base is not None:
+                cell = replace(cell, change=UNDEFINED if model is baseline else change(value - base))
             cells.append(cell)
         return cells
 
     columns = [Cell("Model"), Cell("Plain", "each row counts once"), Cell("Group mean", "each group counts once")]
     lead = "A remedy often gives up some accuracy on common groups to gain it on rare ones."
-    if any(entry.metrics.train_weighted_accuracy is not None for entry in entries):
+    if any(model.metrics.train_weighted_accuracy is not None for model in models):
         columns.append(Cell("Train-weighted", "groups mixed as in training"))
-        lead += " The train-weighted figure is the one to expect on data like the training set."
+        lead += " The train-weighted accuracy is what to expect on data like the training set."
     title = f"On {count(min(sizes), 'row')}, with 95% intervals" if len(sizes) == 1 else "With 95% intervals"
-    table = Table(title, columns, [row(entry)[: len(columns)] for entry in entries])
-    if baseline is None or len(entries) == 1:
+    table = Table(title, columns, [row(model)[: len(columns)] for model in models])
+    if baseline is None or len(models) == 1:
         return Section("Average accuracy", [table])
     table = replace(table, title=f"{title} and the change from {baseline.name} in points")
     return Section("Cost in average accuracy", [Text(lead), table])

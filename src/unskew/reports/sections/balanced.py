@@ -6,13 +6,13 @@ import numpy as np
 
 from unskew.metrics.rules import TOLERANCE
 from unskew.reports.blocks import Bar, Block, Cell, Intervals, Panel, Section, Text
-from unskew.reports.entries import group_cell, group_key
 from unskew.reports.evidence import clear_gap, large_groups, weakest_first
+from unskew.reports.model_metrics import group_cell, group_key
 from unskew.reports.wording import capital, count, joined, points, quoted, settings_text
 from unskew.runs.record import BalancedTrial, DataSummary
 
-MOST_TRIALS = 4
-MOST_GROUPS = 8
+MAX_TRIALS = 4
+MAX_GROUPS = 8
 
 
 def balanced(trials: list[BalancedTrial], data: DataSummary, title: str = "Balanced diagnosis") -> Section:
@@ -20,24 +20,24 @@ def balanced(trials: list[BalancedTrial], data: DataSummary, title: str = "Balan
     if not trials:
         return Section(title, [])
     lead = (
-        "Downsampling trains on the same number of images from every group. If uneven numbers were the only trouble, "
+        "Downsampling trains on the same number of images from every group. If imbalance were the only problem, "
         "all groups would then do about equally well on validation data."
     )
     ranked = weakest_first(trials[0].groups)
-    ends = ranked if len(ranked) <= MOST_GROUPS else ranked[: MOST_GROUPS - 2] + ranked[-2:]
-    keys = [group_key(item.group) for item in ends]
+    shown = ranked if len(ranked) <= MAX_GROUPS else ranked[: MAX_GROUPS - 2] + ranked[-2:]
+    keys = [group_key(item.group) for item in shown]
     panels = []
     good = _trained_well(trials)
-    for place in np.unique(np.linspace(0, len(good) - 1, MOST_TRIALS).round()):
-        trial = good[int(place)]
+    for index in np.unique(np.linspace(0, len(good) - 1, MAX_TRIALS).round()):
+        trial = good[int(index)]
         groups = {group_key(group): group for group in trial.groups}
         bars = [Bar(group_cell(groups[key]), groups[key].accuracy, groups[key].interval) for key in keys]
         panels.append(Panel(Cell(capital(settings_text(trial.settings)) or "Downsampling"), bars))
     note = "Validation accuracy at the end of each trial, with 95% intervals."
     if len(trials) > len(panels):
         note += f" Shown are {len(panels)} of {len(trials)} settings, spread over those that trained well."
-    if len(ranked) > len(ends):
-        note += f" Of {len(ranked):,} groups, the {MOST_GROUPS - 2} weakest and the 2 strongest are drawn."
+    if len(ranked) > len(shown):
+        note += f" Of {len(ranked):,} groups, the {MAX_GROUPS - 2} weakest and the 2 strongest are drawn."
     blocks: list[Block] = [Text(lead), Text(diagnosis(trials, data)), Intervals(panels)]
     return Section(title, [*blocks, Text(note, quiet=True)])
 
@@ -56,9 +56,9 @@ def diagnosis(trials: list[BalancedTrial], data: DataSummary) -> str:
     if len(gaps) == len(good):
         least = min(gaps, key=lambda gap: gap.size)
         return (
-            f"Here a gap survives under every setting that trained well: at its narrowest, {quoted(least.weak.group)} "
-            f"is {points(least.size)} behind {quoted(least.strong.group)}. So {cause} does not explain the whole "
-            "failure; look for something else that sets that group apart."
+            f"Here a gap survives under every setting that trained well: even at its smallest, "
+            f"{quoted(least.weak.group)} is {points(least.size)} behind {quoted(least.strong.group)}. So {cause} "
+            "does not explain the whole failure; look for something else that sets that group apart."
         )
     if gaps:
         return (
@@ -71,13 +71,14 @@ def diagnosis(trials: list[BalancedTrial], data: DataSummary) -> str:
             f"Here the groups still lie {points(spread)} apart under the best setting, but there are too few "
             "validation images to tell that from chance."
         )
-    return f"Here they lie within {points(spread)} under the best setting, as expected if {cause} is all there is." + (
-        " Groups under --min-group are left out." if any(group.small for group in best.groups) else ""
+    return (
+        f"Here they lie within {points(spread)} under the best setting, as expected if {cause} is the only cause."
+        + (" Groups under --min-group are left out." if any(group.small for group in best.groups) else "")
     )
 
 
 def _trained_well(trials: list[BalancedTrial]) -> list[BalancedTrial]:
-    """The others are set aside: a model that names one class has a gap that means nothing."""
+    """Return the trials near the best one. A model that always predicts one class has a meaningless gap."""
     best = max(map(_group_mean, trials))
     return [trial for trial in trials if _group_mean(trial) >= best - TOLERANCE]
 

@@ -1,11 +1,11 @@
-"""How validation data chose each method's settings, and chose among the methods."""
+"""How each method's settings, and the recommended method, were chosen on validation data."""
 
 import math
 from collections.abc import Iterator
 
 from unskew.methods.names import parts
-from unskew.reports.blocks import Block, Cell, Facts, Fold, Section, Table, Text
-from unskew.reports.contest import Contest
+from unskew.reports.blocks import Block, Cell, Collapsible, Facts, Section, Table, Text
+from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sections.ranking import other_rules
 from unskew.reports.wording import RULE_NAMES, capital, count, joined, percent, settings_text
 from unskew.results import MethodResult
@@ -14,88 +14,88 @@ INFERRED = "each class split by whether a simpler model got the image wrong"
 OWN_GROUPS = {"inferred-groups": f"on inferred groups ({INFERRED})", "classes": "by class alone"}
 
 
-def choice(contest: Contest) -> Section:
-    record, several = contest.record, len(contest.methods) > 1
+def choice(compared: ComparedMethods) -> Section:
+    record, several = compared.record, len(compared.methods) > 1
     rule = RULE_NAMES[record.select]
     images = "train-like validation image" if record.validation == "train-like" else "validation image"
     lead = (
         f"{'The recommendation was' if several else 'Settings were'} chosen by {rule} on "
-        f"{count(contest.recommended.validation.n, images)}. Test images decided nothing."
+        f"{count(compared.recommended.validation.n, images)}. Test images played no part in it."
     )
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
-    rows = [_row(contest, method) for method in contest.ranked]
-    blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(contest), _ties(contest)) if text]
+    rows = [_row(compared, method) for method in compared.ranked]
+    blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(compared), _ties(compared)) if text]
     blocks.append(Table(f"{capital(rule)} on validation data", columns, rows, words=(3,)))
-    blocks += [Text(note, quiet=True) for note in _notes(contest)]
-    if failures := [(method.method, reason) for method in contest.ranked for reason in method.failed_trials]:
-        blocks.append(Fold("Why some trials ended early", [Facts(failures)]))
-    return Section("Choice and ties" if several else "Chosen settings", [*blocks, other_rules(contest)])
+    blocks += [Text(note, quiet=True) for note in _notes(compared)]
+    if failures := [(method.method, reason) for method in compared.ranked for reason in method.failed_trials]:
+        blocks.append(Collapsible("Why some trials ended early", [Facts(failures)]))
+    return Section("Choice and ties" if several else "Chosen settings", [*blocks, other_rules(compared)])
 
 
-def _row(contest: Contest, method: MethodResult) -> list[Cell]:
+def _row(compared: ComparedMethods, method: MethodResult) -> list[Cell]:
     epoch = f"epoch {method.settings.epoch}" if method.settings.epoch else ""
     settings = ", ".join(filter(None, (epoch, settings_text(method.settings))))
     return [
-        Cell(method.method, tags=contest.roles(method.method)),
-        Cell(percent(method.validation_score), _rows_behind_score(contest, method)),
+        Cell(method.method, tags=compared.roles(method.method)),
+        Cell(percent(method.validation_score), _rows_behind_score(compared, method)),
         Cell(f"{method.trials:,}", f"{len(method.failed_trials):,} failed" if method.failed_trials else ""),
         Cell(settings or "nothing to tune"),
     ]
 
 
-def _without_attributes(contest: Contest) -> str:
-    if contest.selected_on == "attributes":
+def _without_attributes(compared: ComparedMethods) -> str:
+    if compared.selected_on == "attributes":
         return ""
     cause = "the validation images have none"
-    if not contest.record.data.attributes:
+    if not compared.record.data.attributes:
         cause = "none was named"
-    elif contest.record.settings.get("blind"):
-        cause = "--blind kept them for scoring the test images"
+    elif compared.record.settings.get("blind"):
+        cause = "--blind reserved them for evaluating the test images"
     text = f"Selection had no attributes: {cause}."
-    if contest.record.select == "accuracy":
+    if compared.record.select == "accuracy":
         return text
-    if contest.selected_on == "classes":
+    if compared.selected_on == "classes":
         return f"{text} Its groups were the classes, so it could not see a weak group within a class."
     return f"{text} Its groups were inferred, {INFERRED}, and may not be the groups that matter to you."
 
 
-def _ties(contest: Contest) -> str:
-    best, others = contest.recommended.method, len(contest.methods) - 1
+def _ties(compared: ComparedMethods) -> str:
+    best, others = compared.recommended.method, len(compared.methods) - 1
     if not others:
         return ""
-    if not contest.tied:
+    if not compared.tied:
         return f"No method is tied: {best} is clearly ahead of every other."
-    if contest.all_tied:
+    if compared.all_tied:
         return f"All {others + 1} methods are tied: chance could explain the lead of {best} over any other."
     return (
-        f"Chance could explain the lead of {best} over the {count(len(contest.tied), 'method')} marked “tied”. It is "
-        f"clearly ahead of the other {others - len(contest.tied)}."
+        f"Chance could explain the lead of {best} over the {count(len(compared.tied), 'method')} marked “tied”. It is "
+        f"clearly ahead of the other {others - len(compared.tied)}."
     )
 
 
-def _notes(contest: Contest) -> Iterator[str]:
-    record = contest.record
+def _notes(compared: ComparedMethods) -> Iterator[str]:
+    record = compared.record
     if record.select != "accuracy" and record.results.selected_on == "attributes":
         for groups, how in OWN_GROUPS.items():
-            if names := [name for name, method in contest.methods.items() if method.selected_on == groups]:
+            if names := [name for name, method in compared.methods.items() if method.selected_on == groups]:
                 yield (
                     f"The settings of {joined(names, most=12)} were chosen without attributes, {how}. The scores "
                     "above then use the same groups for every method."
                 )
-    if names := [name for name in contest.methods if parts(name)[1] == "dfr"]:
+    if names := [name for name in compared.methods if parts(name)[1] == "dfr"]:
         yield (
             f"Since {joined(names)} learns from validation images, its score here is a held-out one: each half of "
-            "them was judged by a last layer fitted on the other half."
+            "them was scored by a last layer fitted on the other half."
         )
-    if contest.selected_on == "inferred-groups" and record.select == "worst-group":
-        yield "A score rests on one inferred group, which may be a small part of these images."
-    if len(contest.methods) > 1:
-        yield "A validation score is the best of many tries, so it runs high. Quote the test figures."
+    if compared.selected_on == "inferred-groups" and record.select == "worst-group":
+        yield "Each score comes from one inferred group, which may be a small part of these images."
+    if len(compared.methods) > 1:
+        yield "A validation score is the best of many tries, so it is optimistic. Quote the test metrics."
 
 
-def _rows_behind_score(contest: Contest, method: MethodResult) -> str:
-    """A worst group's or a worst class's score rests on its own rows, not on all."""
-    rule, total = contest.record.select, method.validation.n
+def _rows_behind_score(compared: ComparedMethods, method: MethodResult) -> str:
+    """Return the number of rows behind a score. A worst-group or worst-class score uses only some rows."""
+    rule, total = compared.record.select, method.validation.n
     if rule not in ("worst-group", "worst-class"):
         return f"n = {total:,}"
     tallies: dict[str, tuple[float, int]] = {}
@@ -104,4 +104,4 @@ def _rows_behind_score(contest: Contest, method: MethodResult) -> str:
         right, n = tallies.get(key, (0, 0))
         tallies[key] = right + (group.accuracy or 0) * group.n, n + group.n
     sizes = [n for right, n in tallies.values() if n and math.isclose(right / n, method.validation_score, abs_tol=1e-9)]
-    return f"n = {sizes[0]:,}" if sizes and contest.selected_on != "inferred-groups" else f"among {total:,}"
+    return f"n = {sizes[0]:,}" if sizes and compared.selected_on != "inferred-groups" else f"among {total:,}"

@@ -1,25 +1,25 @@
-"""The pictures that a run kept."""
+"""The example images stored in a run."""
 
 from collections.abc import Callable, Sequence
 
 from unskew.metrics.groups import group_name
-from unskew.reports.blocks import Block, Cell, Gallery, Picture, Section, Text, data_address
-from unskew.reports.contest import Contest, spoken
+from unskew.reports.blocks import Block, Cell, Gallery, Picture, Section, Text, data_url
+from unskew.reports.compared_methods import ComparedMethods, display_name
 from unskew.reports.wording import percent, quoted
 from unskew.runs.reading import Run
 from unskew.runs.record import Example, PretrainRecord
 
 
-def errors(run: Run, contest: Contest) -> Section:
-    title, baseline = "Example errors", contest.baseline
-    if not contest.record.errors:
+def errors(run: Run, compared: ComparedMethods) -> Section:
+    title, baseline = "Example errors", compared.baseline
+    if not compared.record.errors:
         return Section(title, [])
     lead = (
-        f"The most confident mistakes of {spoken(baseline.method)} in its worst test group, "
-        f"{quoted(baseline.test.worst_group)}, each with the model’s answer and its confidence. Look for what they "
+        f"The most confident mistakes of {display_name(baseline.method)} in its worst test group, "
+        f"{quoted(baseline.test.worst_group)}, each with the model’s prediction and confidence. Look for what they "
         "share, and for labels that are wrong."
     )
-    shown = pictures(run, contest.record.errors, lambda e: f"“{e.prediction}”, {percent(e.value)}")
+    shown = pictures(run, compared.record.errors, lambda e: f"“{e.prediction}”, {percent(e.value)}")
     return Section(title, [Text(lead), Gallery("", shown)])
 
 
@@ -34,8 +34,8 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
         if examples
     ]
     lead = Text(
-        "Under each image stands its learning speed. The slowest should be unusual but sound. If they are blank, "
-        "damaged or out of place, clean the data: learning-speed sampling draws them most."
+        "Each caption gives a learning speed. The slowest images should be unusual but valid. If they are blank, "
+        "damaged or out of place, clean the data: learning-speed sampling draws them most often."
     )
     return Section("Slowest and fastest images", [lead, *blocks] if blocks else [])
 
@@ -43,7 +43,7 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
 def pictures(run: Run, examples: Sequence[Example], caption: Callable[[Example], str]) -> list[Picture]:
     return [
         Picture(
-            data_address(run.picture(example), "image/png"),
+            data_url(run.picture(example), "image/png"),
             f"The image {example.path}",
             Cell(caption(example), example.path),
         )

@@ -3,7 +3,7 @@
 from unskew.data.dataset import MISSING
 from unskew.methods.names import parts
 from unskew.reports.blocks import Block, Facts, Section, Text
-from unskew.reports.contest import Contest
+from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.wording import capital, joined
 from unskew.runs.record import SupervisedRecord
 
@@ -31,18 +31,18 @@ SOURCES = {
 }
 
 
-def methods(contest: Contest) -> Section:
-    blocks: list[Block] = [Facts([(name, describe(name)) for name in contest.methods])]
-    resampling = [name for name in ("upsample", "downsample") if name in contest.methods]
-    if resampling and not _trained_with_attributes(contest.record):
+def methods(compared: ComparedMethods) -> Section:
+    blocks: list[Block] = [Facts([(name, describe(name)) for name in compared.methods])]
+    resampling = [name for name in ("upsample", "downsample") if name in compared.methods]
+    if resampling and not _trained_with_attributes(compared.record):
         blocks.append(Text(f"Training had no attributes, so for {joined(resampling)} the groups were the classes."))
     by_reason: dict[str, list[str]] = {}
-    for name, reason in contest.skipped.items():
+    for name, reason in compared.skipped.items():
         by_reason.setdefault(reason, []).append(name)
     if by_reason:
         skipped = [(", ".join(names), f"{capital(reason)}.") for reason, names in by_reason.items()]
         blocks.append(Facts(skipped, "Why a method did not run"))
-    return Section("The methods" if len(contest.methods) > 1 else "The method", blocks)
+    return Section("The methods" if len(compared.methods) > 1 else "The method", blocks)
 
 
 def describe(name: str) -> str:

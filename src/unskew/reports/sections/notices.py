@@ -7,8 +7,8 @@ from unskew.reports.blocks import Notices, Section
 from unskew.reports.wording import joined
 from unskew.runs.record import AnyRecord
 
-# The warnings that name images or patients, and what each says without the names.
-NAMING = {
+# Patterns that remove the names of images and patients from warnings, for --no-images.
+REDACTIONS = {
     r"^Images? .* (is|are) (?=in (train|validation) and in )": "At least one image is ",
     r"^Units? .* (is|are) (?=in (train|validation) and in )": "At least one unit is ",
     r"(?<=in no class's folder): .*": ".",
@@ -17,24 +17,24 @@ NAMING = {
 
 
 def notices(records: Mapping[str, AnyRecord], *, images: bool) -> Section:
-    texts = _other_data(records)
+    texts = _different_data_warning(records)
     for name, record in records.items():
-        own = [text if images else _unnamed(text) for text in record.results.warnings]
+        own = [text if images else _redacted(text) for text in record.results.warnings]
         texts += [f"{name}: {text}" if len(records) > 1 else text for text in own]
     return Section("Warnings", [Notices(texts)] if texts else [])
 
 
-def _unnamed(text: str) -> str:
-    for pattern, replacement in NAMING.items():
+def _redacted(text: str) -> str:
+    for pattern, replacement in REDACTIONS.items():
         text = re.sub(pattern, replacement, text, flags=re.DOTALL)
     return text
 
 
-def _other_data(records: Mapping[str, AnyRecord]) -> list[str]:
+def _different_data_warning(records: Mapping[str, AnyRecord]) -> list[str]:
     by_data: dict[str, list[str]] = {}
     for name, record in records.items():
         by_data.setdefault(record.data.fingerprint, []).append(name)
     if len(by_data) == 1:
         return []
     sets = "; ".join(f"{fingerprint[:12]} for {joined(names)}" for fingerprint, names in by_data.items())
-    return [f"These runs did not use the same data, so their figures may not be comparable. Fingerprints: {sets}."]
+    return [f"These runs did not use the same data, so their results may not be comparable. Fingerprints: {sets}."]

@@ -1,4 +1,4 @@
-"""What pretraining did, for one run or for several laid over each other (Zhu et al., Figures 1 and 3)."""
+"""The sections on pretraining, for one run or several overlaid runs (Zhu et al., Figures 1 and 3)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from unskew.reports.curves import BLUE, DASHES, ORANGE, Line, chart, stroke
 from unskew.reports.wording import UNDEFINED, count, percent
 from unskew.runs.record import PretrainRecord, SpeedCurve
 
-MOST_CLASS_CURVES = 40
-SPECTRUM_FLOOR = 1e-4  # below it lie the zeros of dead features, which a logarithmic axis cannot show
+MAX_CLASS_CURVES = 40
+SPECTRUM_FLOOR = 1e-4  # dead features give zeros, which a logarithmic axis cannot show
 KINDS = {True: "aligned", False: "conflicting", None: "all images"}
 
 
@@ -34,7 +34,7 @@ Runs = Mapping[str, Pretrained]
 
 
 def mean_curves(curves: list[SpeedCurve]) -> list[SpeedCurve]:
-    """The aligned and the conflicting images' curves, or else that of all images."""
+    """Return the curves of the aligned and the conflicting images, or else the curve of all images."""
     means = [curve for curve in curves if curve.label is None]
     return [curve for curve in means if curve.aligned is not None] or means
 
@@ -55,11 +55,11 @@ def overview(runs: Runs) -> Section:
 
 def speeds(runs: Runs) -> Section:
     measured = {name: run for name, run in runs.items() if run.means}
-    lead = "An image’s learning speed is how alike the encoder finds two random views of it."
+    lead = "An image’s learning speed is the similarity between the embeddings of two random views of it."
     if any(curve.aligned is not None for run in measured.values() for curve in run.means):
         lead += (
             " Aligned images follow the correlation between label and attribute, and conflicting images go against "
-            "it. A conflicting curve that runs below the aligned one is the mark of a shortcut."
+            "it. A conflicting curve that runs below the aligned one suggests a shortcut."
         )
     charts = [speed_chart(run.record.curves, run.speed_name) for run in measured.values()]
     if len(runs) > 1:
@@ -72,8 +72,8 @@ def spectrum(runs: Runs) -> Section:
     if not spectra:
         return Section("Spectrum", [])
     lead = (
-        "The singular values of the training images’ features, over the largest. A steep fall means that a few "
-        "directions, perhaps the shortcut’s, hold most of what the encoder knows. A slower fall leaves room for more."
+        "The singular values of the training images’ features, divided by the largest. A steep fall means that a few "
+        "directions, perhaps the shortcut’s, dominate the features. A slower fall means more varied features."
     )
     return Section("Spectrum", [Text(lead), Charts([spectrum_chart(spectra)], large=True)])
 
@@ -93,16 +93,16 @@ def progress(runs: Runs) -> Section:
         ]
 
     lead = (
-        "Support is the share of images that can be drawn at all. Effective size is the share that, drawn evenly, "
-        "would give as much variety. Both are 100% under uniform sampling. The loss is taken on the images drawn, so "
-        "it can rise when the sampler turns to the slow ones, and it does not rank runs."
+        "Support is the share of images with a nonzero sampling probability. Effective size is the share that would "
+        "give as much variety if sampled uniformly. Both are 100% under uniform sampling. The loss is measured on the "
+        "sampled images, so it can rise when slow ones are favoured, and it cannot be used to rank runs."
     )
     charts = [
         chart(Cell("Support"), lines("support"), y="Share of images", scale="share"),
         chart(Cell("Effective size"), lines("effective_size"), y="Share of images", scale="share"),
         chart(Cell("Training loss"), lines("loss"), y="Loss"),
     ]
-    return Section("Draws and loss", [Text(lead), Charts(charts)])
+    return Section("Sampling and loss", [Text(lead), Charts(charts)])
 
 
 def speed_chart(curves: list[SpeedCurve], y: str, title: str = "Mean learning speed") -> Picture:
@@ -112,7 +112,7 @@ def speed_chart(curves: list[SpeedCurve], y: str, title: str = "Mean learning sp
     lines = [Line(c.speeds, stroke_of(c), f"{KINDS[c.aligned]} (n = {c.n:,})") for c in mean_curves(curves)]
     classes = sorted((curve for curve in curves if curve.label is not None), key=lambda curve: -curve.n)
     largest = list(dict.fromkeys(curve.label for curve in classes))
-    shown = set(largest[: MOST_CLASS_CURVES // 2])
+    shown = set(largest[: MAX_CLASS_CURVES // 2])
     lines += [Line(c.speeds, replace(stroke_of(c), dashes=(), light=True)) for c in classes if c.label in shown]
     which = (
         "each class" if len(shown) == len(largest) else f"the {count(len(shown), 'largest class', 'largest classes')}"
@@ -121,7 +121,7 @@ def speed_chart(curves: list[SpeedCurve], y: str, title: str = "Mean learning sp
 
 
 def _overlaid(runs: Runs) -> list[Picture]:
-    """A chart for each definition of speed, since two do not share a scale."""
+    """Return one chart per definition of learning speed, since their scales differ."""
     by_definition: dict[tuple[str, str], list[Line]] = {}
     for i, (name, run) in enumerate(runs.items()):
         temperature = run.record.settings.get("temperature") if "T" in run.speed_name else None

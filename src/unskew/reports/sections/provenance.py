@@ -1,12 +1,12 @@
-"""What went into a run, and how to make it again."""
+"""The data and settings of a run, and how to run it again."""
 
 import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from unskew.reports.blocks import OPEN_ROWS, Block, Cell, Command, Facts, Fold, Section, Table, Text, long_table
-from unskew.reports.entries import GroupKey, group_key
+from unskew.reports.blocks import OPEN_ROWS, Block, Cell, Collapsible, Command, Facts, Section, Table, Text, long_table
+from unskew.reports.model_metrics import GroupKey, group_key
 from unskew.runs.record import AnyRecord, DataSummary
 
 
@@ -36,19 +36,21 @@ def skipped(data: DataSummary) -> Section:
 
 
 def use(folder: Path) -> Section:
-    lead = "Put a table, a folder or a benchmark in the place of DATA. Every remedy then starts from this encoder."
+    lead = "Replace DATA with a table, a folder or a benchmark. Every method then starts from this encoder."
     command = shlex.join(["unskew", "compare", "DATA", "--model", str(folder)])
     return Section("Use this encoder", [Text(lead), Command(command)])
 
 
 def rerun(records: Mapping[str, AnyRecord]) -> Section:
     blocks: list[Block] = [
-        Text("The same data, versions and machine give the same result. Change --out to keep the first one.")
+        Text("The same data, versions and machine give the same result. Change --out to keep the original run.")
     ]
     for name, record in records.items():
         versions = ", ".join(f"{package} {version}" for package, version in record.versions.items())
         facts = Facts([("Data fingerprint", record.data.fingerprint), ("Versions", versions)])
-        settings = Fold("All settings", [Facts([(key, _shown(value)) for key, value in record.settings.items()])])
+        settings = Collapsible(
+            "All settings", [Facts([(key, _shown(value)) for key, value in record.settings.items()])]
+        )
         if len(records) > 1:
             blocks.append(Facts([], name))
         blocks += [Command(shlex.join(record.command_line)), facts, settings]

@@ -1,31 +1,31 @@
-"""What the same sweep chooses on other validation data, or by other rules (Nguyen et al., Tables 1 and 2)."""
+"""What the same sweep selects on other validation data or by other rules (Nguyen et al., Tables 1 and 2)."""
 
 from unskew.methods.names import ERM
 from unskew.metrics.rules import RULES, VALIDATION_KINDS, Criterion
-from unskew.reports.blocks import Block, Cell, Fold, Section, Table, Text, accuracy_cell
-from unskew.reports.contest import Contest
+from unskew.reports.blocks import Block, Cell, Collapsible, Section, Table, Text, accuracy_cell
+from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.wording import RULE_NAMES, UNDEFINED, capital, count, estimate, joined
 from unskew.results import Selection
 
 KINDS = ("As given", "Train-like")
 
 
-def train_like(contest: Contest) -> Section:
-    title, rule, several = "Train-like validation", contest.record.select, len(contest.methods) > 1
+def train_like(compared: ComparedMethods) -> Section:
+    title, rule, several = "Train-like validation", compared.record.select, len(compared.methods) > 1
     criteria = [Criterion(kind, rule) for kind in VALIDATION_KINDS]
-    given, like = (_ranked(contest, criterion) for criterion in criteria)
-    if not given or not like or not contest.record.data.attributes:
+    given, like = (_ranked(compared, criterion) for criterion in criteria)
+    if not given or not like or not compared.record.data.attributes:
         return Section(title, [])
     lead = (
-        "Validation data often holds more of the rare groups than training data does. Cut down to the training "
-        "proportions, it shows what would be chosen with no such luck."
+        "Validation data often holds more of the rare groups than training data does. Subsampling it to the "
+        "training proportions shows what would be chosen without that advantage."
     )
-    shift = _shift(*(_winners(contest, criterion) for criterion in criteria))
+    shift = _describe_change(*(_winners(compared, criterion) for criterion in criteria))
     blocks: list[Block] = [Text(lead), Text(shift)]
     if several:
         rows = [
-            [Cell(name, tags=contest.roles(name)), *_standing(name, given), *_standing(name, like)]
-            for name in contest.order
+            [Cell(name, tags=compared.roles(name)), *_rank_cells(name, given), *_rank_cells(name, like)]
+            for name in compared.order
             if name in given and name in like
         ]
         columns = [Cell(kind, what) for kind in KINDS for what in ("rank on validation", "worst test group")]
@@ -34,43 +34,43 @@ def train_like(contest: Contest) -> Section:
     return Section(title, blocks)
 
 
-def other_rules(contest: Contest) -> Fold:
+def other_rules(compared: ComparedMethods) -> Collapsible:
     def winner(criterion: Criterion) -> Cell:
-        winners = _winners(contest, criterion)
+        winners = _winners(compared, criterion)
         if len(winners) != 1:
             return Cell(joined(winners) or UNDEFINED, "share the best score" if winners else "")
         [(name, selection)] = winners.items()
         return Cell(name, _worst(selection))
 
-    kinds = VALIDATION_KINDS if contest.record.data.attributes else VALIDATION_KINDS[:1]
+    kinds = VALIDATION_KINDS if compared.record.data.attributes else VALIDATION_KINDS[:1]
     rows = [[Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)] for rule in RULES]
     columns = [Cell("Chosen by"), *(Cell(f"{kind} validation") for kind in ("As-given", "Train-like")[: len(kinds)])]
     table = Table("The choice, and its worst test group", columns, rows, words=(1, 2))
-    return Fold("What other rules of selection would choose", [table])
+    return Collapsible("What other selection rules would choose", [table])
 
 
-def _ranked(contest: Contest, criterion: Criterion) -> dict[str, Selection]:
-    """Each method's selection, the best validation score first."""
+def _ranked(compared: ComparedMethods, criterion: Criterion) -> dict[str, Selection]:
+    """Return each method's selection, sorted by validation score with the best first."""
     found = [
         (name, selection)
-        for name, method in contest.methods.items()
+        for name, method in compared.methods.items()
         for selection in method.selections
         if (selection.validation, selection.select) == criterion
     ]
     return dict(sorted(found, key=lambda pair: -pair[1].validation_score))
 
 
-def _winners(contest: Contest, criterion: Criterion) -> dict[str, Selection]:
-    """Several where remedies share the best score: the record does not hold the figure that would part them."""
-    ranked = _ranked(contest, criterion)
+def _winners(compared: ComparedMethods, criterion: Criterion) -> dict[str, Selection]:
+    """Return the best method, or several if they tie, since the record does not store the tie-breaking metric."""
+    ranked = _ranked(compared, criterion)
     best = max((selection.validation_score for selection in ranked.values()), default=0)
     leaders = {name: selection for name, selection in ranked.items() if selection.validation_score == best}
-    own = criterion == (contest.record.validation, contest.record.select)
-    wins_ties = contest.recommended.method if own else ERM
+    own = criterion == (compared.record.validation, compared.record.select)
+    wins_ties = compared.recommended.method if own else ERM
     return {wins_ties: leaders[wins_ties]} if wins_ties in leaders else leaders
 
 
-def _standing(name: str, ranked: dict[str, Selection]) -> list[Cell]:
+def _rank_cells(name: str, ranked: dict[str, Selection]) -> list[Cell]:
     own = ranked[name]
     scores = [selection.validation_score for selection in ranked.values()]
     shared = "=" if scores.count(own.validation_score) > 1 else ""
@@ -78,7 +78,7 @@ def _standing(name: str, ranked: dict[str, Selection]) -> list[Cell]:
     return [rank, accuracy_cell(own.test_worst_group_accuracy, own.test_worst_group_interval)]
 
 
-def _shift(given: dict[str, Selection], like: dict[str, Selection]) -> str:
+def _describe_change(given: dict[str, Selection], like: dict[str, Selection]) -> str:
     if len(given) == len(like) == 1:
         [(first, before)], [(second, after)] = given.items(), like.items()
         if first == second and before.settings == after.settings:

@@ -1,7 +1,7 @@
-"""A recipe's tables and figures, with ours beside the published."""
+"""A recipe's tables and plots, with our results beside the published ones."""
 
 from unskew.reports import reproduced
-from unskew.reports.blocks import Block, Cell, Charts, Fold, Notices, Picture, Section, Table, Text
+from unskew.reports.blocks import Block, Cell, Charts, Collapsible, Notices, Picture, Section, Table, Text
 from unskew.reports.curves import Line, chart, stroke
 from unskew.reports.sections.balanced import balanced
 from unskew.reports.sections.pretraining import spectrum_chart, speed_chart
@@ -36,8 +36,10 @@ def tables(results: Reproduction, prefix: str = "") -> Section:
             for seed in row.seeds
         ]
         if by_seed:
-            blocks.append(Fold("Each seed", [Table("", [*map(Cell, ("Method", "Ours", "Chosen"))], by_seed, (2,))]))
-    return Section(f"{prefix}Ours beside the published", blocks)
+            blocks.append(
+                Collapsible("Each seed", [Table("", [*map(Cell, ("Method", "Ours", "Chosen"))], by_seed, (2,))])
+            )
+    return Section(f"{prefix}Our results and the published ones", blocks)
 
 
 def _row(row: ReproducedRow, rows: list[ReproducedRow]) -> list[Cell]:
@@ -47,13 +49,12 @@ def _row(row: ReproducedRow, rows: list[ReproducedRow]) -> list[Cell]:
 
 
 def _sensitivity(results: Reproduction) -> Section:
-    """A method that does not set the option is a level line."""
+    """Plot results against the option that a table varies. A method without that option is a horizontal line."""
     charts: list[Picture] = []
     series: dict[str, list[ReproducedRow]] = {}
     for row in results.rows:
-        series.setdefault(f"{row.table}: {row.dataset}, {row.condition} {row.metric}".replace("  ", " "), []).append(
-            row
-        )
+        title = f"{row.table}: {row.dataset}, {row.condition} {row.metric}".replace("  ", " ")
+        series.setdefault(title, []).append(row)
     for title, rows in series.items():
         varied = sorted((row.setting, row.ours) for row in rows if row.setting and row.ours is not None)
         if len(varied) < 2:
@@ -63,7 +64,7 @@ def _sensitivity(results: Reproduction) -> Section:
         levels = [(row.method, row.ours) for row in rows if not row.setting and row.ours is not None]
         lines += [Line([100 * value] * len(varied), stroke(i), name) for i, (name, value) in enumerate(levels, start=1)]
         ticks = [value for (_, value), _ in varied]
-        charts.append(chart(Cell(title), lines, x=option.capitalize(), y="Test figure, %", large=True, ticks=ticks))
+        charts.append(chart(Cell(title), lines, x=option.capitalize(), y="Test result, %", large=True, ticks=ticks))
     return Section("Sensitivity", [Charts(charts, large=True)] if charts else [])
 
 
@@ -80,5 +81,7 @@ def _encoders(encoders: list[EncoderFigures]) -> list[Section]:
         spectra.insert(0, spectrum_chart(by_data, first))
     return [
         Section("Learning speed", [Text("The mean speed by epoch, for the first seed."), Charts(speeds, large=True)]),
-        Section("Spectrum", [Text("The features’ singular values, over the largest."), Charts(spectra, large=True)]),
+        Section(
+            "Spectrum", [Text("The features’ singular values, divided by the largest."), Charts(spectra, large=True)]
+        ),
     ]

@@ -3,7 +3,19 @@
 import shlex
 from collections.abc import Mapping
 
-from unskew.reports.blocks import Bar, Block, Cell, Command, Facts, Fold, Gallery, Intervals, Panel, Section, Text
+from unskew.reports.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Collapsible,
+    Command,
+    Facts,
+    Gallery,
+    Intervals,
+    Panel,
+    Section,
+    Text,
+)
 from unskew.reports.sections.examples import pictures
 from unskew.reports.wording import count, percent
 from unskew.results import Discovery, Slice
@@ -13,12 +25,12 @@ from unskew.runs.record import DiscoverRecord, Example
 
 
 def overview(discoveries: Mapping[str, Discovery]) -> Section:
-    """Each slice beside its class, for one run or for several."""
+    """Plot each slice's accuracy beside that of its class, for one run or several."""
     blocks: list[Block] = [
         Text(
             "A slice is a part of one class whose images look alike to the model. It is confirmed if its failure "
-            "holds, at the 5% level, on images that played no part in proposing it; p allows for the number of slices "
-            "tried. Test images decided nothing."
+            "holds, at the 5% level, on images that played no part in proposing it; p is corrected for the number of "
+            "slices tried. Test images were not used."
         )
     ]
     for name, found in discoveries.items():
@@ -29,7 +41,7 @@ def overview(discoveries: Mapping[str, Discovery]) -> Section:
             f"{count(found.fitting_rows, 'validation image')}, with {found.confirming_rows:,} others held out."
         )
         if found.slices:
-            blocks.append(Text(f"{search} Marks are accuracies on those, and lines 95% intervals."))
+            blocks.append(Text(f"{search} The plots show accuracies on those, with 95% intervals."))
             blocks.append(Intervals([_panel(one) for one in found.slices]))
         else:
             blocks.append(Text(f"{search} No slice was proposed."))
@@ -37,15 +49,15 @@ def overview(discoveries: Mapping[str, Discovery]) -> Section:
 
 
 def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
-    """A section for each confirmed slice. The others may be chance, so they are folded away."""
+    """Return a section for each confirmed slice. The others may be due to chance, so they are collapsed."""
     found = record.results
     described = [(one, _described(run, record, one, images=images)) for one in found.slices]
     confirmed = [Section(_title(one), blocks) for one, blocks in described if one.confirmed]
-    doubtful: list[Block] = [Fold(_title(one), blocks) for one, blocks in described if not one.confirmed]
+    doubtful: list[Block] = [Collapsible(_title(one), blocks) for one, blocks in described if not one.confirmed]
     if doubtful:
-        doubtful.insert(0, Text("The held-out images did not bear these out, so they may be chance, or wrong labels."))
+        doubtful.insert(0, Text("The held-out images did not confirm these. They may be chance or label noise."))
     command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice"]
-    use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column joined."
+    use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column added."
     remedy: list[Block] = [Text(use), Command(shlex.join(command))]
     return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
 

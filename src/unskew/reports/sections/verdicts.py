@@ -1,4 +1,4 @@
-"""What an audit says of each attribute."""
+"""An audit's verdict on each attribute."""
 
 from collections.abc import Mapping
 
@@ -30,10 +30,10 @@ def verdicts(audits: Mapping[str, AuditRecord]) -> Section:
 
 
 def scope(audit: Audit) -> str:
-    """Which rows were judged, and whether they passed the gate."""
-    text = f"The whole table was judged: {count(audit.n, 'row')}. Any that the model trained on will flatter it."
+    """Say which rows were evaluated, and whether they passed --min-worst-group."""
+    text = f"The whole table was evaluated: {count(audit.n, 'row')}. Any training rows among them inflate the results."
     if audit.split:
-        text = f"Only the table’s {count(audit.n, f'{audit.split} row')} were judged."
+        text = f"Only the table’s {count(audit.n, f'{audit.split} row')} were evaluated."
     return f"{text} {gate_text(audit)}".strip()
 
 

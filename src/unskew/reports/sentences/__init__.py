@@ -1,1 +1,1 @@
-"""The three opening sentences, for each kind of run."""
+"""The three-part summary of each kind of run."""

@@ -1,4 +1,4 @@
-"""The sentences of `discover`."""
+"""The summary of `discover`."""
 
 from unskew.reports.wording import count, estimate, percent
 from unskew.results import Discovery
@@ -24,12 +24,12 @@ def sentences(found: Discovery) -> list[str]:
 
 
 def _nothing(found: Discovery) -> list[str]:
-    reason = "the model’s errors do not gather in any part of a class"
+    reason = "the model’s errors are not concentrated in any part of a class"
     if found.slices:
         reason = f"{count(len(found.slices), 'slice was', 'slices were')} proposed, but held-out images confirmed none"
     missed = "a small one, or one that the encoder cannot see, would be missed"
     if found.errors < FEW_ERRORS:
-        missed = "with so few errors, only a glaring one could show"
+        missed = "with so few errors, only a very weak one could be detected"
     rows = found.fitting_rows + found.confirming_rows
     return [
         f"Nothing was found: {reason}.",

@@ -52,7 +52,7 @@ def failure(subject: str, metrics: Metrics, noun: str, finding: str = "") -> tup
     return capital(what), how_much
 
 
-def like_guessing(metrics: Metrics, classes: int) -> str:
+def near_chance_clause(metrics: Metrics, classes: int) -> str:
     """Return a clause saying that the group-mean accuracy is near chance, or "" if it is not."""
     mean = mean_of_large_groups(metrics)
     if mean is None or (mean[1][0] > 1 / classes and mean[0] >= 1 / classes + TOLERANCE):

@@ -1,4 +1,4 @@
-"""What ran, what it shows, and what to do next."""
+"""The summary of `pretrain`: what ran, what it shows, and what to do next."""
 
 from unskew.reports.wording import count, percent
 from unskew.runs.record import PretrainRecord
@@ -45,7 +45,7 @@ def _what_speeds_show(record: PretrainRecord) -> str:
     )
     return (
         f"Images that go against the correlation between label and attribute were learned {pace} the rest: "
-        f"low speed picks them out with an AUROC of {auroc:.3f}, where 0.5 is chance."
+        f"a low speed identifies them with an AUROC of {auroc:.3f}, where 0.5 is chance."
     )
 
 
@@ -53,10 +53,10 @@ def _what_is_next(record: PretrainRecord) -> str:
     size = record.results.effective_size
     if size < COLLAPSED_SHARE:
         return (
-            f"By the end the draws had in effect narrowed to {percent(size)} of the images, which can harm the "
-            "encoder: pretrain again with a higher --floor, and judge both runs with unskew compare."
+            f"By the end sampling had effectively narrowed to {percent(size)} of the images, which can harm the "
+            "encoder: pretrain again with a higher --floor, and evaluate both runs with unskew compare."
         )
     return (
         "Only labelled data can show how good the encoder is: give this run to unskew compare as --model, "
-        "and read its worst group."
+        "and check its worst-group accuracy."
     )

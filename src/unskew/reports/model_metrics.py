@@ -1,4 +1,4 @@
-"""A model's figures as the page lists them, whether it is one of a run's methods or one of several runs."""
+"""A model's metrics as the page lists them. The model is one of a run's methods, or one of several runs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,8 @@ GroupKey = tuple[str, frozenset[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One model's figures, under the name and the roles that the page gives it."""
+class ModelMetrics:
+    """One model's metrics, with its display name and its roles, such as baseline or recommended."""
 
     name: str
     metrics: Metrics
@@ -36,8 +36,8 @@ def group_key(group: GroupSize) -> GroupKey:
 
 
 def group_cell(group: GroupMetrics) -> Cell:
-    """A group's name with its count and its marks."""
-    held = {"small": group.small, "unseen": group.unseen, "empty": not group.n}
+    """Return a cell with a group's name, its size and its tags."""
+    tags = {"small": group.small, "unseen": group.unseen, "empty": not group.n}
     return Cell(
-        group.name, f"n = {group.n:,}{from_units(group.units)}", tuple(mark for mark, holds in held.items() if holds)
+        group.name, f"n = {group.n:,}{from_units(group.units)}", tuple(tag for tag, applies in tags.items() if applies)
     )

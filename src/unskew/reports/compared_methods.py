@@ -1,4 +1,4 @@
-"""`train` and `compare` seen alike: some methods, a baseline among them, and the one that validation chose."""
+"""One view of `train` and `compare` results: the methods, the baseline, and the recommended method."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ BASELINES = {AS_IS: "your model (as-is)", ERM: "ordinary training (erm)"}
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparedMethods:
     record: TrainRecord | CompareRecord
     methods: dict[str, MethodResult]
     recommended: MethodResult
@@ -28,7 +28,7 @@ class Contest:
 
     @property
     def baseline(self) -> MethodResult:
-        """The method whose failures are told. It is the recommended one where none of `BASELINES` ran."""
+        """Return the method whose errors the report describes: one of `BASELINES`, or else the recommended one."""
         return self.methods[self.record.errors_of]
 
     @property
@@ -37,17 +37,17 @@ class Contest:
 
     @property
     def ranked(self) -> list[MethodResult]:
-        """The best on validation data first."""
+        """Return the methods by validation score, best first."""
         return sorted(self.methods.values(), key=lambda m: (m is not self.recommended, -m.validation_score))
 
     @property
     def main(self) -> list[str]:
-        """The baseline and the recommended method, which may be one."""
+        """Return the names of the baseline and the recommended method, which may be the same."""
         return list(dict.fromkeys((self.baseline.method, self.recommended.method)))
 
     @property
     def order(self) -> list[str]:
-        """How test figures are listed: the baseline, and then as validation data ranks the others."""
+        """Return the order in which test metrics are listed: the baseline first, then by validation score."""
         return list(dict.fromkeys((*self.main, *(method.method for method in self.ranked))))
 
     @property
@@ -56,12 +56,12 @@ class Contest:
 
     @property
     def selected_on(self) -> SelectedOn:
-        """The groups behind the recommendation, or behind the settings of a lone method."""
+        """Return which groups were used to choose the recommended method, or a single method's settings."""
         groups = self.record.results.selected_on
         return "classes" if groups == "inferred-groups" and self.record.select == "worst-class" else groups
 
     def own_rule(self, method: MethodResult) -> Rule:
-        """The rule that chose a method's settings. Where inferred groups were given up, it was the worst class."""
+        """Return the rule that chose a method's settings. It is worst-class if no groups could be inferred."""
         rule = self.record.select
         if method.selected_on != "classes" or rule == "accuracy":
             return rule
@@ -79,6 +79,6 @@ class Contest:
         return tuple(role for role, holds in held.items() if holds)
 
 
-def spoken(method: str) -> str:
-    """A method's name in a sentence."""
+def display_name(method: str) -> str:
+    """Return a method's name as it is written in a sentence."""
     return BASELINES.get(method, method)
