@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+OLDEST ?= .venv-oldest
+PYTEST_FLAGS := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-oldest lint benchmarks
 
 install: $(INSTALLED)
 
@@ -16,7 +18,18 @@ demo: install
 	$(BIN)/unskew demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+# Installs the lowest version that pyproject.toml allows of each dependency, and the newest test tools.
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct --upgrade --editable ".[all]"
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --editable ".[all,dev]"
+	touch $@
+
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest $(PYTEST_FLAGS)
 
 benchmarks: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
