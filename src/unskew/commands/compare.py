@@ -82,13 +82,19 @@ def _command(name: str) -> Command:
 
 
 def _estimate(settings: TrainSettings | CompareSettings, hardware: Hardware) -> Costs:
-    return sweep_costs(*set_up(settings, sampled=True), hardware)
+    setup, lineup = set_up(settings, sampled=True)
+    return sweep_costs(setup, lineup, _with_precision(hardware, setup))
+
+
+def _with_precision(hardware: Hardware, setup: Setup) -> Hardware:
+    """Keep a frozen encoder in float32 under `--sensitivity`, because the saved model must reach that recall."""
+    return hardware.in_float32() if setup.frozen and setup.settings.sensitivity is not None else hardware
 
 
 def _prepare(command: str, settings: TrainSettings | CompareSettings, folder: Path) -> Study:
     setup, lineup = set_up(settings)
     return Study(
-        _workspace(command, folder, setup, Hardware.start(settings)),
+        _workspace(command, folder, setup, _with_precision(Hardware.start(settings), setup)),
         partial(_complete, setup, lineup),
         lambda workspace, runner: run_methods(lineup.methods, setup, workspace.hardware, workspace.work, runner),
     )

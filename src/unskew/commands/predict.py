@@ -46,7 +46,7 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
     batches = stream(source, model.image_size, batch_size, problems if settings.skip_unreadable else None)
     with table_writer(file) as append, track(f"Predicting {len(paths):,} images", len(paths)) as advance:
         for rows, pixels in batches:
-            with torch.no_grad(), hardware.autocast():
+            with hardware.inference():
                 logits = model(hardware.send(torch.from_numpy(pixels)).permute(0, 3, 1, 2) / 255)
             frame = prediction_columns(logits.cpu(), model.classes)
             frame.insert(0, "path", [paths[row] for row in rows])

@@ -6,8 +6,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import torch
@@ -99,6 +99,16 @@ class Hardware:
         """Fabric's own mixed precision would also round the cached features that heads train on."""
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
+    def in_float32(self) -> Self:
+        """Return the same hardware without bf16, for results that the saved model must reproduce."""
+        return replace(self, bf16=False)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """Run without gradients, and without TF32, which CUDA otherwise uses for float32 convolutions."""
+        with torch.no_grad(), self.autocast(), _without_tf32() if self.device.type == "cuda" else nullcontext():
+            yield
+
     def send(self, tensor: Tensor) -> Tensor:
         """Copy to the device without waiting for the work that is queued there."""
         if self.device.type == "cuda":
@@ -126,7 +136,7 @@ class Hardware:
     ) -> Tensor:
         """`function`'s float32 outputs for each row once, on the CPU, with the work shared between processes."""
         outputs = []
-        with torch.no_grad(), self.autocast():
+        with self.inference():
             for batch in rows.split(batch_size * self.fabric.world_size):
                 outputs.append(self.all_gather(function(self.shard(batch)).float(), len(batch)))
                 if advance:
@@ -162,6 +172,17 @@ class Hardware:
     def broadcast(self, value: T) -> T:
         """The leading process's `value`, for a decision that all must share."""
         return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    with ExitStack() as stack:
+        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
+            # From torch 2.9, reading `allow_tf32` is an error if the caller has set `fp32_precision`.
+            precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
+            stack.callback(setattr, backend, "allow_tf32", precision == "tf32" if precision else backend.allow_tf32)
+            backend.allow_tf32 = False
+        yield
 
 
 def _device(name: str | None) -> tuple[str, int | None]:

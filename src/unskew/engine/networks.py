@@ -41,7 +41,7 @@ class NetworkLearner:
         return float_images(self.pixels, rows, self.hardware)
 
     def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
-        return outputs_for(model, self.pixels, rows, self.hardware)
+        return outputs_for(model, self.pixels, rows, self.hardware.in_float32())
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         state = model.get_submodule(str(trial)).state_dict()
@@ -51,7 +51,7 @@ class NetworkLearner:
         return self.logits(place(self.classifier(weights), self.hardware), rows)
 
     def features(self, weights: Weights, rows: Tensor) -> Tensor:
-        return outputs_for(place(self.classifier(weights).encoder, self.hardware), self.pixels, rows, self.hardware)
+        return self.logits(place(self.classifier(weights).encoder, self.hardware), rows)
 
     def head(self, weights: Weights) -> Tensor:
         return torch.cat([weights["head.weight"], weights["head.bias"][:, None]], dim=1)

@@ -47,6 +47,6 @@ def _as_is(setup: Setup, problem: Problem) -> Entry:
 
     @torch.no_grad()
     def logits_of(rows: Tensor) -> Tensor:
-        return own.head(cached_features(own.encoder, setup.pixels, rows.numpy(), problem.hardware))
+        return own.head(cached_features(own.encoder, setup.pixels, rows.numpy(), problem.hardware.in_float32()))
 
     return untouched(AS_IS, own, logits_of, problem)
