@@ -262,6 +262,10 @@ class Exported(Result):
     features: int | None = None  # the length of those vectors
     classes: list[str] | None  # None for an encoder, whose outputs are features
     largest_difference: float  # between onnxruntime's outputs and torch's, on the images used to check the export
+    # After a bf16 run whose images can still be read: how many validation predictions differ in float32, of how many.
+    changed_predictions: int | None = None
+    validation_n: int | None = None
+    warnings: list[str] = []
 
 
 class Reported(Result):

@@ -156,6 +156,8 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
         f"Wrote {result.file}. It takes {inputs}, and gives "
         f"{outputs}. In onnxruntime it is within {result.largest_difference:.1g} of the original."
     )
+    if result.validation_n:
+        text += f" In float32, {result.changed_predictions:,} of {result.validation_n:,} validation predictions change."
     _show(result, json, lambda: [plain(text)])
 
 

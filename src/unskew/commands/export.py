@@ -3,26 +3,73 @@
 import os
 from typing import Any
 
-from unskew.commands.load import load
+import numpy as np
+import torch
+
+from unskew.commands.load import model_of
 from unskew.commands.settings import ExportSettings
+from unskew.data.cache import stream
+from unskew.data.settings import DataSettings
+from unskew.data.tables import read_table
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.datasets.opening import open_data
+from unskew.errors import UnskewError
+from unskew.feedback import collect_warnings, hushed, track, warn
 from unskew.files import atomic, check_new_file
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
-from unskew.models.storage import describe_model
 from unskew.results import Exported
+from unskew.runs import layout
+from unskew.runs.reading import Run, open_run
+
+BATCH_SIZE = 16
 
 
 def export(run: str | os.PathLike[str], **options: Any) -> Exported:
-    """Write a run's model to the ONNX file `out`, once onnxruntime has given the same outputs as torch."""
+    """Write a run's model to the ONNX file `out`, after checking that onnxruntime and torch give the same outputs."""
     settings = ExportSettings.parse(options)
     file = settings.out.expanduser()
     check_new_file(file, ".onnx", overwrite=settings.overwrite)
     require_onnx()
-    model = load(run)
+    opened = open_run(run)
+    model = model_of(opened)
     with atomic(file) as scratch:
         difference = write_onnx(model, scratch)
-    classes = model.classes if isinstance(model, Classifier) else None
-    features = describe_model(model).architecture.features
+    changed, total = None, None
+    with collect_warnings() as warnings:
+        if isinstance(model, Classifier) and opened.record.settings.get("precision") == "bf16":
+            try:
+                changed, total = _count_changed_predictions(opened, model)
+            except (UnskewError, OSError) as error:
+                warn(
+                    "The run used bf16 and the exported model uses float32, so a few predictions may differ. They were "
+                    f"not counted, because the validation images could not be read: {str(error).partition(':')[0]}."
+                )
     return Exported(
-        file=file, image_size=model.image_size, features=features, classes=classes, largest_difference=difference
+        file=file,
+        image_size=model.image_size,
+        classes=model.classes if isinstance(model, Classifier) else None,
+        largest_difference=difference,
+        changed_predictions=changed,
+        validation_n=total,
+        warnings=warnings,
     )
+
+
+def _count_changed_predictions(run: Run, model: Classifier) -> tuple[int, int]:
+    """Return how many of the run's validation predictions are different in float32, and how many there are."""
+    benchmark = BENCHMARKS.get(run.record.data.name)
+    # splits.csv says where image files are. Only a synthetic benchmark needs --root, to make its images again.
+    root = run.record.settings.get("root") if benchmark and benchmark.aligned is not None else None
+    with hushed():
+        dataset = open_data(DataSettings.parse({"data": str(run.file(layout.SPLITS)), "root": root}), labelled=False)
+    images = dataset.images.take(dataset.where("validation"))
+    table = read_table(run.file(layout.PREDICTIONS)).cells
+    recorded = table["prediction"][table["split"] == "validation"].to_numpy()
+    changed = 0
+    with torch.no_grad(), track("Checking the validation predictions in float32", len(images)) as advance:
+        for rows, pixels in stream(images, model.image_size, BATCH_SIZE):
+            logits = model(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
+            changed += int((np.array(model.classes)[logits.argmax(dim=1).numpy()] != recorded[rows]).sum())
+            advance(len(rows))
+    return changed, len(images)
