@@ -9,6 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unskew.data.sources import ImageSource
+from unskew.metrics.groups import MISSING as MISSING
+
+SPLITS = ("train", "validation", "test")
 from unskew.data.cache import check_images_once
 from unskew.data.clusters import cluster_ids
 from unskew.data.features import FeatureRows

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+MISSING = "(missing)"
 INFERRED = [{"inferred": "majority"}, {"inferred": "minority"}]
 
 
@@ -50,10 +51,19 @@ class Groups:
         return np.bincount(self.ids, minlength=self.count)
 
     @property
+    def blanks(self) -> Indices:
+        """Return the number of blank attributes in each subgroup."""
+        return np.array([list(values.values()).count(MISSING) for values in self.subgroups])
+
+    @property
     def largest_of_class(self) -> NDArray[np.bool_]:
-        """Return, for each group, whether no other group of its class has more rows."""
-        sizes = self.sizes.reshape(len(self.classes), -1)
-        return (sizes == sizes.max(axis=1, keepdims=True)).ravel()
+        """Return, for each group, whether it is the largest of the most fully annotated groups in its class.
+
+        Groups with more blanks count as majority too, because that is where most of their rows belong.
+        """
+        annotated = self.blanks == self.blanks[self.subgroup_ids].min()
+        sizes = self.sizes.reshape(len(self.classes), -1) * annotated
+        return ((sizes == sizes.max(axis=1, keepdims=True)) | ~annotated).ravel()
 
     def take(self, rows: Indices) -> Self:
         """Return the given rows, keeping the numbering of the groups."""
