@@ -74,6 +74,7 @@ def check_data(settings: TrainSettings | CompareSettings) -> tuple[list[str], Gr
     dataset = with_splits_of(settings.model, open_data(settings))
     grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation, settings.blind)
     choose_methods(asked, settings, grouping, can_glance=True)
+    grouping.check_validation(settings.select)
     return asked, grouping
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from unskew.data.dataset import MISSING, SPLITS, Dataset
 from unskew.data.labels import default_positive
-from unskew.errors import listing
+from unskew.errors import UnskewError, listing
 from unskew.feedback import warn
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.results import GroupSize
-from unskew.metrics.rules import ValidationKind
+from unskew.metrics.rules import Rule, ValidationKind
 from unskew.results import SplitSizes
 
 
@@ -38,6 +38,8 @@ class Grouping:
     def train_like(self) -> Indices:
         """The places, among the validation rows, of those that train-like validation keeps."""
         validation = self.groups.take(self.dataset.where("validation"))
+        if self.validation == "train-like":
+            self._check_train_like(validation)
         return train_like_rows(validation, self.train_sizes, self.data_seed)
 
     @cached_property
@@ -82,6 +84,36 @@ class Grouping:
         for split in SPLITS:
             warn_of_thin_groups(self.of(split), split, self.min_group)
 
+    def check_validation(self, select: Rule) -> None:
+        """Refuse validation rows that lack a class which the selection rule needs.
+
+        Every rule needs two classes. All but `accuracy` need every class with `min_group` training rows or more.
+        """
+        classes = np.array(self.groups.classes)
+        train, validation = (
+            np.bincount(self.groups.labels[self.rows(split)], minlength=len(classes)) for split in SPLITS[:2]
+        )
+        needed = (np.count_nonzero(validation) < 2) | ((train >= self.min_group) & (select != "accuracy"))
+        if lacking := [f'"{name}"' for name in classes[needed & (validation == 0)]]:
+            raise UnskewError(
+                f"The validation rows of {self.dataset.name} have no image of the class {listing(lacking)}, so they "
+                "cannot show which model is best. Move some rows of each class to validation, or add more."
+            )
+
+    def _check_train_like(self, validation: Groups) -> None:
+        annotated = (validation.blanks == 0) & bool(len(self.dataset.attributes.columns))
+        by_class = self.train_sizes.reshape(len(validation.classes), -1)[:, annotated].sum(axis=1)
+        if not by_class.all():
+            rows = f'training row of the class "{validation.classes[by_class.argmin()]}"'
+        elif not annotated[validation.subgroup_ids].any():
+            rows = "validation row"
+        else:
+            return
+        raise UnskewError(
+            f"--validation train-like needs attributes on training and validation rows, and no {rows} in "
+            f"{self.dataset.name} has them all. Name an --attribute that is filled in, or use --validation as-given."
+        )
+
     def _annotated(self, rows: Indices) -> Groups:
         """These rows' groups, without those that occur only where a whole split is blank."""
         groups = self.groups
@@ -121,12 +153,15 @@ def train_like_rows(validation: Groups, train_sizes: Indices, seed: int) -> Indi
     """Cut validation rows to the training proportions within each class (Nguyen et al., Table 2).
 
     The group that is largest in training keeps all its rows. Where it has none to keep, its class is left whole.
+    Rows with a blank attribute have no known group, so they set no proportion and are all kept.
     """
-    train_by_class = train_sizes.reshape(len(validation.classes), -1)
+    annotated = validation.blanks == 0
+    train_by_class = train_sizes.reshape(len(validation.classes), -1) * annotated
+    largest = train_by_class.max(axis=1, keepdims=True)
     sizes = validation.sizes.reshape(train_by_class.shape)
     anchor = np.take_along_axis(sizes, train_by_class.argmax(axis=1, keepdims=True), axis=1)
-    wanted = np.floor(anchor * train_by_class / train_by_class.max(axis=1, keepdims=True) + 0.5)
-    quota = np.where(anchor > 0, np.maximum(wanted, 1), sizes).ravel()
+    wanted = np.floor(anchor * train_by_class / np.maximum(largest, 1) + 0.5)
+    quota = np.where((anchor > 0) & (largest > 0) & annotated, np.maximum(wanted, 1), sizes).ravel()
 
     ids = validation.ids
     shuffled = np.random.default_rng(seed).permutation(len(ids))
