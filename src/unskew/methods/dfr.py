@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unskew.engine.learner import Weights
 from unskew.engine.linear import Standardiser, fit_linear
-from unskew.methods.candidates import Candidate, judge_models
+from unskew.methods.candidates import Candidate, decide, judge_models, shifted
 from unskew.methods.catalog import balanced_size
 from unskew.methods.entries import Entry, from_weights
 from unskew.methods.grids import Trial
@@ -43,14 +43,27 @@ def dfr(problem: Problem, erm: Weights) -> Entry:
                     features[scored] @ _averaged(features, judge, np.flatnonzero(half), TUNING_REFITS, seed).mT
                 )
         judged = judge_models(logits, range(1, len(INVERSE_L1) + 1), 0, replace(problem, judges={kind: judge}))
-        best |= {criterion: replace(candidate, variant=place) for criterion, candidate in judged.best.items()}
-        heads[place] = standardise.fold(_averaged(features, judge, np.arange(len(judge.rows)), REFITS, seed))
+        full = _averaged(features, judge, np.arange(len(judge.rows)), REFITS, seed)
+        heads[place], (_, thresholds) = standardise.fold(full), decide(features @ full.mT, problem, judge)
+        for criterion, candidate in judged.best.items():
+            best[criterion] = replace(_lowered(candidate, thresholds[candidate.trial - 1], problem), variant=place)
 
     def weights(candidate: Candidate) -> Weights:
         return problem.learner.with_head(erm, heads[candidate.variant][candidate.trial - 1])
 
     trials = {number: Trial(inverse_l1=value) for number, value in enumerate(INVERSE_L1, start=1)}
     return replace(from_weights("dfr", best, weights, trials, problem), fitted_on_validation=True)
+
+
+def _lowered(candidate: Candidate, full_threshold: float | None, problem: Problem) -> Candidate:
+    """Lower the threshold until the saved head also reaches `--sensitivity`, keeping the held-out predictions.
+
+    It is never raised: the saved head was fitted on these rows, so its margins on new rows will be smaller.
+    """
+    if candidate.threshold is None or full_threshold is None or full_threshold >= candidate.threshold:
+        return candidate
+    logits = shifted(candidate.logits, candidate.threshold - full_threshold, problem.positive)
+    return replace(candidate, logits=logits, threshold=full_threshold)
 
 
 def _averaged(features: Tensor, judge: ValidationSet, places: Indices, refits: int, seed: int) -> Tensor:
