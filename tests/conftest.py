@@ -61,6 +61,18 @@ def no_network(monkeypatch):
 
 
 @pytest.fixture
+def onnxruntime():
+    """The module, or a skip where export is impossible: without the extra, or with a torch that is too old for it."""
+    from unskew.models.onnx import require_onnx
+
+    try:
+        require_onnx()
+    except unskew.UnskewError as error:
+        pytest.skip(str(error))
+    return pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture
 def cli():
     """Call it with a command's words, for its exit code, stdout and stderr."""
     return lambda *words: CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)

@@ -26,9 +26,8 @@ PROBABILITIES = ["probability:healthy", "probability:sick"]
     ],
 )
 def test_a_moved_run_reproduces_its_predictions_offline(
-    tmp_path, empty_cache, no_network, make_model, options, tolerance
+    onnxruntime, tmp_path, empty_cache, no_network, make_model, options, tolerance
 ):
-    onnxruntime = pytest.importorskip("onnxruntime")
     table = scans(tmp_path / "data", size=16)
     unskew.train(table, model=str(make_model(tmp_path / "model")), image_size=16, out=tmp_path / "run", **options)
     run = shutil.move(tmp_path / "run", tmp_path / "moved")
@@ -86,8 +85,7 @@ def test_a_bad_image_leaves_no_half_table_and_nothing_is_replaced_unasked(compar
         unskew.predict(comparison, table, out=table, overwrite=True)
 
 
-def test_an_export_that_fails_its_check_is_not_written(table, tmp_path, monkeypatch):
-    pytest.importorskip("onnxruntime")
+def test_an_export_that_fails_its_check_is_not_written(onnxruntime, table, tmp_path, monkeypatch):
     run = unskew.train(table, out=tmp_path / "run", **QUICK)
     monkeypatch.setattr("unskew.models.onnx._difference", lambda *_, **__: 0.5)
     with pytest.raises(unskew.UnskewError, match="not written"):
