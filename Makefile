@@ -25,7 +25,7 @@ $(OLDEST)/installed: pyproject.toml
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet uv
 	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct --upgrade --editable ".[all]"
-	$(OLDEST)/bin/uv pip install --python $(OLDEST) --editable ".[all,dev]"
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) hypothesis playwright pytest pytest-xdist
 	touch $@
 
 test-oldest: $(OLDEST)/installed

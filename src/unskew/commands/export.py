@@ -18,6 +18,7 @@ from unskew.feedback import collect_warnings, hushed, track, warn
 from unskew.files import atomic, check_new_file
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
+from unskew.models.storage import describe_model
 from unskew.results import Exported
 from unskew.runs import layout
 from unskew.runs.reading import Run, open_run
@@ -48,6 +49,7 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
     return Exported(
         file=file,
         image_size=model.image_size,
+        features=describe_model(model).architecture.features,
         classes=model.classes if isinstance(model, Classifier) else None,
         largest_difference=difference,
         changed_predictions=changed,
