@@ -265,7 +265,7 @@ class Exported(Result):
     # After a bf16 run whose images can still be read: how many validation predictions differ in float32, of how many.
     changed_predictions: int | None = None
     validation_n: int | None = None
-    warnings: list[str] = []
+    warnings: tuple[str, ...] = ()
 
 
 class Reported(Result):

@@ -54,7 +54,7 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
         largest_difference=difference,
         changed_predictions=changed,
         validation_n=total,
-        warnings=warnings,
+        warnings=tuple(warnings),
     )
 
 

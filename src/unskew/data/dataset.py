@@ -9,18 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.sources import ImageSource
-from unskew.metrics.groups import MISSING as MISSING
-
-SPLITS = ("train", "validation", "test")
 from unskew.data.cache import check_images_once
 from unskew.data.clusters import cluster_ids
 from unskew.data.features import FeatureRows
 from unskew.data.sources import ImageFiles, ImageSource
+from unskew.metrics.groups import MISSING as MISSING
 from unskew.results import SkippedImage
 
 SPLITS = ("train", "validation", "test")
-MISSING = "(missing)"
 _FRAMES = ("rows", "attributes", "others")
 
 
