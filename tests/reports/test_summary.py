@@ -42,7 +42,7 @@ def test_the_users_own_model_is_the_one_whose_failure_is_told():
         (
             Data(),
             EVEN,
-            "cannot tell whether ordinary training (erm) is weaker on the group “sick (hospital North)”: on its 200",
+            "cannot tell whether ordinary training (erm) is weaker on the group “sick (hospital North)”: its 200",
         ),
         (Data(sizes=(200, 200, 3, 200)), (0.9, 0.9, 0.67, 0.9), "only 3 test images. To find out, add test images"),
         (Data(sizes=(200, 200, 6, 200)), (0.9, 0.9, 0, 0.9), "“sick (hospital North)”: it has only 6 test images"),

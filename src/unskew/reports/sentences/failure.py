@@ -76,7 +76,7 @@ def _cannot_tell(subject: str, item: GroupAccuracy, noun: str) -> str:
     kind = "group" if group.attributes else "class"
     reason = f"it has only {_size(group, noun)}"
     if not item.tiny:
-        reason = f"on its {_size(group, noun)}, chance could explain the difference"
+        reason = f"its {_size(group, noun)} are too few to show or rule out a gap"
     merge = ", or merge rare attribute values with --map" if group.small and group.attributes else ""
     return (
         f"We cannot tell whether {subject} is weaker on the {kind} {quoted(group)}: {reason}. "
@@ -90,4 +90,5 @@ def _size(group: GroupMetrics, noun: str) -> str:
 
 def _share_right(item: GroupAccuracy, noun: str) -> str:
     right = round(item.accuracy * item.group.n)
-    return f"{right:,} of {_size(item.group, noun)} right, or {estimate(item.accuracy, item.interval)}"
+    units = f" ({from_units(item.group.units).strip()})" if item.group.units else ""
+    return f"{right:,} of {count(item.group.n, noun)} right{units}, or {estimate(item.accuracy, item.interval)}"
