@@ -1,4 +1,4 @@
-"""The error that stands for a user's mistake, and the wording that its messages share."""
+"""The error raised for a user's mistake, and helpers for writing its messages."""
 
 import difflib
 import importlib
@@ -7,15 +7,15 @@ from types import ModuleType
 
 
 class UnskewError(ValueError):
-    """Something the user can put right. The message says what, where and what to do; the command exits with 2."""
+    """A problem that the user can fix. The message says what, where and what to do; the command exits with 2."""
 
 
 class GatedDataError(UnskewError):
-    """A data set that the user must fetch herself is not there."""
+    """A data set is missing, and its licence requires the user to download it."""
 
 
 def listing(values: Iterable[object], most: int = 12, separator: str = ", ") -> str:
-    """Name some values in a message, and count the rest."""
+    """Join the first `most` values for a message, and say how many more there are."""
     texts = [str(value) for value in values]
     shown = separator.join(texts[:most])
     return shown if len(texts) <= most else f"{shown}{separator}and {len(texts) - most:,} more"
@@ -27,20 +27,20 @@ def quoted(values: Iterable[object], most: int = 12) -> str:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The known name that `word` is most likely a slip for."""
+    """Return the known name of which `word` is most likely a misspelling, if any."""
     by_folded = {name.casefold(): name for name in known}
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence to append to a message, or nothing when no known name is close."""
+    """Return a suggestion to append to a message, or an empty string if no known name is close."""
     match = nearest(word, known, cutoff)
     return f" Did you mean {match}?" if match else ""
 
 
 def import_extra(module: str, *, extra: str, needed_for: str) -> ModuleType:
-    """Import an optional library, or name the extra that brings it."""
+    """Import an optional library, or raise an error that names the extra to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

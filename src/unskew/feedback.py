@@ -1,4 +1,4 @@
-"""Warnings, notes and progress. The library announces them here, and `cli` decides how they look."""
+"""Warnings, notes and progress. The library reports them here, and `cli` decides how to display them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ def note(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    """Log a warning now, once, and keep it for the result that is being made."""
+    """Log a warning and record it for the current command's result, unless it is already recorded."""
     collected = _warnings.get()
     if collected is not None:
         if text in collected:
@@ -30,7 +30,7 @@ def warn(text: str) -> None:
 
 @contextmanager
 def collect_warnings() -> Iterator[list[str]]:
-    """Yield the list that `warn` fills inside the block."""
+    """Yield a list that collects the warnings issued inside the block."""
     collected: list[str] = []
     token = _warnings.set(collected)
     try:
@@ -41,18 +41,18 @@ def collect_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def hushed() -> Iterator[None]:
-    """Drop the notes and warnings of the block, which the user has had before."""
-    logger.addFilter(never := lambda record: False)
+    """Suppress the notes and warnings issued inside the block, for when the user has already seen them."""
+    logger.addFilter(reject_all := lambda record: False)
     try:
         with collect_warnings():
             yield
     finally:
-        logger.removeFilter(never)
+        logger.removeFilter(reject_all)
 
 
 @contextmanager
 def track(description: str, total: int) -> Iterator[Advance]:
-    """Announce `total` steps of work, and yield the function that counts finished ones."""
+    """Start a progress display of `total` steps, and yield a function that advances it by a number of steps."""
     tracker = _tracker.get()
     if tracker is None:
         note(description)

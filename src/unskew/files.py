@@ -1,4 +1,4 @@
-"""Writing files so that they are whole or absent, and the cache folder that several runs may share."""
+"""Atomic file writing, and the cache folder that several runs may share."""
 
 import glob
 import hashlib
@@ -20,7 +20,7 @@ _MANIFEST = "sizes.json"
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch name for a file or folder, which becomes `path` only if the block finishes."""
+    """Yield a temporary path for a file or folder, and rename it to `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
@@ -31,7 +31,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or a folder, if it is there."""
+    """Delete a file or a folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -39,20 +39,20 @@ def remove(path: Path) -> None:
 
 
 def remove_partials(folder: Path, name: str | None = None) -> None:
-    """Delete what `atomic` left in `folder` when its process was killed. No live process may be writing them."""
+    """Delete the temporary files that `atomic` left in a killed process. No running process may be writing them."""
     for scratch in folder.glob(f".{glob.escape(name) if name else '*'}.*.partial*"):
         remove(scratch)
 
 
 def cache_folder(*parts: str) -> Path:
-    """A folder under `UNSKEW_CACHE`, else under the user's cache folder."""
+    """Create and return a folder under `UNSKEW_CACHE`, or else under the user's cache folder."""
     folder = Path(os.environ.get("UNSKEW_CACHE") or user_cache_path("unskew")).expanduser().joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def build_once(path: Path, build: Callable[[Path], object], is_built: Callable[[Path], bool] = Path.exists) -> Path:
-    """Have `build` make the file or folder `path`, unless it exists. Of two processes, one builds and one waits."""
+    """Call `build` to make the file or folder `path`, unless it is built. A lock makes other processes wait."""
     if not is_built(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
@@ -87,7 +87,7 @@ def is_intact(folder: Path) -> bool:
 
 
 def require_free_space(folder: Path, size: int, what: str) -> None:
-    """Refuse now what would fill the cache's disk later."""
+    """Raise an error if the disk that holds `folder` has fewer than `size` bytes free."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise UnskewError(
@@ -97,7 +97,7 @@ def require_free_space(folder: Path, size: int, what: str) -> None:
 
 
 def digest(*parts: object) -> str:
-    """A short name for a cache entry or a fingerprint. Bytes count as they are, anything else by its `repr`."""
+    """Return a short hash, for a cache key or a fingerprint. Anything but bytes is hashed by its `repr`."""
     state = hashlib.blake2b(digest_size=12)
     for part in parts:
         state.update(hashlib.blake2b(part if isinstance(part, bytes) else repr(part).encode()).digest())
@@ -105,7 +105,7 @@ def digest(*parts: object) -> str:
 
 
 def check_new_file(path: Path, suffix: str, *, overwrite: bool) -> None:
-    """Refuse, before any work, an `--out` that is not a free name for a file of this kind."""
+    """Raise an error if `--out` has the wrong suffix, or if it exists and may not be overwritten."""
     if path.is_dir() or path.suffix.lower() != suffix:
         raise UnskewError(f"--out must name a {suffix} file, not {path}.")
     if path.exists() and not overwrite:

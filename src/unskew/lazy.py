@@ -6,7 +6,7 @@ from typing import Any
 
 
 def exports(package: str, **module_of: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, given the submodule that holds each name."""
+    """Return a `__getattr__` for a package, given the submodule that defines each name."""
 
     def find(name: str) -> Any:
         if name not in module_of:

@@ -1,4 +1,4 @@
-"""Which of a launcher's processes this is, known before torch is imported."""
+"""This process's rank in a distributed run, read from the environment without importing torch."""
 
 import os
 from dataclasses import dataclass
@@ -7,15 +7,17 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Processes:
+    """The number of processes and nodes in a run, and this process's rank."""
+
     count: int = 1
     nodes: int = 1
     rank: int = 0
-    local_rank: int = 0  # among those of its machine
+    local_rank: int = 0  # the rank on this node
     launcher: Literal["fabric", "torchrun", "srun"] = "fabric"
 
 
 def started_processes() -> Processes:
-    """What torchrun, srun or Fabric's own launcher says in the environment. srun may have started the other two."""
+    """Read the variables set by torchrun, Fabric or srun. srun is checked last, since it may launch the others."""
     env = os.environ
     if "LOCAL_RANK" in env and "WORLD_SIZE" in env:
         count, local_rank = int(env["WORLD_SIZE"]), int(env["LOCAL_RANK"])

@@ -1,20 +1,20 @@
 import numpy as np
 import pytest
 
-from unskew.datasets.synthetic import Draw, correlate, make_splits, pick
+from unskew.datasets.synthetic import Variant, correlate, make_splits, stratified_sample
 
 CLASSES = np.arange(6000) % 10
 
 
 def drawn(aligned, seed=0):
-    draw = Draw("set", aligned, seed)
+    draw = Variant("set", aligned, seed)
     splits = make_splits(CLASSES, 5000, 0.2, draw)
     return splits, correlate(CLASSES, splits, 10, draw)
 
 
 def test_each_class_gives_its_part_of_a_pick():
     classes = np.repeat([0, 1, 2], [600, 300, 100])
-    assert np.bincount(classes[pick(classes, 0.05, np.random.default_rng(0))]).tolist() == [30, 15, 5]
+    assert np.bincount(classes[stratified_sample(classes, 0.05, np.random.default_rng(0))]).tolist() == [30, 15, 5]
 
 
 @pytest.mark.parametrize(

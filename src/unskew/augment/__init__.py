@@ -1,1 +1,1 @@
-"""Batched random views."""
+"""Random augmentation of whole batches of images."""

@@ -1,4 +1,4 @@
-"""Gaussian blur, each view with its own width."""
+"""Gaussian blur with a separate sigma for each image."""
 
 import torch
 from torch import Tensor
@@ -10,15 +10,15 @@ def gaussian_blur(views: Tensor, sigma: Tensor) -> Tensor:
     radius = min(max(1, side // 20), side - 1)
     offsets = torch.arange(-radius, radius + 1, device=views.device)
     kernels = (-0.5 * (offsets / sigma[:, None]) ** 2).softmax(dim=1)
-    # Far taps of a narrow kernel are subnormal numbers, which slow a processor down many times.
+    # The outer weights of a narrow kernel are subnormal floats, which are very slow on a CPU.
     kernels = kernels.where(kernels > 1e-9, 0)
 
-    # A banded matrix a view is faster than a convolution with a group a view.
-    reached = (torch.arange(side, device=views.device)[:, None] + offsets).abs()
-    mirrored = side - 1 - (side - 1 - reached).abs()
+    # Multiplying each image by a banded matrix is faster than a grouped convolution.
+    neighbours = (torch.arange(side, device=views.device)[:, None] + offsets).abs()
+    mirrored = side - 1 - (side - 1 - neighbours).abs()
     bands = views.new_zeros(count, side, side)
     bands.scatter_add_(2, mirrored.expand(count, -1, -1), kernels[:, None].expand(-1, side, -1))
-    # Given `out`, a product keeps its precision under autocast.
-    across = views.new_empty(views.shape)
-    torch.bmm(views.flatten(1, 2), bands.mT, out=across.flatten(1, 2))
-    return torch.matmul(bands[:, None], across, out=views).clamp_(0, 1)
+    # Passing `out` stops autocast from lowering the precision.
+    blurred_rows = views.new_empty(views.shape)
+    torch.bmm(views.flatten(1, 2), bands.mT, out=blurred_rows.flatten(1, 2))
+    return torch.matmul(bands[:, None], blurred_rows, out=views).clamp_(0, 1)

@@ -1,11 +1,11 @@
-"""Changes of colour to float N×3×H×W views in [0, 1], each view by its own amount. All work in place."""
+"""In-place colour adjustments of float N×3×H×W images in [0, 1], with a separate amount for each image."""
 
 import torch
 from torch import Tensor
 
 
 def luma(views: Tensor) -> Tensor:
-    """The gray level of each pixel, N×1×H×W."""
+    """Return the gray level of each pixel, N×1×H×W."""
     red, green, blue = views.split(1, dim=1)
     return (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
@@ -23,14 +23,15 @@ def adjust_saturation(views: Tensor, factor: Tensor) -> Tensor:
 
 
 def adjust_hue(views: Tensor, turns: Tensor) -> Tensor:
-    """Shift the HSV hue exactly, without the six cases of a conversion to HSV and back.
+    """Shift the HSV hue exactly, without converting to HSV and back.
 
-    A pixel keeps its lowest and highest value, and moves along the hexagon red, yellow, green, cyan, blue, magenta.
+    Each pixel keeps its minimum and maximum, and moves around the colour hexagon (red, yellow, green, cyan, blue,
+    magenta). `turns` is the fraction of a full circle.
     """
     red, green, blue = views.split(1, dim=1)
     low = red.minimum(green).clamp_(max=blue)
     chroma = red.maximum(green).clamp_(min=blue).sub_(low)
-    # Every side of the hexagon that leads away from red lowers red, or raises green or blue, by the chroma.
+    # The hue, in hexagon sides from red. Along each side, red falls or green or blue rises by the chroma.
     sides_from_red = (green + blue).sub_(red).sub_(low).div_(chroma.clamp(min=1e-12)).add_(1)
     hue = sides_from_red.copysign_(green - blue)
     # Whole turns are added so that `frac` sees no negative number.

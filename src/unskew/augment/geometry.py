@@ -6,17 +6,17 @@ from torch.nn import functional
 
 
 def sample_positions(box: Tensor, horizontal_flip: Tensor, vertical_flip: Tensor, size: int) -> Tensor:
-    """Where a view's columns and rows lie in its image, in pixels from the image's corner: N×2×size, x then y."""
+    """Return the input coordinates of each output column and row, in pixels: N×2×size, with x before y."""
     start, extent = box[:, [1, 0], None], box[:, [3, 2], None]
     steps = (torch.arange(size) + 0.5) / size
     flips = torch.stack([horizontal_flip, vertical_flip], dim=1)[..., None]
     inside = extent * torch.where(flips, 1 - steps, steps)
-    # Stopping at the outer pixels' centres keeps what lies beyond the crop from bleeding in.
+    # Clamp to the centres of the edge pixels, so that nothing outside the crop is interpolated in.
     return start + inside.clamp(min=0.5).minimum(extent - 0.5)
 
 
 def resample(images: Tensor, positions: Tensor, angle: Tensor) -> Tensor:
-    """Read float `images`, turned by `angle` degrees about their centres, at `positions`. Corners turn black."""
+    """Rotate float `images` by `angle` degrees and sample them at `positions`. Outside the image is black."""
     height, width = images.shape[-2:]
     x, y = positions[:, 0] - width / 2, positions[:, 1] - height / 2
     radians = angle.deg2rad()[:, None]

@@ -1,4 +1,4 @@
-"""Every random choice behind a batch of views, drawn on the CPU."""
+"""Sampling the random augmentation parameters for a batch, on the CPU."""
 
 import math
 from dataclasses import dataclass
@@ -14,16 +14,16 @@ CROP_ATTEMPTS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class ViewParameters:
-    """CPU tensors with a row an image."""
+    """Augmentation parameters, as CPU tensors with one row per image."""
 
     angle: Tensor  # degrees, anticlockwise
     box: Tensor  # N×4 whole pixels: top, left, height, width
     horizontal_flip: Tensor  # bool
     vertical_flip: Tensor  # bool
-    brightness: Tensor  # 1 changes nothing, here and in the next two
+    brightness: Tensor  # a factor, like contrast and saturation; 1 changes nothing
     contrast: Tensor
     saturation: Tensor
-    hue: Tensor  # turns
+    hue: Tensor  # a fraction of the colour wheel
     blur_sigma: Tensor  # 0 for no blur
     grayscale: Tensor  # bool
     solarize: Tensor  # bool
@@ -64,7 +64,7 @@ def draw_parameters(
 
 
 def _draw_boxes(recipe: ViewRecipe, count: int, height: int, width: int, generator: torch.Generator) -> Tensor:
-    """The rule of `RandomResizedCrop`: the first of ten boxes that fits, else the largest central one."""
+    """Sample crops as `RandomResizedCrop` does: the first of ten tries that fits, or else a centre crop."""
     narrowest, widest = recipe.crop_ratio
     area = torch.empty(count, CROP_ATTEMPTS).uniform_(*recipe.crop_scale, generator=generator) * (height * width)
     ratio = torch.empty_like(area).uniform_(math.log(narrowest), math.log(widest), generator=generator).exp()

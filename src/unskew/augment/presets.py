@@ -1,27 +1,27 @@
-"""Named recipes for random views. No torch here, so that flags can list them."""
+"""Named augmentation settings. This module imports no torch, so that `--help` can list them."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class ViewRecipe:
-    """How a view is made, in the order of these fields. The defaults leave a square image as it is."""
+    """The augmentations that make a view, applied in this order. The defaults leave a square image unchanged."""
 
     rotation: tuple[float, float] = (0.0, 0.0)  # degrees, anticlockwise
-    crop_scale: tuple[float, float] = (1.0, 1.0)  # the crop's share of the image's area
+    crop_scale: tuple[float, float] = (1.0, 1.0)  # the crop's fraction of the image's area
     crop_ratio: tuple[float, float] = (3 / 4, 4 / 3)  # its width over its height
     horizontal_flip_probability: float = 0.0
     vertical_flip_probability: float = 0.0
     jitter_probability: float = 0.0
     jitter: float = 0.0  # brightness, contrast and saturation each get a factor in 1 ± jitter
-    hue: float = 0.0  # the largest shift, in turns of the colour wheel
+    hue: float = 0.0  # the largest shift, as a fraction of the colour wheel
     blur_probability: float = 0.0
     blur_sigma: tuple[float, float] = (0.1, 2.0)  # pixels of the view
     grayscale_probability: float = 0.0
     solarize_probability: float = 0.0
 
 
-# The first three are appendix B.2 of Zhu et al. It gives no crop ratio and no blur width: those are SimCLR's.
+# The first three follow appendix B.2 of Zhu et al. It gives no crop ratio or blur sigma, so those follow SimCLR.
 VIEW_PRESETS = {
     "cifar10": ViewRecipe(
         crop_scale=(0.2, 1.0),
@@ -54,7 +54,7 @@ VIEW_PRESETS = {
         grayscale_probability=0.2,
         solarize_probability=0.2,
     ),
-    # A flipped digit is another digit, or none.
+    # No flips, because they would change what a digit means.
     "digits": ViewRecipe(
         crop_scale=(0.5, 1.0),
         jitter_probability=0.8,

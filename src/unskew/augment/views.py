@@ -1,4 +1,4 @@
-"""A random view of every image in a batch, made on the batch's device."""
+"""Making a randomly augmented view of every image in a batch, on the batch's device."""
 
 from collections.abc import Callable
 
@@ -11,18 +11,18 @@ from unskew.augment.geometry import resample, sample_positions
 from unskew.augment.parameters import ViewParameters, draw_parameters
 from unskew.augment.presets import ViewRecipe
 
-# Pixels worked on at once. A processor wants them in its cache; an accelerator wants few launches in bounded memory.
+# Pixels per chunk. On a CPU a chunk should fit in the cache. On a GPU large chunks mean few kernel launches.
 CPU_CHUNK_PIXELS = 2**17
 ACCELERATOR_CHUNK_PIXELS = 2**24
 
 
 def random_views(images: Tensor, recipe: ViewRecipe, size: int, generator: torch.Generator) -> Tensor:
-    """Turn uint8 N×3×H×W images into channels-last float32 N×3×size×size views in [0, 1], each with its own draw.
+    """Augment each of N×3×H×W uint8 images independently. Return channels-last float32 N×3×size×size in [0, 1].
 
-    `generator` is a CPU generator. All choices are made there, so a seed gives the same views on every device, and
+    `generator` is a CPU generator. All sampling happens there, so a seed gives the same views on every device, and
     the host never waits for an accelerator.
 
-    Each operation is torchvision's on float images, with these departures:
+    Each operation matches torchvision's on float images, with these differences:
 
     - Colour jitter has a fixed order (brightness, contrast, saturation, hue), where torchvision shuffles it.
     - Rotation, crop and resizing are one bilinear resampling, without antialiasing. Give images of at most about
@@ -60,7 +60,7 @@ def _apply_to_chunk(images: Tensor, parameters: ViewParameters, size: int) -> Te
 
     positions = sample_positions(parameters.box, parameters.horizontal_flip, parameters.vertical_flip, size)
     views = resample(images.float(), sent(positions), sent(parameters.angle))
-    # Brightness brings the values from 255 down to 1 in the same pass.
+    # The brightness step also scales the values from [0, 255] to [0, 1].
     color.adjust_brightness(views, sent(parameters.brightness / 255))
     color.adjust_contrast(views, sent(parameters.contrast))
     color.adjust_saturation(views, sent(parameters.saturation))

@@ -1,4 +1,4 @@
-"""Finding the images in a folder, and the splits and classes that its layout states."""
+"""Finding the images in a folder, and reading splits and classes from its layout."""
 
 import os
 from collections import Counter
@@ -14,28 +14,28 @@ from unskew.data.splits import split_named
 from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing
 
-_LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir"})
+_SYSTEM_FILES = frozenset({"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir"})
 
 
-def walk(folder: Path, prefix: str = "", above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Every file under `folder`, with forward slashes. Links are followed; hidden files and litter are skipped."""
+def walk(folder: Path, prefix: str = "", ancestors: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """Yield the relative path of every file under `folder`. Follow links, and skip hidden and system files."""
     real = folder.resolve()
-    if real in above:
+    if real in ancestors:  # a link that leads in a circle
         return
     try:
         with os.scandir(folder) as scan:
-            entries = [entry for entry in scan if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
+            entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_FILES]
     except OSError as error:
         raise UnskewError(f"The folder {folder} cannot be listed: {error.strerror}.") from error
     for entry in entries:
         if entry.is_dir():
-            yield from walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
+            yield from walk(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
         else:
             yield prefix + entry.name
 
 
 def images_under(folder: Path) -> list[str]:
-    """The sorted paths of the images under `folder`, at any depth."""
+    """Return the sorted paths of the images under `folder`, at any depth."""
     images: list[str] = []
     skipped: Counter[str] = Counter()
     for path in walk(folder):
@@ -52,20 +52,20 @@ def images_under(folder: Path) -> list[str]:
             f"{folder} has no images{f', only these files: {kinds}' if kinds else ''}. "
             f"unskew reads {listing(sorted(IMAGE_SUFFIXES), most=20)}."
         )
-    if misnamed := [path for path in images if path != _legible(path)]:
-        raise UnskewError(f"{folder} has names that are not UTF-8: {listing(map(_legible, misnamed))}. Rename them.")
+    if misnamed := [path for path in images if path != _printable(path)]:
+        raise UnskewError(f"{folder} has names that are not UTF-8: {listing(map(_printable, misnamed))}. Rename them.")
     if skipped:
         feedback.note(f"Skipped the files in {folder} that are not images: {kinds}.")
     return sorted(images)
 
 
 def folder_table(folder: Path, *, labelled: bool) -> Table:
-    """The `path`, `split` and `label` of each image in `train/<class>/…` or `<class>/…`."""
+    """Return a table with the `path`, `split` and `label` of each image in `train/<class>/…` or `<class>/…`."""
     paths = images_under(folder)
-    tops = {path.partition("/")[0] for path in paths if "/" in path}
-    split_of = {top: split_named(top) for top in tops}
-    # Beside a folder `invalid`, one called `valid` is a class.
-    by_split = "train" in split_of.values() or (labelled and bool(tops) and all(split_of.values()))
+    top_folders = {path.partition("/")[0] for path in paths if "/" in path}
+    split_of = {top: split_named(top) for top in top_folders}
+    # A folder called `valid` is a class, not a split, if it is next to one such as `invalid`.
+    by_split = "train" in split_of.values() or (labelled and bool(top_folders) and all(split_of.values()))
     records = []
     for path in paths:
         folders = path.split("/")[:-1]
@@ -74,27 +74,27 @@ def folder_table(folder: Path, *, labelled: bool) -> Table:
         records.append((path, split or ("" if labelled else "train"), below[0] if below else ""))
     cells = pd.DataFrame(records, columns=["path", "split", "label"], dtype="str")
     table = Table(str(folder), cells.set_axis(pd.RangeIndex(1, len(cells) + 1)), "image")
-    return _in_classes(table) if labelled else table
+    return _drop_unlabelled(table) if labelled else table
 
 
-def _in_classes(table: Table) -> Table:
-    loose = table.cells["label"] == ""
-    if loose.all():
+def _drop_unlabelled(table: Table) -> Table:
+    unlabelled = table.cells["label"] == ""
+    if unlabelled.all():
         raise UnskewError(
             f"{table.name} has no folders of classes. Put the images in <class>/ or train/<class>/ folders, "
             "or give the path of a table that has a label for each."
         )
-    if loose.any():
+    if unlabelled.any():
         feedback.warn(
-            f"Left out {loose.sum():,} of the images in {table.name}, which are in no class's folder: "
-            f"{listing(table.cells['path'][loose], most=3)}."
+            f"Left out {unlabelled.sum():,} of the images in {table.name}, which are in no class's folder: "
+            f"{listing(table.cells['path'][unlabelled], most=3)}."
         )
-    return table.keep(~loose)
+    return table.keep(~unlabelled)
 
 
 def _is_dicom_file(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK) and is_dicom(path)
 
 
-def _legible(path: str) -> str:
+def _printable(path: str) -> str:
     return path.encode(errors="replace").decode()

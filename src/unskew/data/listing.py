@@ -1,4 +1,4 @@
-"""Which image files a table, a folder or a single path stands for."""
+"""Listing the image files that a table, a folder or a single path refers to."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ _ABSOLUTE = r"(?:/|[A-Za-z]:/)"
 
 @dataclass(frozen=True)
 class TablePaths:
-    """A table's paths with forward slashes, the folder where they start, and their column unless a template."""
+    """A table's image paths, the folder that they are relative to, and their column (None for a template)."""
 
     paths: pd.Series
     root: Path
@@ -30,7 +30,7 @@ class TablePaths:
 def find_images(
     source: str | Path, *, image: str | None = None, root: str | Path | None = None, allow_missing: bool = False
 ) -> tuple[list[str], ImageFiles]:
-    """The images of a folder, a table or one file: their paths as they should be shown, and the files."""
+    """Return the images of a folder, a table or one file, as paths to display and as a source to read."""
     path = Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file or folder {path}.")
@@ -45,14 +45,14 @@ def find_images(
 
 
 def table_paths(
-    table: Table, image: str | None, root: str | Path | None, beside: Path, *, allow_missing: bool = False
+    table: Table, image: str | None, root: str | Path | None, default_root: Path, *, allow_missing: bool = False
 ) -> TablePaths:
-    """Follow --image. Paths start at --root, else at the table's `image_root`, else in the folder `beside`."""
-    start = Path(root or beside).expanduser().resolve()
+    """Return the paths that --image names. They are relative to --root, the table's `image_root`, or `default_root`."""
+    start = Path(root or default_root).expanduser().resolve()
     if not start.is_dir():
         raise UnskewError(f"--root {root} is not a folder. Give the folder where the table's paths start.")
-    stated = table.find(IMAGE_ROOT) if root is None else None
-    roots = table.cells[stated].unique() if stated else []
+    root_column = table.find(IMAGE_ROOT) if root is None else None
+    roots = table.cells[root_column].unique() if root_column else []
     if len(roots) == 1:
         start = (start / roots[0]).resolve()
     if image is not None and is_template(image) and table.find(image) is None:
@@ -60,13 +60,13 @@ def table_paths(
     column = table.column(image or "path", "--image")
     paths = table.cells[column].str.replace("\\", "/", regex=False)
     require_filled(table, column)
-    if stated and len(roots) > 1:  # the tables of several runs, joined
-        own = table.cells[stated]
-        paths = paths.where(paths.str.match(_ABSOLUTE) | (own == ""), own + "/" + paths)
+    if root_column and len(roots) > 1:  # the table joins the splits.csv files of several runs
+        row_roots = table.cells[root_column]
+        paths = paths.where(paths.str.match(_ABSOLUTE) | (row_roots == ""), row_roots + "/" + paths)
     return TablePaths(paths, start, column)
 
 
 def image_files(paths: pd.Series, root: Path) -> ImageFiles:
-    """The files at these paths, of which the relative ones start at `root`. None is opened."""
+    """Return a source for these paths, resolving relative ones against `root`. No file is opened."""
     absolute = paths.where(paths.str.match(_ABSOLUTE), root.as_posix().rstrip("/") + "/" + paths)
     return ImageFiles(absolute.to_numpy(dtype=object))

@@ -1,4 +1,4 @@
-"""Where a data set's pixels come from: files on disk, or an array that a benchmark makes."""
+"""Where a data set's pixels come from: files on disk, or an array in memory."""
 
 import hashlib
 import os
@@ -15,21 +15,21 @@ from unskew.files import digest
 
 
 class ImageSource(Protocol):
-    """One image a row."""
+    """A sequence of images, one per row."""
 
     def __len__(self) -> int: ...
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        """The source of these rows, in this order."""
+        """Return a source of these rows only, in this order."""
 
     def fingerprint(self) -> str:
-        """A name that changes whenever an image does."""
+        """Return a hash that changes whenever an image does."""
 
     def shape(self, row: int) -> tuple[int, int]:
-        """The image's own height and width."""
+        """Return the image's original height and width."""
 
     def read(self, row: int, size: int) -> NDArray[np.uint8]:
-        """The image as size×size×3 RGB. Raises `UnskewError`, naming the file, if it cannot be read."""
+        """Return the image as size×size×3 RGB. Raise `UnskewError`, naming the file, if it cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class ImageFiles:
     def fingerprint(self) -> str:
         state = hashlib.blake2b()
         for path in self.paths:
-            state.update(repr((str(path), _version(path))).encode())
+            state.update(repr((str(path), _size_and_times(path))).encode())
         return digest("files", state.digest())
 
     def shape(self, row: int) -> tuple[int, int]:
@@ -60,15 +60,15 @@ class ImageFiles:
 
 @dataclass(frozen=True)
 class ImageArray:
-    """Rows of an N×H×W×3 array. `load` is called only when pixels are needed, and `key` names all that shaped them."""
+    """Rows of an N×H×W×3 array. `load` is called only when pixels are needed, and `key` identifies its result."""
 
     key: str
     load: Callable[[], NDArray[np.uint8]]
     rows: NDArray[np.intp]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.load, _Once):
-            object.__setattr__(self, "load", _Once(self.load))
+        if not isinstance(self.load, _CachedLoader):
+            object.__setattr__(self, "load", _CachedLoader(self.load))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,8 +87,8 @@ class ImageArray:
         return resize(self.load()[self.rows[row]], size)
 
 
-class _Once:
-    """Keeps what `load` returned. Unlike `functools.cache`, it makes a second thread wait for the first."""
+class _CachedLoader:
+    """Caches the result of `load`. Unlike `functools.cache`, it makes a second thread wait for the first."""
 
     def __init__(self, load: Callable[[], NDArray[np.uint8]]) -> None:
         self._load = load
@@ -105,10 +105,10 @@ class _Once:
         return type(self), (self._load,)  # a pickled copy holds no pixels
 
 
-def _version(path: str) -> tuple[int, int, int] | None:
-    # Copying tools restore the time of modification; none can restore the time of change.
+def _size_and_times(path: str) -> tuple[int, int, int] | None:
+    # ctime is included because copying tools can restore mtime, but not ctime.
     try:
-        status = os.stat(path)  # noqa: PTH116 (a Path for each of a million files costs seconds)
+        status = os.stat(path)  # noqa: PTH116 (building a million Path objects takes seconds)
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -18,12 +18,12 @@ _WILDCARD = re.compile(r"(\*\*/|\*+)(?![^{}]*\})")
 
 
 def is_template(spec: str) -> bool:
-    """Whether --image names columns in braces."""
+    """Return whether --image names columns in braces."""
     return _FIELD.search(spec) is not None
 
 
 def fill_template(table: Table, template: str, root: Path, *, allow_missing: bool = False) -> pd.Series:
-    """A path a row. With a `*` in the template, the one file under `root` that matches."""
+    """Return one path per row. If the template has a `*`, each row must match exactly one file under `root`."""
     template = template.replace("\\", "/")
     parts = _WILDCARD.split(template)
     pieces = [_fill(table, part) for part in parts[::2]]
@@ -32,9 +32,10 @@ def fill_template(table: Table, template: str, root: Path, *, allow_missing: boo
     rows = list(zip(*(piece.tolist() for piece in pieces), strict=True))
     start = re.split(r"[*{]", template)[0]
     start = start[: start.rfind("/") + 1]
-    anchor = max(range(len(pieces)), key=lambda place: pieces[place].nunique())
+    # The files are indexed by the part of the template that varies most between rows.
+    anchor = max(range(len(pieces)), key=lambda index: pieces[index].nunique())
     candidates = _containing(walk(root / start, start), set(pieces[anchor]), at_end=anchor == len(pieces) - 1)
-    # A `*` reaches into deeper folders only for a row that nothing matches as it would in a shell.
+    # A `*` first matches within one folder, as in a shell. It matches across folders only if that finds nothing.
     patterns = [_pattern(parts[1::2], star) for star in ("[^/]*", ".*")]
 
     def matches(row: tuple[str, ...]) -> list[str]:
@@ -64,8 +65,8 @@ def fill_template(table: Table, template: str, root: Path, *, allow_missing: boo
 
 def _fill(table: Table, text: str) -> pd.Series:
     filled = blanks(table.cells.index)
-    for place, part in enumerate(_FIELD.split(text)):
-        if place % 2 == 0:
+    for index, part in enumerate(_FIELD.split(text)):
+        if index % 2 == 0:
             filled += part
             continue
         column = table.column(part, "--image")
@@ -75,7 +76,7 @@ def _fill(table: Table, text: str) -> pd.Series:
 
 
 def _containing(paths: Iterator[str], pieces: set[str], *, at_end: bool) -> defaultdict[str, list[str]]:
-    """The paths that hold each piece, found in one pass over the paths."""
+    """Return the paths that contain each piece, in one pass over the paths."""
     lengths = {len(piece) for piece in pieces}
     found = defaultdict(list)
     for path in paths:
@@ -86,7 +87,7 @@ def _containing(paths: Iterator[str], pieces: set[str], *, at_end: bool) -> defa
 
 
 def _pattern(wildcards: list[str], star: str) -> re.Pattern[str]:
-    """Matches a row's pieces and then a path, all joined by NUL. References spare compiling a pattern a row."""
-    pieces = "".join(f"(?P<p{place}>[^\0]*)\0" for place in range(len(wildcards) + 1))
+    """Return a regex for a row's pieces and a path, joined by NUL. Backreferences let one regex serve all rows."""
+    pieces = "".join(f"(?P<p{index}>[^\0]*)\0" for index in range(len(wildcards) + 1))
     between = ["", *("(?:.*/)?" if wildcard == "**/" else star for wildcard in wildcards)]
-    return re.compile(pieces + "".join(f"{gap}(?P=p{place})" for place, gap in enumerate(between)))
+    return re.compile(pieces + "".join(f"{gap}(?P=p{index})" for index, gap in enumerate(between)))

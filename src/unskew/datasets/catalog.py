@@ -1,4 +1,4 @@
-"""The table of benchmarks. A new one is a file with a `load` function, and a line here."""
+"""The registry of benchmarks. To add one, write a module with a `load` function and list it here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,15 +11,15 @@ from unskew.datasets import celeba, celeba_cut, colored_mnist, corrupted_cifar10
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A named data set and its defaults. Where a model or the views are None, the general default applies."""
+    """A named data set and its defaults. A field that is None falls back to the general default."""
 
     name: str
     loader: Callable[[DataSettings], Dataset]
     model: str | None = None  # for `train` and `compare`
     pretrain_model: str | None = None
     views: Literal["digits", "cifar10", "celeba", "mimic-cxr"] | None = None
-    aligned: float | None = None  # None where the correlation is not ours to set
-    takes: tuple[str, ...] = ()  # the table settings that its loader reads
+    aligned: float | None = None  # the default of --aligned; None if the benchmark is not synthetic
+    takes: tuple[str, ...] = ()  # the extra data settings that its loader reads
 
 
 BENCHMARKS: dict[str, Benchmark] = {

@@ -1,4 +1,4 @@
-"""Faces, where blond hair goes with being a woman (Liu et al. 2015; *LA-SSL*, appendix B.1)."""
+"""CelebA faces, in which blond hair is correlated with sex (Liu et al. 2015; *LA-SSL*, appendix B.1)."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ LABEL = "Blond_Hair"
 ATTRIBUTE = "Male"
 FOLDERS = ("celeba", "CelebA", "celeba-dataset", "celebA_v1.0")
 IMAGES = "img_align_celeba"
-_WORDS = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
+_VALUE_NAMES = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
 
 
 def load(settings: DataSettings) -> Dataset:
@@ -30,24 +30,24 @@ def load(settings: DataSettings) -> Dataset:
             f"{partition_path} has no split for {listing(partition.index[partition.isna()], 3)}. Download it again."
         )
 
-    def in_words(column: str) -> pd.Series:
-        return decode(annotations[column], dict(zip(("-1", "1"), words(column), strict=True)), annotation_path)
+    def named(column: str) -> pd.Series:
+        return decode(annotations[column], dict(zip(("-1", "1"), value_names(column), strict=True)), annotation_path)
 
     return assemble(
         settings.data,
         paths=annotations.index,
         splits=decode(partition, dict(zip("012", SPLITS, strict=True)), partition_path),
-        labels=in_words(label),
-        attributes={column: in_words(column) for column in attributes},
+        labels=named(label),
+        attributes={column: named(column) for column in attributes},
         images=images,
-        positive=words(label)[1],
+        positive=value_names(label)[1],
     )
 
 
-def words(column: str) -> tuple[str, str]:
-    """What −1 and 1 mean in one of the forty columns."""
+def value_names(column: str) -> tuple[str, str]:
+    """Return the names for −1 and 1 in an annotation column."""
     phrase = column.replace("_", " ").lower()
-    return _WORDS.get(column, (f"not {phrase}", phrase))
+    return _VALUE_NAMES.get(column, (f"not {phrase}", phrase))
 
 
 def _locate(root: Path) -> tuple[Path, Path, Path]:
@@ -63,16 +63,16 @@ def _locate(root: Path) -> tuple[Path, Path, Path]:
         f"CelebA is not under {root}: {listing(name for name, path in parts.items() if not path)} not found. "
         "Its terms do not let us download it for you.\n"
         "  1. Read the agreement at https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html\n"
-        f"  2. Download {IMAGES}.zip, list_attr_celeba.txt and list_eval_partition.txt (Kaggle's .csv files do too).\n"
+        f"  2. Download {IMAGES}.zip, list_attr_celeba.txt and list_eval_partition.txt (or Kaggle's .csv files).\n"
         f"  3. Unzip the images and put all three in {root / FOLDERS[0]}, or give their folder as --root."
     )
 
 
 def _read_annotations(path: Path) -> pd.DataFrame:
-    """Forty columns of ±1, by file name."""
+    """Read the forty annotation columns of ±1, indexed by file name."""
     if path.suffix == ".csv":
         return read_published(path, ["image_id"]).set_index("image_id")
-    # The header has no name for the first column, which makes pandas take that for the index.
+    # The header has no name for the first column, so pandas uses it as the index.
     return read_published(path, [LABEL, ATTRIBUTE], sep=r"\s+", skiprows=1)
 
 

@@ -25,7 +25,7 @@ REMOTE = Remote("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "md5:
 
 @dataclass(frozen=True)
 class Cifar10:
-    """The training rows, then the test rows."""
+    """The files and labels of CIFAR-10, with the training rows before the test rows."""
 
     files: list[Path]
     classes: NDArray[np.intp]
@@ -47,7 +47,7 @@ def open_cifar10(root: Path) -> Cifar10:
 
 
 def read_pixels(cifar: Cifar10) -> NDArray[np.uint8]:
-    """Every image: N×32×32×3."""
+    """Return all images, N×32×32×3."""
     return np.concatenate([_read_pixels(path) for path in cifar.files])
 
 
@@ -86,8 +86,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise UnskewError(f"{path} cannot be read as CIFAR-10 ({error}). Download it again.") from error
 
 
-class _Inert:
-    """Stands in for a pickled array or dtype, and keeps the last item of its state: for an array, its bytes."""
+class _ArrayPlaceholder:
+    """Replaces a pickled array or dtype. It keeps the last item of the state, which for an array is its bytes."""
 
     def __init__(self, *arguments: object) -> None:
         self.content: object = None
@@ -97,11 +97,11 @@ class _Inert:
 
 
 class _BatchUnpickler(pickle.Unpickler):
-    """Imports nothing that the file names, not even NumPy, whose object arrays can be made to hold any pointer."""
+    """An unpickler that imports nothing. Even NumPy is unsafe, since a crafted object array can hold any pointer."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):
-            return _Inert
+            return _ArrayPlaceholder
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes in the batches' old protocol
             return lambda text, encoding: str.encode(text, "latin-1")
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which no batch needs")

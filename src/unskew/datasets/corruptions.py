@@ -1,6 +1,6 @@
 """Ten corruptions of CIFAR-10-C at its strongest level (Hendrycks and Dietterich 2019).
 
-Each takes a batch N×H×W×3 in [0, 1], gives every image its own draw, and leaves the clipping to `corrupt`.
+Each takes a batch N×H×W×3 in [0, 1], corrupts every image independently, and leaves clipping to `corrupt`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ Corruption = Callable[[Images, Generator], Images]
 
 
 def corruptions(photographs: Sequence[Images]) -> dict[str, Corruption]:
-    """The ten by name, with frost taken from `photographs`."""
+    """Return the ten corruptions by name. Frost takes its crops from `photographs`."""
     return {
         "brightness": brightness,
         "contrast": contrast,
@@ -38,24 +38,24 @@ def corrupt(pixels: NDArray[np.uint8], corruption: Corruption, generator: Genera
 
 
 def brightness(images: Images, generator: Generator) -> Images:
-    """HSV value + 0.3."""
+    """Add 0.3 to the HSV value."""
     hue, saturation, value = _split_hsv(images)
     return _join_hsv(hue, saturation, np.minimum(value + 0.3, 1))
 
 
 def contrast(images: Images, generator: Generator) -> Images:
-    """× 0.15 about each channel's mean."""
+    """Multiply the distance from each channel's mean by 0.15."""
     means = images.mean(axis=(1, 2), keepdims=True)
     return means + 0.15 * (images - means)
 
 
 def gaussian_noise(images: Images, generator: Generator) -> Images:
-    """σ = 0.1."""
+    """Add Gaussian noise with σ = 0.1."""
     return images + 0.1 * generator.standard_normal(images.shape, dtype=np.float32)
 
 
 def frost(images: Images, generator: Generator, photographs: Sequence[Images]) -> Images:
-    """0.75·image + 0.45·(a random crop of a random photograph)."""
+    """Return 0.75·image + 0.45·(a random crop of a random photograph)."""
     chosen = generator.integers(len(photographs), size=len(images))
     crops = np.empty_like(images)
     for index, photograph in enumerate(photographs):
@@ -67,36 +67,36 @@ def frost(images: Images, generator: Generator, photographs: Sequence[Images]) -
 
 
 def elastic(images: Images, generator: Generator) -> Images:
-    """An affine map that moves three points by up to 0.96 px, then a smooth random field of displacements."""
+    """Apply an affine map that moves three points by up to 0.96 px, then a smooth random field of displacements."""
     count, size = images.shape[:2]
     grid = np.moveaxis(np.indices((size, size)), 0, -1)  # H×W×2
     anchors = size // 2 + size // 3 * np.array([[1, 1], [-1, 1], [-1, -1]])
     moved = anchors + generator.uniform(-0.96, 0.96, (count, 3, 2))
-    back = np.linalg.solve(_homogeneous(moved), anchors)  # N×3×2: from where a pixel lands to where it came from
-    warped = _sample(images, _homogeneous(grid) @ back[:, None], "mirror")
+    inverse = np.linalg.solve(_homogeneous(moved), anchors)  # N×3×2: maps output to input coordinates
+    warped = _sample(images, _homogeneous(grid) @ inverse[:, None], "mirror")
     noise = generator.uniform(-1, 1, (count, size, size, 2))
     field = 3.2 * ndimage.gaussian_filter(noise, 0.96, mode="reflect", truncate=3, axes=(1, 2))
     return _sample(warped, grid + field, "reflect")
 
 
 def gaussian_blur(images: Images, generator: Generator) -> Images:
-    """σ = 1."""
+    """Blur with a Gaussian of σ = 1."""
     return ndimage.gaussian_filter(images, 1, mode="nearest", axes=(1, 2))
 
 
 def defocus(images: Images, generator: Generator) -> Images:
-    """The mean over a disc of radius 1.5, which holds the 3×3 pixels about its centre."""
+    """Average over a disc of radius 1.5, which covers 3×3 pixels."""
     return ndimage.uniform_filter(images, 3, mode="mirror", axes=(1, 2))
 
 
 def impulse(images: Images, generator: Generator) -> Images:
-    """7% of the values become 0 or 1, each channel by itself."""
+    """Set 7% of the values to 0 or 1, independently in each channel."""
     draws = generator.random(images.shape, dtype=np.float32)
     return np.where(draws < 0.07, draws < 0.035, images)
 
 
 def saturate(images: Images, generator: Generator) -> Images:
-    """HSV saturation × 2.5 + 0.2."""
+    """Multiply the HSV saturation by 2.5 and add 0.2."""
     hue, saturation, value = _split_hsv(images)
     return _join_hsv(hue, np.minimum(2.5 * saturation + 0.2, 1), value)
 
@@ -114,7 +114,7 @@ def _to_bytes(images: Images) -> NDArray[np.uint8]:
 
 
 def _split_hsv(images: Images) -> tuple[Images, Images, Images]:
-    """The hue is kept as its purest colour, in RGB. A gray's is red, as in every HSV conversion."""
+    """Return hue, saturation and value. The hue is a fully saturated RGB colour, and is red for gray pixels."""
     value, low = images.max(axis=-1, keepdims=True), images.min(axis=-1, keepdims=True)
     spread = value - low
     hue = np.where(spread > 0, (images - low) / np.maximum(spread, 1e-12), np.array([1, 0, 0], images.dtype))
@@ -130,13 +130,13 @@ def _homogeneous(points: NDArray[np.number]) -> Images:
 
 
 def _sample(images: Images, points: Images, border: str) -> Images:
-    """Read each image bilinearly at its own H×W×2 points."""
+    """Sample each image bilinearly at its own H×W×2 points."""
     where = [np.indices(points.shape[:3])[0], points[..., 0], points[..., 1]]
     planes = [ndimage.map_coordinates(plane, where, order=1, mode=border) for plane in np.moveaxis(images, -1, 0)]
     return np.stack(planes, axis=-1)
 
 
 def _box_weights(before: int, after: int) -> Images:
-    """Pillow's box filter along one axis, as an after×before matrix."""
+    """Return Pillow's box filter along one axis, as an after×before matrix."""
     identity = Image.fromarray(np.eye(before, dtype=np.float32))
     return np.asarray(identity.resize((before, after), Image.Resampling.BOX))

@@ -1,4 +1,4 @@
-"""Fetching an open data set: checked, and whole or absent."""
+"""Downloading open data sets. A file gets its final name only after its checksum is verified."""
 
 import gzip
 import shutil
@@ -31,7 +31,7 @@ class Remote:
 
 
 def fetch_files(remotes: Sequence[Remote], folder: Path) -> list[Path]:
-    """The files in `folder`, after downloading those that are not there."""
+    """Return the files' paths in `folder`, after downloading those that are missing."""
     missing = [remote for remote in remotes if not (folder / remote.name).exists()]
     for done, remote in enumerate(missing):
         addresses = "".join(f"\n  {other.url}" for other in missing[done:])
@@ -41,7 +41,7 @@ def fetch_files(remotes: Sequence[Remote], folder: Path) -> list[Path]:
 
 
 def fetch_archive(remote: Remote, folder: Path) -> Path:
-    """`folder`, which is the top folder of a .tar.gz. An archive that lies beside it is unpacked, not downloaded."""
+    """Unpack the top folder of a .tar.gz as `folder`. The archive is downloaded unless it is next to `folder`."""
 
     def save_unpacked(remote: Remote, scratch: Path) -> None:
         archive = folder.with_name(remote.name)
@@ -76,7 +76,7 @@ def _save(remote: Remote, path: Path) -> None:
     import requests
 
     with ExitStack() as stack:
-        # A server that labels a .gz file as compressed in transit would have it unpacked under us.
+        # Without this header, requests would decompress a .gz file that the server labels as gzip-encoded.
         download = pooch.HTTPDownloader(
             _Progress(f"Downloading {remote.name}", stack), CHUNK, headers={"Accept-Encoding": "identity"}
         )
@@ -97,7 +97,7 @@ def _verify(path: Path, checksum: str) -> None:
     if not path.is_file():
         raise _FetchError(f"the archive has no {path.name}")
     if (found := pooch.file_hash(str(path), algorithm)) != expected:
-        raise _FetchError(f"what arrived has the {algorithm} checksum {found}, not {expected}, and was discarded")
+        raise _FetchError(f"the download has the {algorithm} checksum {found}, not {expected}, and was discarded")
 
 
 def _unpack(archive: Path, top: str, target: Path) -> None:
@@ -133,11 +133,11 @@ def _unpack(archive: Path, top: str, target: Path) -> None:
 
 
 class _FetchError(Exception):
-    """Why a file did not arrive, as a clause."""
+    """The reason that a download failed, worded to fit inside a longer message."""
 
 
 class _Progress:
-    """The part of tqdm's interface that pooch calls. It counts whole chunks, and at the end the total once more."""
+    """The part of tqdm's interface that pooch calls. pooch over-reports, so progress is capped at the total."""
 
     def __init__(self, description: str, stack: ExitStack) -> None:
         self.total = 0

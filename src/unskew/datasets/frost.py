@@ -21,19 +21,19 @@ SHRINK = 5
 
 
 def find_photographs(root: Path, cifar_folder: Path) -> list[Path]:
-    """The five files, downloaded if need be. Where `root` is CIFAR-10's own folder, they may lie beside it."""
+    """Find or download the five files. If `root` is CIFAR-10's own folder, also look next to it."""
     folders = [folder / "frost" for folder in (root, *cifar_folder.parents[:2])]
     return fetch_files(REMOTES, next((folder for folder in folders if (folder / REMOTES[0].name).exists()), folders[0]))
 
 
 def read_photograph(path: Path, crop: int) -> NDArray[np.float32]:
-    """A photograph at a fifth of its size, in [0, 1], without its alpha."""
+    """Return a photograph at a fifth of its size, as RGB in [0, 1]."""
     try:
         with Image.open(path) as image:
             pixels = np.asarray(image.convert("RGB"))
     except OSError as error:
         raise UnskewError(f"{path} cannot be read ({error}). Delete it to have it downloaded again.") from error
-    # The original shrinks bilinearly without smoothing, which at a fifth is the middle pixel of every five.
+    # The reference code resizes bilinearly without antialiasing, which keeps the middle pixel of every five.
     small = pixels[SHRINK // 2 :: SHRINK, SHRINK // 2 :: SHRINK]
     if min(small.shape[:2]) < crop:
         raise UnskewError(f"{path} is too small to be the published photograph. Delete it to have it downloaded again.")

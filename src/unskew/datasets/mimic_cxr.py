@@ -1,4 +1,4 @@
-"""Chest X-rays, where the oldest patients seldom have no finding (Johnson et al. 2019; *LA-SSL*, appendix B.1)."""
+"""Chest X-rays in which old age is correlated with having a finding (Johnson et al. 2019; *LA-SSL*, appendix B.1)."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.tables import assemble, decode, read_published
 from unskew.errors import GatedDataError, UnskewError, listing
 
-# Ours, then as PhysioNet's zip files unpack, then as its wget command leaves them.
+# Our own layout, then the layouts of PhysioNet's zip files and of its wget command.
 FOLDERS = ("mimic-cxr", "mimic-cxr-jpg*", "mimic-cxr-jpg/*", "physionet.org/files/mimic-cxr-jpg/*")
 PATIENT_FOLDERS = ("hosp", "mimic-iv*/hosp", "mimiciv/*/hosp", "physionet.org/files/mimiciv/*/hosp")
 IMAGES = "mimic-cxr-2.0.0-metadata.csv"
@@ -41,17 +41,10 @@ def load(settings: DataSettings) -> Dataset:
         )
     feedback.note(f"Kept {len(table):,} of {len(images):,} X-rays: the AP and PA views with a label and an age.")
     subjects = table["subject_id"]
+    names = zip(subjects, table["study_id"], table["dicom_id"], strict=True)
     return assemble(
         settings.data,
-        paths="files/p"
-        + subjects.str[:2]
-        + "/p"
-        + subjects
-        + "/s"
-        + table["study_id"]
-        + "/"
-        + table["dicom_id"]
-        + ".jpg",
+        paths=[f"files/p{subject[:2]}/p{subject}/s{study}/{image}.jpg" for subject, study, image in names],
         splits=_split_by_patient(subjects, settings.data_seed),
         labels=table["label"],
         attributes={"age": np.where(table["age"] >= OLD, "old", "young")},
@@ -62,7 +55,7 @@ def load(settings: DataSettings) -> Dataset:
 
 
 def _split_by_patient(subjects: pd.Series, seed: int) -> pd.Series:
-    """Eight patients in ten train, one validates and one tests."""
+    """Split the patients 8:1:1 into train, validation and test."""
     patients = np.random.default_rng(seed).permutation(sorted(subjects.unique()))
     tenth = min(max(1, round(len(patients) / 10)), len(patients) // 3)
     splits = np.repeat(SPLITS, [len(patients) - 2 * tenth, tenth, tenth])

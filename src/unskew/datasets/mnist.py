@@ -1,4 +1,4 @@
-"""MNIST's four files (LeCun, Cortes and Burges), and its digits in colour."""
+"""Reading MNIST (LeCun, Cortes and Burges), and colouring its digits."""
 
 import gzip
 import zlib
@@ -26,7 +26,7 @@ VALIDATION_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Mnist:
-    """The training rows, then the test rows."""
+    """The files and labels of MNIST, with the training rows before the test rows."""
 
     files: list[Path]  # in the order of `REMOTES`
     digits: NDArray[np.intp]
@@ -34,7 +34,7 @@ class Mnist:
 
 
 def open_mnist(root: Path) -> Mnist:
-    """Find or download the files, and read the labels alone."""
+    """Find or download the files, and read only the labels."""
     present = find(root, FOLDERS, "*-idx[13]-ubyte", "*-idx[13]-ubyte.gz")
     folder = present.parent if present else root / FOLDERS[0]
     unzipped = [folder / remote.name.removesuffix(".gz") for remote in REMOTES]
@@ -44,7 +44,7 @@ def open_mnist(root: Path) -> Mnist:
 
 
 def tint(mnist: Mnist, palette: Iterable[tuple[int, int, int]], colors: NDArray[np.intp]) -> NDArray[np.uint8]:
-    """Every digit in its colour of the palette, on black: N×28×28×3."""
+    """Return every digit drawn on black in the palette colour that `colors` gives it, N×28×28×3."""
     gray = np.concatenate([_read_idx(path, dimensions=3) for path in mnist.files[:2]])
     if len(gray) != len(colors):
         raise UnskewError(
@@ -54,7 +54,7 @@ def tint(mnist: Mnist, palette: Iterable[tuple[int, int, int]], colors: NDArray[
     pixels = np.empty((*gray.shape, 3), dtype=np.uint8)
     for index, color in enumerate(palette):
         shades = np.rint(np.outer(np.arange(256) / 255, color)).astype(np.uint8)  # 256×3
-        for rows in np.array_split(np.flatnonzero(colors == index), 16):  # `take` widens its indices to 8 bytes
+        for rows in np.array_split(np.flatnonzero(colors == index), 16):  # chunks limit the memory of `take`
             pixels[rows] = shades.take(gray[rows], axis=0)
     return pixels
 

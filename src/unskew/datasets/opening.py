@@ -1,4 +1,4 @@
-"""From DATA, as the user wrote it, to its rows."""
+"""Opening the DATA argument: a benchmark's name, a table or a folder."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from unskew.data.opening import finish, open_folder, open_table
 from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.data.skipping import skip_unreadable
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
-from unskew.datasets.synthetic import MADE_PATH
+from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
@@ -54,7 +54,7 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
         )
         raise UnskewError(
             f"{listing(refused)} cannot be used with the benchmark {benchmark.name}, which brings its own rows, labels "
-            f"and attribute. To reshape it, give a run's splits.csv as DATA.{path_hint}"
+            f"and attribute. To filter or relabel it, give a run's splits.csv as DATA.{path_hint}"
         )
     return _with_positive(benchmark.loader(settings), settings.positive)
 
@@ -88,7 +88,7 @@ def _open_path(settings: DataSettings, labelled: bool) -> Dataset:
     _refuse_aligned(settings)
     if path.is_dir():
         return open_folder(settings, labelled=labelled)
-    return _with_made_images(open_table(settings, labelled=labelled), settings)
+    return _with_generated_images(open_table(settings, labelled=labelled), settings)
 
 
 def _refuse_aligned(settings: DataSettings) -> None:
@@ -100,30 +100,30 @@ def _refuse_aligned(settings: DataSettings) -> None:
         )
 
 
-def _with_made_images(table: Dataset, settings: DataSettings) -> Dataset:
-    """Where every path names a synthetic benchmark's image, as in a run's splits.csv, make those images."""
-    draws, rows = set(), []
+def _with_generated_images(table: Dataset, settings: DataSettings) -> Dataset:
+    """Attach generated images if every path names a synthetic benchmark's image, as in a run's splits.csv."""
+    variants, rows = set(), []
     for path in table.rows["path"].tolist():
-        match = MADE_PATH.fullmatch(path)
+        match = GENERATED_PATH.fullmatch(path)
         if not match or match["name"] not in BENCHMARKS or BENCHMARKS[match["name"]].aligned is None:
             return table
-        draws.add(match.group("name", "aligned", "seed"))
+        variants.add(match.group("name", "aligned", "seed"))
         rows.append(int(match["row"]))
-    if not draws:
+    if not variants:
         return table
-    if len(draws) > 1:
-        mixed = listing(sorted(f"{name}/aligned-{aligned}/seed-{seed}" for name, aligned, seed in draws))
+    if len(variants) > 1:
+        mixed = listing(sorted(f"{name}/aligned-{aligned}/seed-{seed}" for name, aligned, seed in variants))
         raise UnskewError(f"{settings.data} mixes the images of {mixed}. Keep the rows of one of them.")
-    name, aligned, seed = draws.pop()
-    drawn = DataSettings.parse({"data": name, "root": settings.root, "aligned": aligned, "data_seed": seed})
-    whole = BENCHMARKS[name].loader(drawn)
+    name, aligned, seed = variants.pop()
+    variant_settings = DataSettings.parse({"data": name, "root": settings.root, "aligned": aligned, "data_seed": seed})
+    whole = BENCHMARKS[name].loader(variant_settings)
     if max(rows) >= len(whole):
         raise UnskewError(f"{settings.data} names image {max(rows)} of {name}, which has only {len(whole):,}.")
-    made = whole.take(np.array(rows))
+    generated = whole.take(np.array(rows))
     labels = table.rows["label"]
-    if labels.isin(whole.classes).all() and (labels != made.rows["label"]).mean() > 0.5:
+    if labels.isin(whole.classes).all() and (labels != generated.rows["label"]).mean() > 0.5:
         feedback.warn(
             f"Most labels in {settings.data} differ from those of {name} on this machine. If you did not change them, "
             "the table was made from a copy with its rows in another order: point --root at that copy."
         )
-    return replace(table, images=made.images, root=None)
+    return replace(table, images=generated.images, root=None)

@@ -1,4 +1,4 @@
-"""What the synthetic benchmarks share: their draws, and the paths that stand for their made images."""
+"""Shared parts of the synthetic benchmarks: seeded splits and attributes, and paths for generated images."""
 
 import hashlib
 import re
@@ -15,16 +15,16 @@ from unskew.data.dataset import SPLITS
 from unskew.data.settings import DataSettings
 from unskew.files import digest
 
-MADE_PATH = re.compile(
+GENERATED_PATH = re.compile(
     r"(?P<name>[\w-]+)/aligned-(?P<aligned>[01]\.0|0\.\d+|\d(?:\.\d+)?e-\d+)/seed-(?P<seed>\d+)/(?P<row>\d{5,9})"
 )
-# Cached pixels and features are found by a draw's key. Raise this whenever a draw or a rendering changes.
+# Part of the cache key. Increase it whenever a change alters the generated images.
 VERSION = 1
 
 
 @dataclass(frozen=True)
-class Draw:
-    """One version of a synthetic benchmark."""
+class Variant:
+    """A synthetic benchmark with one value of `--aligned` and one seed."""
 
     name: str
     aligned: float
@@ -36,44 +36,46 @@ class Draw:
         return cls(settings.data, float(settings.aligned), settings.data_seed)
 
     def generator(self, purpose: str) -> np.random.Generator:
-        """A stream of its own for each purpose, so that another `aligned` leaves splits and test rows as they were."""
+        """Return a separate generator per purpose, so that changing `aligned` keeps the splits and test rows."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
     def paths(self, count: int) -> list[str]:
-        """A name for each row that is enough to make its image again. `MADE_PATH` reads it."""
+        """Return a path per row that is enough to regenerate its image. `GENERATED_PATH` parses it."""
         return [f"{self.name}/aligned-{self.aligned!r}/seed-{self.seed}/{row:05d}" for row in range(count)]
 
     def key(self, sources: Iterable[Path]) -> str:
-        """A name for the pixels that this draw makes from these files."""
+        """Return a cache key for the images that this variant generates from these files."""
         return f"{self.name}-{digest(VERSION, self.aligned, self.seed, *map(_content_hash, sources))}"
 
 
-def make_splits(classes: NDArray[np.intp], train_rows: int, share: float, draw: Draw) -> NDArray[np.str_]:
-    """Each row's split. `share` of the first `train_rows` become validation, and the later rows are test."""
+def make_splits(classes: NDArray[np.intp], train_rows: int, share: float, variant: Variant) -> NDArray[np.str_]:
+    """Return each row's split. A `share` of the first `train_rows` is validation, and all later rows are test."""
     codes = np.full(len(classes), SPLITS.index("test"))
-    held = pick(classes[:train_rows], share, draw.generator("validation"))
+    held = stratified_sample(classes[:train_rows], share, variant.generator("validation"))
     codes[:train_rows] = np.where(held, SPLITS.index("validation"), SPLITS.index("train"))
     return np.array(SPLITS)[codes]
 
 
-def correlate(classes: NDArray[np.intp], splits: NDArray[np.str_], count: int, draw: Draw) -> NDArray[np.intp]:
-    """One of `count` attribute values a row: in train and validation mostly the class's own, in test each as often."""
+def correlate(classes: NDArray[np.intp], splits: NDArray[np.str_], count: int, variant: Variant) -> NDArray[np.intp]:
+    """Give each row one of `count` attribute values: uniformly in test, and mostly matching the class elsewhere."""
     values = classes.copy()
     for split in SPLITS:
         rows = np.flatnonzero(splits == split)
-        generator = draw.generator(f"attribute in {split}")
+        generator = variant.generator(f"attribute in {split}")
         if split == "test":
             shifts = _shuffled_ranks(classes[rows], generator)
         else:
-            shifts = generator.integers(1, count, len(rows)) * pick(classes[rows], 1 - draw.aligned, generator)
+            shifts = generator.integers(1, count, len(rows)) * stratified_sample(
+                classes[rows], 1 - variant.aligned, generator
+            )
         values[rows] = (classes[rows] + shifts) % count
     return values
 
 
-def pick(classes: NDArray[np.intp], share: float, generator: np.random.Generator) -> NDArray[np.bool_]:
-    """Mark round(share·n) random rows, each class giving its part."""
-    places = (_shuffled_ranks(classes, generator) + 0.5) / np.bincount(classes)[classes]
-    order = np.lexsort((generator.random(len(classes)), places))
+def stratified_sample(classes: NDArray[np.intp], share: float, generator: np.random.Generator) -> NDArray[np.bool_]:
+    """Return a mask of round(share·n) random rows, stratified by class."""
+    quantiles = (_shuffled_ranks(classes, generator) + 0.5) / np.bincount(classes)[classes]
+    order = np.lexsort((generator.random(len(classes)), quantiles))
     picked = np.zeros(len(classes), dtype=bool)
     picked[order[: round(share * len(classes))]] = True
     return picked

@@ -1,4 +1,4 @@
-"""From a benchmark's published tables to a `Dataset`."""
+"""Building a `Dataset` from a benchmark's published tables."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from unskew.errors import UnskewError, listing
 
 
 def read_published(path: Path, columns: Sequence[str], **options: Any) -> pd.DataFrame:
-    """A published table as text, which must have `columns`. `options` are `pandas.read_csv`'s."""
+    """Read a published table as text, and check that it has `columns`. `options` go to `pandas.read_csv`."""
     try:
         table: pd.DataFrame = pd.read_csv(path, dtype=str, keep_default_na=False, **options)
     except (OSError, ValueError, EOFError, zlib.error) as error:
@@ -26,7 +26,7 @@ def read_published(path: Path, columns: Sequence[str], **options: Any) -> pd.Dat
 
 
 def decode(column: pd.Series, meanings: Mapping[str, str], path: Path) -> pd.Series:
-    """The words that a published column's codes stand for."""
+    """Replace a published column's codes with the names that they stand for."""
     if unknown := sorted(set(column.fillna("").unique()) - set(meanings)):
         raise UnskewError(
             f'{path} is not the published file: its column {column.name} holds "{unknown[0]}", '
@@ -46,7 +46,7 @@ def assemble(
     units: ArrayLike | None = None,
     positive: str | None = None,
 ) -> Dataset:
-    """A benchmark's rows. `images` is the folder where `paths` start, or the made images."""
+    """Build a benchmark's data set. `images` is the folder that `paths` are relative to, or generated images."""
     columns = {"path": paths, "split": splits, "unit": "" if units is None else units, "label": labels}
     rows = _as_text(columns)
     root = None

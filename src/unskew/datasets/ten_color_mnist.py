@@ -9,10 +9,10 @@ from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.mnist import VALIDATION_SHARE, open_mnist, tint
 from unskew.datasets.roots import benchmark_root
-from unskew.datasets.synthetic import Draw, correlate, make_splits
+from unskew.datasets.synthetic import Variant, correlate, make_splits
 from unskew.datasets.tables import assemble
 
-# In the order of the digits. Each has one full channel, so that a faint stroke is never taken for another colour.
+# In the order of the digits. Each has a channel at 255, so that a faint stroke cannot look like another colour.
 COLORS = {
     "red": (255, 0, 0),
     "green": (0, 255, 0),
@@ -28,16 +28,16 @@ COLORS = {
 
 
 def load(settings: DataSettings) -> Dataset:
-    draw = Draw.of(settings)
+    variant = Variant.of(settings)
     mnist = open_mnist(benchmark_root(settings))
-    splits = make_splits(mnist.digits, mnist.train_rows, VALIDATION_SHARE, draw)
-    colors = correlate(mnist.digits, splits, len(COLORS), draw)
+    splits = make_splits(mnist.digits, mnist.train_rows, VALIDATION_SHARE, variant)
+    colors = correlate(mnist.digits, splits, len(COLORS), variant)
     pixels = partial(tint, mnist, tuple(COLORS.values()), colors)
     return assemble(
-        draw.name,
-        paths=draw.paths(len(splits)),
+        variant.name,
+        paths=variant.paths(len(splits)),
         splits=splits,
         labels=mnist.digits.astype(str),
         attributes={"color": np.take(list(COLORS), colors)},
-        images=ImageArray(draw.key(mnist.files), pixels, np.arange(len(splits))),
+        images=ImageArray(variant.key(mnist.files), pixels, np.arange(len(splits))),
     )

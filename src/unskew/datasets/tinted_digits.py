@@ -1,4 +1,4 @@
-"""The demo's data: scikit-learn's digits, in a tint that gives the label away in training."""
+"""The demo's data: scikit-learn's digits, tinted so that colour predicts the label in the training split."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ TABLE = "digits.csv"
 TINTS = {"red": (1.0, 0.25, 0.2), "blue": (0.2, 0.45, 1.0)}
 LABELS = ("0 to 4", "5 to 9")
 SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
-ALIGNED = 0.97  # of the training rows; validation and test have every group alike
+ALIGNED = 0.97  # of the training rows; in validation and test, tint and label are independent
 
 
 def write_tinted_digits(folder: Path) -> None:
