@@ -77,3 +77,8 @@ def test_a_16_bit_tiff_is_composited_on_white(tmp_path, planar, premultiplied):
     values = (np.dstack([gray, gray, gray, ALPHA]) * 257.0).round()
     path = colour_tiff(tmp_path / "drawing.tif", values, "<", False, planar, {338: 1 if premultiplied else 2})
     assert grays(path) == ON_WHITE
+
+
+def test_a_16_bit_image_that_is_half_transparent_everywhere_is_not_taken_for_opaque(tmp_path):
+    line = struct.pack(">4H", 0, 32767, 0, 32767)
+    assert grays(png(tmp_path / "drawing.png", 2, 2, 16, 4, [line] * 2)) == [128] * 4

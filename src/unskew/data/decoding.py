@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,7 +47,7 @@ def read_image(path: str | Path, size: int, *, draft: bool = True) -> NDArray[np
     def read(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
         if draft and min(image.size) >= 4 * size:
             image.draft(None, (2 * size, 2 * size))
-        pixels = read_deep(image, contents()) if is_deep(image) else _load(image)
+        pixels = read_deep(image, contents) if is_deep(image) else _load(image)
         orientation = _orientation(image)
         return pixels.transpose(_TRANSPOSES[orientation]) if orientation else pixels
 
@@ -109,7 +110,7 @@ def _with_pillow(path: Path, read: Callable[[ImageFile, Callable[[], bytes]], T]
         with path.open("rb") as file:
             image = Image.open(file, formats=formats)
             _check_size(image.height, image.width)
-            return read(image, path.read_bytes)
+            return read(image, cache(path.read_bytes))
     except (UnskewError, MemoryError):
         raise
     except Exception:

@@ -1,6 +1,7 @@
 """Reading images of more than 8 bits per sample, which Pillow alone would clip, truncate or show as a negative."""
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from unskew.data.levels import depth_of, display_range, is_upscaled, to_8_bits
-from unskew.data.metadata import png_chunks, tiff_tags, with_tiff_tags
+from unskew.data.metadata import TIFF_PIXEL_TAGS, png_chunks, with_tiff_tags
 
 # Pillow keeps only the high byte of a 16-bit colour sample. Given the opposite byte order, it keeps the low byte.
 _OPPOSITE_ORDER = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
@@ -25,11 +26,12 @@ def is_deep(image: ImageFile) -> bool:
     return image.mode.startswith(("I", "F")) or (image.format == "PNG" and ";16" in raw_mode(image))
 
 
-def read_deep(image: ImageFile, data: bytes) -> Image.Image:
-    """Convert an image that is not yet loaded to 8 bits, keeping its transparency. `data` is the whole file."""
-    tags = tiff_tags(data) if image.format == "TIFF" else {}
-    is_scaled_ppm = image.format == "PPM" and image.tile[0].codec_name != "raw" and raw_args(image)[1] != 65535
-    values = _planes(data, tags) if tags.get(Tag.PlanarConfiguration) == _PLANAR else _samples(image, data)
+def read_deep(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
+    """Convert an image that is not yet loaded to 8 bits, keeping its transparency. `contents` reads the file."""
+    stated = image.tag_v2 if isinstance(image, TiffImageFile) else {}
+    tags = {tag: stated[tag] for tag in TIFF_PIXEL_TAGS if tag in stated}
+    is_scaled_ppm = image.format == "PPM" and image.tile[0].codec_name != "raw" and _decoder_args(image)[1] != 65535
+    values = _planes(contents(), tags) if tags.get(Tag.PlanarConfiguration) == _PLANAR else _samples(image, contents)
     alpha = None
     if image.mode == "RGBA":
         values, alpha = values[..., :-1], values[..., -1]
@@ -39,21 +41,22 @@ def read_deep(image: ImageFile, data: bytes) -> Image.Image:
         values = values[..., :3]
 
     # Pillow has already scaled a PGM file from its stated maximum to 16 bits.
-    depth = 16 if is_scaled_ppm else _stated_depth(image, data, tags, values)
+    depth = 16 if is_scaled_ppm else _stated_depth(image, contents, tags, values)
     if image.format == "JPEG2000" and depth:
         values = values >> 16 - depth  # undo Pillow's shift to 16 bits
-    levels = to_8_bits(values, *display_range(values, depth))
+    black, white = display_range(values, depth)
+    levels = to_8_bits(values, black, white)
     if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         levels = np.invert(levels)
     bands = list(np.moveaxis(levels, -1, 0))
     mode = "L" if len(bands) == 1 else image.mode.removesuffix("A")
     if alpha is not None:
-        bands.append(to_8_bits(alpha, 0, 2 ** (depth_of(int(alpha.max())) or 16) - 1))
+        bands.append(to_8_bits(alpha, 0, white if alpha.max() == white else 65535))  # 12-bit files have 12-bit alpha
         mode += "a" if tags.get(Tag.ExtraSamples) == _PREMULTIPLIED else "A"
     return Image.merge(mode, [Image.fromarray(band) for band in bands])
 
 
-def raw_args(image: ImageFile) -> tuple[Any, ...]:
+def _decoder_args(image: ImageFile) -> tuple[Any, ...]:
     """Return the arguments of Pillow's decoder."""
     args = image.tile[0].args
     return args if isinstance(args, tuple) else (args,)
@@ -61,14 +64,14 @@ def raw_args(image: ImageFile) -> tuple[Any, ...]:
 
 def raw_mode(image: ImageFile) -> str:
     """Return Pillow's name for how a PNG or TIFF file stores its samples, such as `RGB;16B`."""
-    return raw_args(image)[0]
+    return _decoder_args(image)[0]
 
 
-def _samples(image: ImageFile, data: bytes) -> NDArray[Any]:
+def _samples(image: ImageFile, contents: Callable[[], bytes]) -> NDArray[Any]:
     """Return the stored values, H×W×C."""
     if len(image.getbands()) == 1:
         return np.asarray(image)[..., None]
-    mode = raw_mode(image).replace("RGBa", "RGBA")
+    data, mode = contents(), raw_mode(image).replace("RGBa", "RGBA")
     if mode == "LA;16B":
         return _decode_as(data, "RGBA").view(">u2")  # each pixel's four bytes, as stored
     return _decode_as(data, mode).astype(np.uint16) << 8 | _decode_as(data, mode[:-1] + _OPPOSITE_ORDER[mode[-1]])
@@ -96,13 +99,16 @@ def _planes(data: bytes, tags: dict[int, Any]) -> NDArray[Any]:
     return np.dstack(planes)
 
 
-def _stated_depth(image: ImageFile, data: bytes, tags: dict[int, Any], values: NDArray[Any]) -> int | None:
+def _stated_depth(
+    image: ImageFile, contents: Callable[[], bytes], tags: dict[int, Any], values: NDArray[Any]
+) -> int | None:
     """Return the number of bits in use, if the header says more than that the samples take up 16 bits."""
     if image.format == "JPEG2000":
-        depth = (data[data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1  # the first component, in the SIZ segment
+        depth = (contents().partition(b"\xff\x4f\xff\x51")[2][38] & 0x7F) + 1  # the first component, in the SIZ segment
         return depth if depth < 16 else None
     if image.format == "PNG":
-        stated = next((chunk[8] for chunk in png_chunks(data) if chunk[4:8] == b"sBIT" and 0 < chunk[8] <= 16), None)
+        chunks = png_chunks(contents())
+        stated = next((chunk[8] for chunk in chunks if chunk[4:8] == b"sBIT" and 0 < chunk[8] <= 16), None)
         if stated is None:
             return None
         # The standard has such samples scaled or shifted to 16 bits, but some writers leave them as they are.

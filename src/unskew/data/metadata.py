@@ -8,8 +8,8 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"sBIT", b"IDAT", b"IEND")
 # The TIFF tags that give the size, depth, orientation, compression and position of the samples.
-_TIFF_PIXEL_TAGS = {*range(256, 260), 262, 266, 273, 274, 277, 278, 279, 281, 284, 292, 293, 317, 320}
-_TIFF_PIXEL_TAGS |= {*range(322, 326), 338, 339, 347, 530}
+TIFF_PIXEL_TAGS = {*range(256, 260), 262, 266, 273, 274, 277, 278, 279, 281, 284, 292, 293, 317, 320}
+TIFF_PIXEL_TAGS |= {*range(322, 326), 338, 339, 347, 530}
 
 
 def strip_metadata(data: bytes) -> tuple[bytes, bytes]:
@@ -21,7 +21,7 @@ def strip_metadata(data: bytes) -> tuple[bytes, bytes]:
     if data.startswith(b"\xff\xd8"):
         return _strip_jpeg(data)
     if data.startswith((b"II", b"MM")):
-        return with_tiff_tags(data, tiff_tags(data)), b""
+        return with_tiff_tags(data, _tiff_tags(data)), b""
     # AVIF: the decoder ignores an item of an unknown type, and the orientation is stored outside EXIF.
     return data.replace(b"Exif", b"none", 1) if data[4:8] == b"ftyp" else data, b""
 
@@ -36,12 +36,12 @@ def png_chunks(data: bytes) -> list[bytes]:
     return chunks
 
 
-def tiff_tags(data: bytes) -> dict[int, Any]:
+def _tiff_tags(data: bytes) -> dict[int, Any]:
     """Return the tags that are needed to decode the first image of a TIFF file."""
     file, tags = io.BytesIO(data), ImageFileDirectory_v2(data[:16] if data[2] == 43 else data[:8])  # 43 is BigTIFF
     file.seek(tags.next)
     tags.load(file)
-    return {tag: tags[tag] for tag in _TIFF_PIXEL_TAGS if tag in tags}
+    return {tag: tags[tag] for tag in TIFF_PIXEL_TAGS if tag in tags}
 
 
 def with_tiff_tags(data: bytes, tags: dict[int, Any]) -> bytes:
