@@ -1,4 +1,4 @@
-"""The base of every command's settings: one typed field serves as flag, keyword argument and TOML key."""
+"""The base class of all settings. Each typed field is a flag, a keyword argument and a TOML key."""
 
 import os
 import tomllib
@@ -14,7 +14,7 @@ from unskew.errors import UnskewError, did_you_mean
 
 @dataclass(frozen=True)
 class Flag:
-    """Annotates a field with its place on the command line. `name` is needed where it is not the field's own."""
+    """Marks a field as a flag in a panel of --help. Give `name` if the flag is not named after the field."""
 
     panel: str
     metavar: str | None = None
@@ -22,7 +22,7 @@ class Flag:
 
 
 def as_list(value: object) -> object:
-    """Let one value stand for a list of one."""
+    """Wrap a single value in a list."""
     return [value] if isinstance(value, str | int | float) else value
 
 
@@ -30,19 +30,19 @@ Texts = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class Options(BaseModel):
-    """Settings that are checked when they are made, and whose errors name the flag."""
+    """Settings that are validated on creation, with error messages that name the flag."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @classmethod
     def flag(cls, field: str) -> str:
-        """The flag that sets `field`."""
+        """Return the flag that sets `field`."""
         names = [item.name for item in cls.model_fields[field].metadata if isinstance(item, Flag) and item.name]
         return names[0] if names else "--" + field.replace("_", "-")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
-        """Check keyword arguments, laid over those of the TOML file that `config` names. `None` means not given."""
+        """Validate keyword arguments, which override the TOML file that `config` names. `None` means not given."""
         values = {key: _path_as_text(value) for key, value in given.items() if value is not None}
         config = values.pop("config", None)
         from_file = cls.by_field(read_toml(Path(config)), f" in {config}") if config else {}
@@ -53,7 +53,7 @@ class Options(BaseModel):
 
     @classmethod
     def by_field(cls, values: Mapping[str, Any], where: str = "") -> dict[str, Any]:
-        """`values` under their fields' names, whether their keys are those or the flags'."""
+        """Return `values` keyed by field name. A key may be the name of a field or of its flag."""
         fields = {cls.flag(field)[2:].replace("-", "_"): field for field in cls.model_fields}
         fields |= {field: field for field in cls.model_fields}
         for key in values:
@@ -73,7 +73,7 @@ class Options(BaseModel):
 
 
 def _path_as_text(value: Any) -> Any:
-    """A path or a result may stand wherever a name is taken."""
+    """Convert a path-like value, which includes a command's result, to a string."""
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -50,15 +50,15 @@ def test_ten_patients_with_twenty_scans_each_are_not_taken_for_200_cases(tmp_pat
     assert flags_of(training(tmp_path, {"unit": "patient"}, **columns)) == []
 
 
-def test_a_hospital_that_settles_every_label_is_warned_of(tmp_path, said):
+def test_a_hospital_that_determines_every_label_is_warned_of(tmp_path, said):
     assert flags_of(training(tmp_path, sizes=(100, 0, 0, 100))) == []
-    assert said().startswith("hospital settles the label of every")
+    assert said().startswith("hospital determines the label of every")
 
 
 def test_the_labels_own_column_is_no_finding(tmp_path, said):
     flags = {"label": "grade", "positive": "c", "attributes": ["hospital"]}
     assert flags_of(training(tmp_path, flags, label="x", grade=list("abcd") * 50)) == []
-    assert "settles" not in said()
+    assert "determines" not in said()
 
 
 def test_copies_are_reported_only_across_splits_and_unread_images_are_not_copies(tmp_path):

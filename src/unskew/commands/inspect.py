@@ -1,4 +1,4 @@
-"""`unskew inspect`."""
+"""`unskew inspect`: check the data before training."""
 
 import os
 from dataclasses import asdict
@@ -27,6 +27,12 @@ def inspect(
 
     Returns:
         The size of each group in each split, the columns that predict the label, and unreadable or leaked images.
+
+    Example:
+        >>> import numpy, pandas, unskew
+        >>> table = pandas.DataFrame({"label": ["cat", "dog"] * 50})
+        >>> unskew.inspect(table, features=numpy.ones((100, 8))).splits["train"].n
+        60
     """
     settings = InspectSettings.parse({"data": data, "features": features, **options})
     with collect_warnings() as warnings:

@@ -1,1 +1,1 @@
-"""Tables, folders, splits, image decoding and the image cache."""
+"""Tables, folders, feature vectors, splits, image decoding and the image cache."""

@@ -1,4 +1,4 @@
-"""Attributes, numbers cut into bands, and the limits on groups."""
+"""Reading attributes, cutting numbers into bands, and limiting the number of groups."""
 
 import shlex
 from collections.abc import Sequence
@@ -17,16 +17,16 @@ from unskew.data.tables import Table, fold
 from unskew.errors import UnskewError, listing
 
 MAX_GROUPS = 20_000
-PREFIX = "attribute:"  # in our own tables, before an attribute whose name one of our columns has taken
+PREFIX = "attribute:"  # see `safe_name`
 
 
 def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """A column for each --attribute, under the name that was typed, and the table's columns that they came from."""
+    """Return one column per --attribute, named as the user typed it, and the headers of their source columns."""
     attributes: dict[str, pd.Series] = {}
     columns: list[str] = []
     for spec in specs:
-        ours = table.find(PREFIX + spec.partition(":")[0]) is not None
-        name, edges = table.parse(PREFIX + spec if ours else spec, "--attribute")
+        prefixed = table.find(PREFIX + spec.partition(":")[0]) is not None
+        name, edges = table.parse(PREFIX + spec if prefixed else spec, "--attribute")
         column = table.column(name, "--attribute")
         if column == label:
             raise UnskewError(f"--attribute {spec} is the label. Name another column, such as a hospital or a scanner.")
@@ -34,8 +34,8 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
             raise UnskewError(f"--attribute names {column} twice. Give it once.")
         columns.append(column)
         values = _bands(table, column, _edges(edges, spec)) if edges else table.values(column)
-        if twins := other_spellings(values):
-            named, flag = describe_spellings(column, twins)
+        if variants := other_spellings(values):
+            named, flag = describe_spellings(column, variants)
             feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
         if (blank := table.cells[column] == "").any():
             feedback.note(f"{table.place(blank)}: {column} is blank, which counts as the value {MISSING}.")
@@ -44,19 +44,19 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
 
 
 def band_names(edges: Sequence[float]) -> list[str]:
-    """`<40`, `40 to <65` and `65+`, for the edges 40 and 65."""
+    """Return the names of the bands: `<40`, `40 to <65` and `65+` for the edges 40 and 65."""
     texts = [f"{edge:.12g}" for edge in edges]
     return [f"<{texts[0]}", *(f"{low} to <{high}" for low, high in pairwise(texts)), f"{texts[-1]}+"]
 
 
 def cut(numbers: NDArray[np.float64], edges: Sequence[float]) -> pd.Series:
-    """Each number's band, and `MISSING` for NaN."""
+    """Return each number's band, or `MISSING` for NaN."""
     names = pd.array([*band_names(edges), MISSING], dtype=TEXT)
     return pd.Series(names.take(np.where(np.isnan(numbers), len(names) - 1, np.digitize(numbers, edges))))
 
 
 def suggest_edges(numbers: NDArray[np.float64]) -> list[float]:
-    """Edges that cut the numbers into thirds, as far as ties allow."""
+    """Return edges that cut the numbers into thirds, as far as ties allow."""
     known = numbers[~np.isnan(numbers)]
     thirds = np.quantile(known, [1 / 3, 2 / 3], method="nearest")
     edges = sorted({float(f"{edge:.3g}") if abs(edge) < 100 else float(round(edge)) for edge in thirds})
@@ -64,19 +64,19 @@ def suggest_edges(numbers: NDArray[np.float64]) -> list[float]:
 
 
 def attribute_flag(name: str, edges: Sequence[float] = ()) -> str:
-    """An --attribute that can be pasted into a shell."""
+    """Return an --attribute flag that can be pasted into a shell."""
     bands = ":" + ",".join(f"{edge:.12g}" for edge in edges) if edges else ""
     return f"--attribute {shlex.quote(name + bands)}"
 
 
 def check_groups(labels: pd.Series, attributes: pd.DataFrame) -> None:
-    """Refuse an attribute that differs in nearly every row, and more groups than the limit."""
+    """Raise an error if an attribute differs in nearly every row, or if there are too many groups."""
     sizes = {str(name): values.nunique() for name, values in attributes.items()}
     for name, size in sizes.items():
         if size > max(10, len(attributes) / 2):
             raise UnskewError(
                 f"--attribute {name} has {size:,} different values in {len(attributes):,} rows, so its groups would "
-                f"be too small to judge. If it is a number, cut it into bands, as in {_band_hint(attributes[name])}. "
+                f"be too small to evaluate. If it is a number, cut it into bands: {_band_hint(attributes[name])}. "
                 f"If it names a patient or another source of images, use --unit {shlex.quote(name)}."
             )
     classes = labels.nunique()
@@ -99,7 +99,7 @@ def _band_hint(values: pd.Series) -> str:
 def _edges(text: str, spec: str) -> list[float]:
     edges = to_numbers(pd.Series([edge.strip() for edge in text.split(",")], dtype=TEXT))
     if np.isnan(edges).any() or (np.diff(edges) <= 0).any():
-        raise UnskewError(f"--attribute {spec}: the edges of bands are rising numbers, as in --attribute age:40,65.")
+        raise UnskewError(f"--attribute {spec}: band edges must be rising numbers, as in --attribute age:40,65.")
     return edges.tolist()
 
 
@@ -112,6 +112,6 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 
 
 def safe_name(name: str) -> str:
-    """The header under which an attribute stands beside our own columns."""
+    """Return an attribute's header in a run's tables, with a prefix if a standard column has that name."""
     taken = fold(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW)
     return PREFIX + name if taken or fold(name).startswith("probability:") else name

@@ -1,4 +1,4 @@
-"""What a cell's text means: the spellings that stand for one value, numbers, and text that looks like a formula."""
+"""Reading the text of cells: equivalent spellings, numbers, and text that looks like a spreadsheet formula."""
 
 import re
 import unicodedata
@@ -16,38 +16,38 @@ TEXT = (
 )
 
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_WHOLE = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+(?:[eE]\+00)?|,00?)$"
+_INTEGER = r"^(-?(?:0|[1-9][0-9]*))(?:\.0+(?:[eE]\+00)?|,00?)$"
 _FRACTION = r"-?[0-9]*[.,][0-9]*[1-9].*"
-_UNSEEN = " \u200b\ufeff"  # pasted text brings the first of these marks, and joined files the second
+_INVISIBLE = " \u200b\ufeff"  # zero-width spaces come from pasted text, and byte-order marks from joined files
 _FORMULA = r"'*[-=+@\t\r]"
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """Any column as stripped text, with "" for what is missing."""
+    """Convert any column to stripped text, with "" for missing values."""
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    return column.astype(TEXT).fillna("").str.strip().str.strip(_UNSEEN)
+    return column.astype(TEXT).fillna("").str.strip().str.strip(_INVISIBLE)
 
 
-def tidy(column: pd.Series) -> pd.Series:
-    """Undo `shield`, and read 1.0 as 1, unless the column also has cells such as 1.10, which may be ids."""
-    shielded = column.str.match("'" + _FORMULA)
-    if shielded.any():
-        column = column.mask(shielded, column.str.slice(1))
-    if column.str.match(_WHOLE).any() and not column.str.fullmatch(_FRACTION).any():
-        column = column.str.replace(_WHOLE, r"\1", regex=True)
+def normalize_cells(column: pd.Series) -> pd.Series:
+    """Undo `escape_formulas`, and read 1.0 as 1 unless the column also has cells such as 1.10, which may be ids."""
+    escaped = column.str.match("'" + _FORMULA)
+    if escaped.any():
+        column = column.mask(escaped, column.str.slice(1))
+    if column.str.match(_INTEGER).any() and not column.str.fullmatch(_FRACTION).any():
+        column = column.str.replace(_INTEGER, r"\1", regex=True)
     return column
 
 
-def shield(column: pd.Series) -> pd.Series:
+def escape_formulas(column: pd.Series) -> pd.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = column.str.match(_FORMULA) & ~column.str.fullmatch(_NUMBER)
     return column.mask(risky, "'" + column) if risky.any() else column
 
 
 def category(text: str) -> str:
-    """The one spelling of a label or an attribute's value, whether it comes from a cell or from a flag."""
-    spelling = re.sub(_WHOLE, r"\1", unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " "))
+    """Return the standard spelling of a label or attribute value, whether it comes from a cell or a flag."""
+    spelling = re.sub(_INTEGER, r"\1", unicodedata.normalize("NFC", text.strip()).replace("\u00a0", " "))
     return "0" if spelling == "-0" else spelling
 
 
@@ -59,12 +59,12 @@ def by_value(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
 
 
 def blanks(index: pd.Index) -> pd.Series:
-    """A column of empty cells."""
+    """Return a column of empty cells."""
     return pd.Series("", index=index, dtype=TEXT)
 
 
 def to_numbers(column: pd.Series) -> NDArray[np.float64]:
-    """Numbers written with a point or a comma. Anything else is NaN."""
+    """Parse numbers that have a decimal point or a decimal comma. Anything else becomes NaN."""
     text = column.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
     valid = text.str.fullmatch(_NUMBER).to_numpy(dtype=bool)
     numbers = np.full(len(column), np.nan)
@@ -74,6 +74,6 @@ def to_numbers(column: pd.Series) -> NDArray[np.float64]:
 
 
 def may_be_thousands(column: pd.Series) -> pd.Series:
-    """The cells like 1,234, where no other cell shows that this column's commas are decimal."""
+    """Return a mask of the cells like 1,234, unless another cell shows that the column's commas are decimal."""
     grouped = column.str.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}")
     return grouped & (grouped.sum() == column.str.contains(",", regex=False).sum())

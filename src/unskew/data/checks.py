@@ -1,4 +1,4 @@
-"""What must hold of a data set's splits before anything is trained on them."""
+"""Checks of a dataset's splits that run before training."""
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ from unskew.errors import UnskewError, did_you_mean, quoted
 
 
 def check_splits(dataset: Dataset, *, labelled: bool) -> None:
-    """Refuse an empty split, a single class, and a class that cannot be learned. Pretraining needs only train."""
+    """Raise an error for an empty split, a single class, or a class that train lacks. Pretraining needs only train."""
     rows = dataset.rows
     classes = dataset.classes
     if labelled and len(classes) == 1:
@@ -30,7 +30,7 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
 
 
 def warn_of_leaks(dataset: Dataset) -> None:
-    """Warn of a unit or a path that stands in two splits."""
+    """Warn if a unit or a path appears in more than one split."""
     for column, noun in (("unit", "Unit"), ("path", "Image")):
         values = dataset.rows[column]
         for splits, shared in shared_between_splits(values[values != ""], dataset.rows["split"]).items():
@@ -39,12 +39,12 @@ def warn_of_leaks(dataset: Dataset) -> None:
 
 
 def shared_between_splits(values: pd.Series, splits: pd.Series) -> dict[str, list]:
-    """The values that stand in several splits, under words such as "in train and in test"."""
-    bits = sum((splits.loc[values.index] == split) * 2**place for place, split in enumerate(SPLITS))
+    """Return the values that appear in several splits, keyed by a phrase such as "in train and in test"."""
+    bits = sum((splits.loc[values.index] == split) * 2**bit for bit, split in enumerate(SPLITS))
     pairs = pd.DataFrame({"value": values, "bit": bits}).drop_duplicates()
     masks = pairs[pairs["value"].duplicated(keep=False)].groupby("value")["bit"].sum()
     return {
-        " and ".join(f"in {split}" for place, split in enumerate(SPLITS) if mask >> place & 1): (
+        " and ".join(f"in {split}" for bit, split in enumerate(SPLITS) if mask >> bit & 1): (
             masks.index[masks == mask].tolist()
         )
         for mask in sorted(masks.unique())

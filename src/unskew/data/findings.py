@@ -1,4 +1,4 @@
-"""What `inspect` finds in a data set: images in two splits, and columns that give the label away."""
+"""What `inspect` looks for: identical images in different splits, and columns that predict the label."""
 
 from dataclasses import dataclass
 
@@ -14,16 +14,16 @@ from unskew.data.dataset import Dataset
 from unskew.data.units import is_id_name
 from unskew.errors import listing
 
-_FALSE_ALARMS = 0.01  # the chance of suggesting any column of a table in which none is correlated with the label
-_WEAKEST = 0.1  # Cramér's V
-_FEW_NUMBERS = 10  # up to this many, numbers are codes, not measurements
-_MOST_VALUES = 100
-_FEWEST_ROWS_A_VALUE = 5
+_FALSE_ALARM_RATE = 0.01  # the chance of suggesting any column of a table in which none is correlated with the label
+_MIN_CRAMERS_V = 0.1
+_MAX_CODES = 10  # a column with up to this many different numbers holds codes, not measurements
+_MAX_VALUES = 100
+_MIN_ROWS_PER_VALUE = 5
 
 
 @dataclass(frozen=True)
 class IdenticalImages:
-    """Sets of paths with the same pixels, each of which reaches the same several splits."""
+    """Sets of paths with identical pixels that all span the same splits, and the warning about them."""
 
     copies: list[list[str]]
     warning: str
@@ -43,7 +43,7 @@ class Strength:
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A column worth naming as an attribute, and the flag that does so."""
+    """A column that could be used as an attribute, and the flag that selects it."""
 
     column: str
     flag: str
@@ -51,7 +51,7 @@ class Suggestion:
 
 
 def identical_images(dataset: Dataset, digests: NDArray[np.bytes_]) -> list[IdenticalImages]:
-    """Different files with the same pixels in two splits. An empty digest stands for an image that was not read."""
+    """Find different files with the same pixels in two splits. An empty digest marks an unreadable image."""
     images = pd.Series(np.unique(digests, return_inverse=True)[1])[digests != b""]
     paths = dataset.rows["path"]
     found = []
@@ -66,40 +66,43 @@ def identical_images(dataset: Dataset, digests: NDArray[np.bytes_]) -> list[Iden
 
 
 def attribute_strengths(dataset: Dataset) -> list[Strength]:
-    """How well each attribute alone predicts the label, on training rows."""
+    """Measure how well each attribute alone predicts the label of the training rows."""
     train = dataset.take(dataset.where("train"))
-    return [_strength(str(name), _counts(values, train.rows["label"])) for name, values in train.attributes.items()]
+    return [
+        _strength(str(name), _contingency_table(values, train.rows["label"]))
+        for name, values in train.attributes.items()
+    ]
 
 
 def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
-    """The other columns that are correlated with the label on training rows beyond chance, strongest first.
+    """Return the unused columns that are significantly correlated with the training labels, strongest first.
 
-    A column that settles every label is warned of instead: half of its groups would have no rows.
+    A column that determines the label gets a warning instead, because half of its groups would have no rows.
     """
     from scipy.special import chdtrc
 
     train = dataset.take(dataset.where("train"))
-    seen = dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
+    not_test = dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
     labels, units = train.rows["label"], train.rows["unit"]
     if labels.nunique() < 2:
         return []
     suggestions = []
     for name in train.others.columns:
         values, edges = as_attribute(train.others[name])
-        if not 1 < values.nunique() <= min(_MOST_VALUES, len(values) / _FEWEST_ROWS_A_VALUE):
+        if not 1 < values.nunique() <= min(_MAX_VALUES, len(values) / _MIN_ROWS_PER_VALUE):
             continue
         if name == dataset.label_column or _is_identifier(name, train.others[name], units):
             continue
-        counts = _counts(values, labels)
-        freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-        chance = chdtrc(freedom, _chi_squared(counts) / _design_effect(values, labels, units))
+        counts = _contingency_table(values, labels)
+        degrees_of_freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+        p_value = chdtrc(degrees_of_freedom, _chi_squared(counts) / _design_effect(values, labels, units))
         strength = _strength(name, counts)
-        if chance >= _FALSE_ALARMS / train.others.shape[1] or strength.cramers_v < _WEAKEST:
+        if p_value >= _FALSE_ALARM_RATE / train.others.shape[1] or strength.cramers_v < _MIN_CRAMERS_V:
             continue
-        if _restates(seen.others[name], seen.rows["label"]):
+        if _determines_label(not_test.others[name], not_test.rows["label"]):
             feedback.warn(
-                f"{name} settles the label of every training and validation row. That is harmless if the label was "
-                "made from it. If it is a source, such as a hospital, no method can tell it from the label: "
+                f"{name} determines the label of every training and validation row. That is harmless if the label "
+                "was made from it. If it is a source, such as a hospital, no method can tell it from the label: "
                 "add rows in which the two disagree."
             )
         else:
@@ -108,26 +111,26 @@ def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
 
 
 def as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
-    """The cells, cut into bands if they are measurements, and the bands' edges."""
+    """Return the cells, cut into bands if they are measurements, and the edges of the bands."""
     numbers = to_numbers(cells)
-    if cells.nunique() <= _FEW_NUMBERS or (np.isnan(numbers) & (cells != "")).any():
+    if cells.nunique() <= _MAX_CODES or (np.isnan(numbers) & (cells != "")).any():
         return cells, []
     edges = suggest_edges(numbers)
     return cut(numbers, edges) if edges else cells, edges
 
 
 def _is_identifier(name: str, cells: pd.Series, units: pd.Series) -> bool:
-    """A serial number or the unit again. Either can follow the label, and neither shows in an image."""
+    """Return whether a column is a serial number or repeats the unit. Neither is visible in an image."""
     distinct = cells.nunique()
     if distinct == units.nunique() == len(_counts_of_pairs(cells, units)):
         return True
     numbers = to_numbers(cells)
     serial = distinct == len(cells) and (numbers % 1 == 0).all()
-    return bool(serial) or (is_id_name(name) and distinct > _FEW_NUMBERS)
+    return bool(serial) or (is_id_name(name) and distinct > _MAX_CODES)
 
 
-def _restates(cells: pd.Series, labels: pd.Series) -> bool:
-    """Whether the column settles the label of every row, as the column that the label was made from does."""
+def _determines_label(cells: pd.Series, labels: pd.Series) -> bool:
+    """Return whether each value of the column occurs with only one label."""
     return len(_counts_of_pairs(cells, labels)) == cells.nunique() and cells.nunique() <= len(cells) / 2
 
 
@@ -135,8 +138,8 @@ def _counts_of_pairs(first: pd.Series, second: pd.Series) -> pd.Series:
     return pd.DataFrame({"first": first, "second": second}).value_counts()
 
 
-def _counts(values: pd.Series, labels: pd.Series) -> NDArray[np.float64]:
-    """Rows for each value (down) and class (across)."""
+def _contingency_table(values: pd.Series, labels: pd.Series) -> NDArray[np.float64]:
+    """Return the row counts, with shape values×classes."""
     return _counts_of_pairs(values, labels).unstack(fill_value=0).to_numpy(dtype=float)
 
 
@@ -158,7 +161,7 @@ def _chi_squared(counts: NDArray[np.float64]) -> float:
 
 
 def _cramers_v(counts: NDArray[np.float64]) -> float:
-    """With Bergsma's correction, without which many values on few rows look like a strong correlation."""
+    """Return Cramér's V with Bergsma's correction, without which many values on few rows look correlated."""
     n, (height, width) = counts.sum(), counts.shape
     if min(height, width) < 2 or max(height, width) >= n:
         return 0.0
@@ -168,14 +171,14 @@ def _cramers_v(counts: NDArray[np.float64]) -> float:
 
 
 def _design_effect(values: pd.Series, labels: pd.Series, units: pd.Series) -> float:
-    """By how much the rows of one unit, in repeating each other, inflate the χ² of unrelated columns."""
+    """Estimate the factor by which similar rows within a unit inflate the χ² of unrelated columns."""
     sizes = units[units != ""].value_counts().to_numpy()
     pairs = (sizes * (sizes - 1)).sum()
     if not pairs:
         return 1.0
 
     def agreement(column: pd.Series) -> float:
-        """Beyond chance, between two rows of one unit."""
+        """Return how much more often than chance two rows of one unit have the same value."""
         alike = _counts_of_pairs(column[units != ""], units[units != ""]).to_numpy()
         chance = (column.value_counts(normalize=True) ** 2).sum()
         return max(0, ((alike * (alike - 1)).sum() / pairs - chance) / (1 - chance))

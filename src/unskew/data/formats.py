@@ -1,4 +1,4 @@
-"""The file formats that hold tables. Each reader returns text cells under their headers, indexed by line."""
+"""Readers for table formats. Each returns a frame of text cells, indexed by line number."""
 
 import csv
 import gzip
@@ -17,12 +17,12 @@ from unskew.errors import UnskewError, import_extra
 
 MAX_ROWS = 20_000_000
 _DELIMITERS = ",;\t|"
-_HEAD = 100  # lines that are searched for the delimiter and the header
-_CHUNK = 100_000  # rows that are held as Python strings at one time
+_HEAD_LINES = 100  # lines that are searched for the delimiter and the header
+_CHUNK_ROWS = 100_000  # rows that are held as Python strings at one time
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
-    """CSV or TSV, perhaps gzipped."""
+    """Read a CSV or TSV file, which may be gzipped."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as raw:
@@ -31,10 +31,10 @@ def read_delimited(path: Path) -> pd.DataFrame:
                 lines += block.count(b"\n")
                 check_row_count(lines - 1, str(path))
         with opener(path, "rt", encoding="utf-8-sig") as text:
-            head = list(islice(text, _HEAD))
+            head = list(islice(text, _HEAD_LINES))
             if any("\0" in line for line in head):
                 raise UnicodeError
-            delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(_records(head, delimiter)))
+            delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(_records(head, delimiter)))
             records = _records(head, delimiter)
             header = _find_header(records, path)
             text.seek(0)
@@ -42,12 +42,12 @@ def read_delimited(path: Path) -> pd.DataFrame:
                 text,
                 sep=delimiter,
                 header=None,
-                names=range(max(map(len, records)) + 1),  # one spare, which shows a line with too many cells
+                names=range(max(map(len, records)) + 1),  # the extra column reveals lines with too many cells
                 dtype=TEXT,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                chunksize=_CHUNK,
+                chunksize=_CHUNK_ROWS,
             )
             grid = pd.concat(chunks, ignore_index=True)
     except UnicodeError:
@@ -55,25 +55,27 @@ def read_delimited(path: Path) -> pd.DataFrame:
             f'{path} is not UTF-8 text. Save it as UTF-8: in Excel, choose Save As and then "CSV UTF-8".'
         ) from None
     except (pd.errors.ParserError, csv.Error) as error:
-        raise UnskewError(_explain(error, path)) from error
+        raise UnskewError(_describe_parser_error(error, path)) from error
     grid.index = _line_numbers(grid)
-    return _under_header(grid, header, path, width=len(records[header]))
+    return _rows_below_header(grid, header, path, width=len(records[header]))
 
 
 def read_workbook(path: Path) -> pd.DataFrame:
-    """One sheet of an Excel workbook."""
+    """Read the first sheet of an Excel workbook that holds a table."""
     import_extra("openpyxl", extra="excel", needed_for=f"Reading {path}")
     with pd.ExcelFile(path, engine="openpyxl") as workbook:
         sheet, grid = _first_table(workbook)
         if len(workbook.sheet_names) > 1:
             feedback.note(f'{path} has several sheets. Reading "{sheet}". To read another, move it to the front.')
-    grid = pd.DataFrame({place: as_text(column) for place, column in grid.items()})
+    grid = pd.DataFrame({index: as_text(column) for index, column in grid.items()})
     grid.index = pd.RangeIndex(1, len(grid) + 1)
-    return _under_header(grid, _find_header(grid.head(_HEAD).to_numpy().tolist(), path), path, width=grid.shape[1])
+    return _rows_below_header(
+        grid, _find_header(grid.head(_HEAD_LINES).to_numpy().tolist(), path), path, width=grid.shape[1]
+    )
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    """A Parquet file's plain columns. Lists, records and bytes are not cells."""
+    """Read a Parquet file, leaving out columns of lists, records or bytes."""
     from pyarrow import parquet, types
 
     with parquet.ParquetFile(path) as file:
@@ -88,24 +90,24 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def read_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame, with its index as a column if that has a name."""
+    """Convert a DataFrame to text. A named index becomes a column."""
     check_row_count(len(frame), "The table")
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    cells = pd.DataFrame({place: as_text(frame.iloc[:, place]) for place in range(frame.shape[1])})
+    cells = pd.DataFrame({index: as_text(frame.iloc[:, index]) for index in range(frame.shape[1])})
     cells.columns = pd.Index([str(name) for name in frame.columns], dtype=TEXT)
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     return cells
 
 
 def check_row_count(rows: int, name: str) -> None:
-    """Refuse a table beyond the limit."""
+    """Raise an error if a table has too many rows."""
     if rows > MAX_ROWS:
         raise UnskewError(f"{name} has more than the limit of {MAX_ROWS:,} rows. Use a sample of it.")
 
 
 def _first_table(workbook: pd.ExcelFile) -> tuple[str, pd.DataFrame]:
-    """The first visible sheet that is more than a cover of one row or column, else the fullest."""
+    """Return the first visible sheet with at least two filled rows and columns, or else the largest sheet."""
     visible = [sheet.title for sheet in workbook.book.worksheets if sheet.sheet_state == "visible"]
     grids = {}
     for sheet in visible or map(str, workbook.sheet_names):
@@ -120,28 +122,28 @@ def _records(lines: list[str], delimiter: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
 
-def _evenness(records: list[list[str]]) -> tuple[int, int]:
-    """How many lines a delimiter cuts into the same number of cells, and that number."""
+def _delimiter_score(records: list[list[str]]) -> tuple[int, int]:
+    """Return the largest number of records that have the same number of cells, and that number of cells."""
     widths = Counter(len(record) for record in records if any(record))
     return max(((lines, width) for width, lines in widths.items() if width > 1 and lines > widths[1]), default=(0, 0))
 
 
-def _extent(record: Iterable[str]) -> int:
-    return max((place + 1 for place, cell in enumerate(record) if cell.strip()), default=0)
+def _filled_width(record: Iterable[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(record) if cell.strip()), default=0)
 
 
 def _find_header(records: Sequence[Sequence[str]], path: Path) -> int:
-    """The first record that is about as wide as most. A title above it is narrower."""
-    extents = [_extent(record) for record in records]
-    if not any(extents):
-        raise UnskewError(f"{path} is empty. It needs a header, and under it a row for each image.")
-    counts = Counter(extent for extent in extents if extent)
-    usual = max(counts, key=lambda extent: (counts[extent], -extent))
+    """Return the index of the first record that is about as wide as most. A title above it is narrower."""
+    widths = [_filled_width(record) for record in records]
+    if not any(widths):
+        raise UnskewError(f"{path} is empty. It needs a header, and then one row per image.")
+    counts = Counter(width for width in widths if width)
+    usual = max(counts, key=lambda width: (counts[width], -width))
     needed = max(min(usual, 3), usual - 1)
-    wide = [place for place, extent in enumerate(extents) if extent >= needed]
-    header = next((place for place in wide if 2 * sum(map(bool, records[place])) >= needed), wide[0])
-    if any(extents[:header]):
-        title = ", ".join(filter(None, next(record for record in records if _extent(record))))
+    wide = [index for index, width in enumerate(widths) if width >= needed]
+    header = next((index for index in wide if 2 * sum(map(bool, records[index])) >= needed), wide[0])
+    if any(widths[:header]):
+        title = ", ".join(filter(None, next(record for record in records if _filled_width(record))))
         feedback.note(f'{path}: skipped "{title}" and took line {header + 1} as the header.')
     return header
 
@@ -154,8 +156,8 @@ def _line_numbers(grid: pd.DataFrame) -> pd.Index:
     return pd.Index(np.arange(1, len(grid) + 1) + np.cumsum(breaks) - breaks)
 
 
-def _under_header(grid: pd.DataFrame, header: int, path: Path, *, width: int) -> pd.DataFrame:
-    grid = pd.DataFrame({place: as_text(column) for place, column in grid.items()})
+def _rows_below_header(grid: pd.DataFrame, header: int, path: Path, *, width: int) -> pd.DataFrame:
+    grid = pd.DataFrame({index: as_text(column) for index, column in grid.items()})
     cells = grid.iloc[header + 1 :]
     too_long = (cells.iloc[:, width:] != "").any(axis=1)
     if too_long.any():
@@ -167,7 +169,7 @@ def _too_many_cells(path: Path, line: object) -> str:
     return f"{path}, line {line}, has more cells than the header. Put quotes around a value that holds the delimiter."
 
 
-def _explain(error: Exception, path: Path) -> str:
+def _describe_parser_error(error: Exception, path: Path) -> str:
     if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
         return _too_many_cells(path, found[1])
     if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):

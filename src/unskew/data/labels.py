@@ -1,4 +1,4 @@
-"""Labels, and which class is the positive one."""
+"""Reading labels, and choosing the positive class."""
 
 import re
 from collections.abc import Iterable
@@ -14,13 +14,13 @@ from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 _POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 _NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
-_MOST_MERGES = 20  # in one message
+_MAX_SUGGESTED_MERGES = 20  # in one message
 _SEPARATOR = r"""\s*(?:[,;:/\\|+&\[\](){}'"\t\n、·•]|\s(?:and|with|-)\s)\s*"""
-_NO_VALUE = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
+_MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
 def default_positive(classes: Iterable[str]) -> str:
-    """The X beside `not X`, else a class named like 1, true or yes, else the last in order that is not like `no`."""
+    """Guess the positive class: X if there is a "not X", else a name like "yes", else the last not like "no"."""
     names = sorted(classes)
     by_folded = {fold(name): name for name in names}
     negated = [name for name in names if fold(f"not {name}") in by_folded or fold(f"no {name}") in by_folded]
@@ -29,7 +29,7 @@ def default_positive(classes: Iterable[str]) -> str:
 
 
 def require_labels(table: Table, column: str) -> None:
-    """Refuse blank labels: a blank may mean "no" or "nobody looked", and only the user knows which."""
+    """Raise an error for blank labels: only the user knows whether a blank means "no" or "not assessed"."""
     labels = table.values(column)
     if (blank := labels == "").any():
         raise UnskewError(
@@ -39,15 +39,15 @@ def require_labels(table: Table, column: str) -> None:
 
 
 def read_labels(table: Table, column: str) -> pd.Series:
-    """The labels, in which no class may be spelled in two ways."""
+    """Return the labels, and raise an error if a class is spelled in two ways."""
     labels = table.values(column)
-    if twins := other_spellings(labels):
-        named, flag = describe_spellings(column, twins)
+    if variants := other_spellings(labels):
+        named, flag = describe_spellings(column, variants)
         raise UnskewError(
-            f"{table.place(labels.isin(twins))}: {named}. If they are one class, add {flag}; "
+            f"{table.place(labels.isin(variants))}: {named}. If they are one class, add {flag}; "
             "if they are two, give one of them another name in the same way."
         )
-    for marker in (label for label in classes_of(labels) if fold(label) in _NO_VALUE):
+    for marker in (label for label in classes_of(labels) if fold(label) in _MISSING_MARKERS):
         feedback.warn(
             f'{table.place(labels == marker)}: the label "{marker}" counts as a class. '
             f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."
@@ -56,30 +56,32 @@ def read_labels(table: Table, column: str) -> pd.Series:
 
 
 def other_spellings(values: pd.Series) -> dict[str, str]:
-    """Each value that differs only in case or spacing from a commoner one, and that one."""
+    """Map each value that differs only in case or spacing from a more common value to that value."""
     usual: dict[str, str] = {}
     spellings = {value: usual.setdefault(fold(value), value) for value in values.value_counts().index.tolist()}
     return {rare: common for rare, common in spellings.items() if rare != common}
 
 
-def describe_spellings(column: str, twins: dict[str, str]) -> tuple[str, str]:
-    """Words that name `other_spellings`, and the --map that merges them."""
-    named = listing((f'"{rare}" beside "{usual}"' for rare, usual in twins.items()), most=4)
-    return f"{column} has {named}", map_flag(column, ",".join(map("=".join, islice(twins.items(), _MOST_MERGES))))
+def describe_spellings(column: str, variants: dict[str, str]) -> tuple[str, str]:
+    """Return a description of the result of `other_spellings`, and the --map flag that merges the spellings."""
+    named = listing((f'"{rare}" beside "{usual}"' for rare, usual in variants.items()), most=4)
+    return f"{column} has {named}", map_flag(
+        column, ",".join(map("=".join, islice(variants.items(), _MAX_SUGGESTED_MERGES)))
+    )
 
 
 def classes_of(labels: pd.Series) -> list[str]:
-    """The distinct labels, sorted, without the blank."""
+    """Return the distinct non-blank labels, sorted."""
     return sorted(set(labels.unique()) - {""})
 
 
 def findings_of(label: str) -> list[str]:
-    """The classes that a cell such as Edema|Effusion lists."""
+    """Return the classes that a cell such as Edema|Effusion lists."""
     return [category(part) for part in label.split("|")]
 
 
 def find_positive(typed: str, classes: list[str], table_name: str) -> str:
-    """The class that --positive names, in the table's spelling."""
+    """Return the class that --positive names, as the table spells it."""
     known = sorted({finding for label in classes for finding in findings_of(label)})
     positive = spelled(typed, known)
     if positive is None:
@@ -117,17 +119,17 @@ def warn_of_listed_positive(labels: pd.Series, column: str, typed: str | None) -
 
 
 def has_rest(classes: list[str]) -> bool:
-    """Whether --positive has to merge classes, beyond naming one of two."""
+    """Return whether --positive has to merge the other classes into one negative class."""
     return len(classes) > 2 or any("|" in label for label in classes)
 
 
 def against_the_rest(labels: pd.Series, positive: str) -> pd.Series:
-    """`positive` where a cell lists it, and `not positive` in every other cell that is not blank."""
+    """Relabel each non-blank cell as `positive` if it lists that class, and as `not positive` otherwise."""
     return by_value(labels, lambda label: label and (positive if positive in findings_of(label) else f"not {positive}"))
 
 
 def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tuple[pd.Series, str | None]:
-    """The labels under --positive, and that class as the table spells it."""
+    """Return the labels after --positive, and the positive class as the table spells it."""
     classes = classes_of(labels)
     if typed is None:
         if listed := [label for label in classes if "|" in label]:

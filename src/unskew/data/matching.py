@@ -1,4 +1,4 @@
-"""Which of a table's columns describe a set of its rows."""
+"""Finding the columns of a table that distinguish a set of its rows from the rest."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,13 @@ from scipy.special import chdtrc
 
 from unskew.data.findings import as_attribute
 
-_FALSE_ALARMS = 0.01
-_WEAKEST = 0.3  # the correlation between holding the value and being in the set
+_FALSE_ALARM_RATE = 0.01
+_MIN_CORRELATION = 0.3  # between having the value and being in the set
 
 
 @dataclass(frozen=True)
 class Match:
-    """A column's value, and the share of rows that hold it inside the set and outside it."""
+    """A column's value, and the fraction of rows that have it inside and outside the set."""
 
     column: str
     value: str
@@ -24,7 +24,7 @@ class Match:
 
 
 def matching_columns(columns: pd.DataFrame, members: NDArray[np.bool_]) -> list[Match]:
-    """For each column that goes with `members` beyond chance, the value that does so most. The strongest come first."""
+    """Return each column's value that is most correlated with `members`, if significant. The strongest is first."""
     found = []
     for name, cells in columns.items() if 0 < members.sum() < len(members) else []:
         codes, values = pd.factorize(as_attribute(cells)[0])
@@ -32,7 +32,7 @@ def matching_columns(columns: pd.DataFrame, members: NDArray[np.bool_]) -> list[
         inside, outside = (np.bincount(codes, side) / side.sum() for side in (members, ~members))
         correlation = (inside - outside) * members.std() / np.sqrt(share * (1 - share)).clip(min=1e-9)
         best = int(correlation.argmax())
-        chance = chdtrc(1, len(codes) * correlation[best] ** 2) * len(values) * columns.shape[1]
-        if correlation[best] >= _WEAKEST and inside[best] * members.sum() >= 5 and chance < _FALSE_ALARMS:
+        p_value = chdtrc(1, len(codes) * correlation[best] ** 2) * len(values) * columns.shape[1]
+        if correlation[best] >= _MIN_CORRELATION and inside[best] * members.sum() >= 5 and p_value < _FALSE_ALARM_RATE:
             found.append((correlation[best], Match(str(name), values[best], inside[best], outside[best])))
     return [match for _, match in sorted(found, key=lambda pair: -pair[0])]

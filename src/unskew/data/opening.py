@@ -1,4 +1,4 @@
-"""From a table or a folder to a data set that is split, checked and ready to train on."""
+"""Turning a table or a folder into a dataset that is split, checked and ready for training."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,13 +24,13 @@ from unskew.errors import UnskewError
 
 
 def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
-    """A table's rows as the flags shape them. No image is opened, and a split may be "" until `finish`."""
-    _refuse(settings, ["aligned"], "a synthetic benchmark", "a table")
+    """Read and filter a table without opening any image. A row's split may be "" until `finish` is called."""
+    _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
     table = shape(read_table(source if settings.frame is None else settings.frame), settings)
     if settings.feature_source is None:
         found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
-        return _dataset(table, found, settings, labelled=labelled)
+        return _build_dataset(table, found, settings, labelled=labelled)
     if not labelled:
         raise UnskewError("--features cannot be used for pretraining, which trains an encoder on images. Leave it out.")
     features = features_of(table, settings.feature_source)
@@ -38,22 +38,24 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     numbers = pd.Series(features.index, index=table.cells.index).astype(TEXT)
     paths = numbers if column is None else table.cells[column].mask(table.cells[column] == "", numbers)
     found = table_paths(table.with_column(column or "path", paths), settings.image, settings.root, source.parent)
-    return _dataset(table, found, settings, labelled=labelled, features=features)
+    return _build_dataset(table, found, settings, labelled=labelled, features=features)
 
 
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
-    """The images of `train/<class>/…` or `<class>/…`; without labels, of any folder."""
-    _refuse(settings, ["aligned"], "a synthetic benchmark", "a folder")
-    _refuse(settings, ["attributes", "label", "split", "image", "root"], "a table with one row per image", "a folder")
+    """List the images in `train/<class>/…` or `<class>/…`, or in any folder if no labels are needed."""
+    _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a folder")
+    _reject_flags(
+        settings, ["attributes", "label", "split", "image", "root"], "a table with one row per image", "a folder"
+    )
     if settings.feature_source is not None:
         raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
     table = shape(folder_table(folder, labelled=labelled), settings)
-    return _dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
+    return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 
 def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -> Dataset:
-    """Make the splits that are missing, apply --limit, and refuse what cannot be trained on."""
+    """Make the missing splits, apply --limit, and raise an error if the data cannot be trained on."""
     check_groups(dataset.rows["label"], dataset.attributes)
     dataset = replace(dataset, made_splits=bool((dataset.rows["split"] == "").all()))
     pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
@@ -70,13 +72,13 @@ def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -
     return dataset
 
 
-def _refuse(settings: DataSettings, fields: list[str], needed: str, given: str) -> None:
+def _reject_flags(settings: DataSettings, fields: list[str], needed: str, given: str) -> None:
     for field in fields:
         if getattr(settings, field) not in (None, []):
             raise UnskewError(f"{settings.flag(field)} needs {needed}, and {settings.data} is {given}.")
 
 
-def _dataset(
+def _build_dataset(
     table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool, features: FeatureRows | None = None
 ) -> Dataset:
     needs_label = labelled or settings.label is not None or settings.positive is not None
@@ -90,12 +92,12 @@ def _dataset(
         labels, positive = apply_positive(labels, settings.positive, table.name)
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
 
-    ours = table.find(IMAGE_ROOT) is not None
-    unit = settings.unit or (table.find("unit") if ours else None)
+    from_a_run = table.find(IMAGE_ROOT) is not None
+    unit = settings.unit or (table.find("unit") if from_a_run else None)
     with_paths = table if table.find("path") else table.with_column("path", found.paths)
     units = read_units(with_paths, unit, found.paths) if unit else blanks(table.cells.index)
 
-    # A column that one of ours repeats under the same name goes.
+    # `others` leaves out the columns that `rows` already has under the same name.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
     repeated = {name for name, source in sources.items() if source and fold(source) == name} | {IMAGE_ROOT}
     if features is not None and FEATURE_ROW_COUNT in table.cells:

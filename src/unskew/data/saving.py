@@ -1,4 +1,4 @@
-"""A data set as a table that can be opened again."""
+"""Converting a dataset to a table that can be opened again."""
 
 import pandas as pd
 
@@ -10,12 +10,12 @@ from unskew.data.tables import fold
 
 
 def attribute_columns(dataset: Dataset) -> pd.DataFrame:
-    """The attributes, under names that are safe beside path, split, unit, label and prediction."""
+    """Return the attributes under headers that do not clash with a run's standard columns."""
     return dataset.attributes.rename(columns=safe_name)
 
 
 def splits_frame(dataset: Dataset) -> pd.DataFrame:
-    """The rows as used, for a run's splits.csv. It is valid data, with the run's flags or with none."""
+    """Return the table for a run's splits.csv, which is valid DATA with or without the run's flags."""
     frame = pd.concat([dataset.rows[["path", "split", "unit", "label"]], attribute_columns(dataset)], axis=1)
     if dataset.feature_rows is not None:
         frame[FEATURE_ROW] = dataset.feature_rows.index

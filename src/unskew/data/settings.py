@@ -1,4 +1,4 @@
-"""The settings that say which rows a command works on."""
+"""The settings that select and split a command's data."""
 
 import os
 from collections.abc import Callable
@@ -19,31 +19,38 @@ SkipUnreadable = Annotated[
 
 
 class TableSettings(Options):
-    """Which columns and rows of a table count."""
+    """The columns and rows of a table to use."""
 
-    label: Annotated[str | None, Flag("Data", "COLUMN")] = Field(None, description="The label's column (label).")
+    label: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="The column of class labels (label)."
+    )
     attributes: Annotated[Texts, Flag("Data", "COLUMN", "--attribute")] = Field(
         [], description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands."
     )
     unit: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
-        None, description=r"A patient or other source of several images. 'path:patient\d+' takes part of a column."
+        None,
+        description=r"The column of patients or other sources, whose images stay in one split. "
+        r"'path:patient\d+' extracts them with a regular expression.",
     )
     split: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,
         description="The column holding train, validation or test (split). "
         "'center:test=2,validation=1' splits by a column's values.",
     )
-    where: Annotated[Texts, Flag("Data", "COLUMN=A,B")] = Field([], description="Keep only these rows; repeatable.")
+    where: Annotated[Texts, Flag("Data", "COLUMN=A,B")] = Field(
+        [], description="Keep only the rows with these values; repeatable."
+    )
     map: Annotated[Texts, Flag("Data", "COLUMN:OLD=NEW")] = Field(
         [], description="Recode a column, as in 'Edema:blank=0,-1=drop'; repeatable."
     )
     positive: Annotated[str | None, Flag("Data", "CLASS")] = Field(
-        None, description="The positive class. With more than two, or cells such as A|B: this one against the rest."
+        None,
+        description="The positive class. All other classes become one negative class. Cells may be lists such as A|B.",
     )
     min_group: Annotated[int | None, Flag("Data", "ROWS")] = Field(
         None,
         ge=1,
-        description=f"Smaller groups are reported but decide nothing ({USER_MIN_GROUP}; 1 for a benchmark).",
+        description=f"Smaller groups are reported but do not affect selection ({USER_MIN_GROUP}; 1 for a benchmark).",
     )
 
 
@@ -58,17 +65,20 @@ class DataSettings(TableSettings):
         None, description="The column of image paths (path), or a template such as '*/{image_id}.jpg'."
     )
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
-        None, description="Where paths start (the table's folder), or where benchmarks lie (UNSKEW_DATA)."
+        None, description="The base folder of relative paths (the table's folder), or of the benchmarks (UNSKEW_DATA)."
     )
     skip_unreadable: SkipUnreadable = False
     aligned: Annotated[float | None, Flag("Data", "SHARE")] = Field(
-        None, ge=0, le=1, description="A synthetic benchmark's share of training rows that follow the shortcut."
+        None,
+        ge=0,
+        le=1,
+        description="The fraction of a synthetic benchmark's training rows that follow the shortcut.",
     )
     limit: Annotated[int | None, Flag("Data", "ROWS")] = Field(
-        None, ge=2, description="Use a seeded sample of this many training rows."
+        None, ge=2, description="Train on a random sample of this many rows."
     )
     data_seed: Annotated[int, Flag("Data", "N")] = Field(
-        0, ge=0, description="Seeds the splits, --limit and a synthetic benchmark's draws."
+        0, ge=0, description="Random seed for the splits, --limit and synthetic benchmarks."
     )
     _in_memory: dict[str, Any] = PrivateAttr({})
 
@@ -107,13 +117,14 @@ class DataSettings(TableSettings):
 
 
 class PredictionSettings(TableSettings):
-    """Where a table holds a model's predictions."""
+    """The columns of a table that hold a model's predictions."""
 
     prediction: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
         None, description="The column of predicted classes (prediction)."
     )
     score: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
-        None, description="The column of scores for the positive class. Beside --prediction, it gives only the AUROC."
+        None,
+        description="The column of scores for the positive class. With --prediction, it is used only for the AUROC.",
     )
     threshold: Annotated[float | None, Flag("Predictions", "SCORE")] = Field(
         None, description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD})."

@@ -1,4 +1,4 @@
-"""The flags that choose and recode a table's rows: --where and --map."""
+"""Filtering and recoding a table's rows with --where and --map."""
 
 import json
 import re
@@ -15,19 +15,19 @@ from unskew.errors import UnskewError, listing, quoted
 
 BLANK = "blank"
 DROP = "drop"
-SHAPED_BY = "shaped_by"  # in a run's splits.csv, the flags that its rows have been through
+SHAPED_BY = "shaped_by"  # the column of a run's splits.csv that lists the flags already applied
 
 
 def shape(table: Table, settings: TableSettings) -> Table:
-    """Apply every --where, and then every --map, but none a second time: that would undo a swap of two labels."""
-    for flag, value in _pending(table, settings):
+    """Apply every --where, then every --map. Skip those that a run already applied, which could undo a label swap."""
+    for flag, value in _unapplied_flags(table, settings):
         table = (_where if flag == "--where" else _map)(table, value)
     return table
 
 
 def with_record(table: Table, settings: TableSettings) -> Table:
-    """A shaped table, with the column by which `shape` will know these flags when its rows are opened again."""
-    entries = [_entry(flag, value) for flag, value in _pending(table, settings)]
+    """Add the column that records the applied flags, so that reopening a run's splits.csv does not repeat them."""
+    entries = [_entry(flag, value) for flag, value in _unapplied_flags(table, settings)]
     if not entries:
         return table
     before = table.cells.get(SHAPED_BY, blanks(table.cells.index))
@@ -35,7 +35,7 @@ def with_record(table: Table, settings: TableSettings) -> Table:
 
 
 def spelled(typed: str, known: Iterable[str]) -> str | None:
-    """The value that the user means: as typed if there is one such, else in another case, else `blank` for ""."""
+    """Return the known value that the user typed, preferring an exact match to another case. `blank` matches ""."""
     wanted, values = category(typed), list(known)
     if wanted in values:
         return wanted
@@ -53,25 +53,25 @@ def first_value(text: str, known: list[str]) -> tuple[str, str]:
 
 
 def counted(values: pd.Series) -> str:
-    """A column's values with their counts, for a message."""
+    """List a column's values with their counts, for a message."""
     counts = values.value_counts()
     return listing((f'"{value}"' if value else BLANK) + f" ({count:,})" for value, count in counts.items())
 
 
 def map_flag(column: str, recoding: str) -> str:
-    """A --map that can be pasted into a shell."""
+    """Return a --map flag that can be pasted into a shell."""
     return f"--map {shlex.quote(f'{column}:{recoding}')}"
 
 
 def require_filled(table: Table, column: str) -> None:
-    """Refuse a blank cell in a column that every row needs."""
+    """Raise an error if the column has a blank cell."""
     if (blank := table.cells[column] == "").any():
         raise UnskewError(
             f"{table.place(blank)}: {column} is blank. Leave such rows out with {map_flag(column, 'blank=drop')}."
         )
 
 
-def _pending(table: Table, settings: TableSettings) -> list[tuple[str, str]]:
+def _unapplied_flags(table: Table, settings: TableSettings) -> list[tuple[str, str]]:
     flags = [("--where", value) for value in settings.where] + [("--map", value) for value in settings.map]
     records = table.cells[SHAPED_BY].unique() if SHAPED_BY in table.cells else [""]
     return [flag for flag in flags if not all(_entry(*flag) in record for record in records)]

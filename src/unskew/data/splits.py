@@ -1,4 +1,4 @@
-"""The splits that a table or a folder states."""
+"""Reading the splits that a table or a folder provides."""
 
 import shlex
 
@@ -18,12 +18,12 @@ _SPLIT_OF = {spelling: split for split, spellings in _SPELLINGS.items() for spel
 
 
 def split_named(name: str) -> str:
-    """The split that a cell or a folder's name stands for, or ""."""
+    """Return the split that a cell or a folder name stands for, or ""."""
     return _SPLIT_OF.get(fold(name), "")
 
 
 def read_splits(table: Table, spec: str | None) -> pd.Series:
-    """Each row's split under --split, or "" where the table does not say."""
+    """Return each row's split according to --split, or "" where the table gives none."""
     if spec is None and table.find("split") is None:
         return blanks(table.cells.index)
     name, rule = table.parse(spec or "split", "--split")
@@ -34,8 +34,11 @@ def read_splits(table: Table, spec: str | None) -> pd.Series:
     if rule:
         return _by_rule(values, column, rule, otherwise=None if (splits == "").any() else splits)
     if unknown.any():
-        odd = sorted(values[unknown].unique())
-        example = shlex.quote(f"{column}:test={odd[-1]}" + (f",validation={odd[-2]}" if len(odd) > 2 else ""))
+        unknown_values = sorted(values[unknown].unique())
+        example = shlex.quote(
+            f"{column}:test={unknown_values[-1]}"
+            + (f",validation={unknown_values[-2]}" if len(unknown_values) > 2 else "")
+        )
         raise UnskewError(
             f'{table.place(unknown)}: "{values[unknown].iloc[0]}" is not train, validation or test. '
             f"{column} holds: {counted(values)}. Say which is which, as in --split {example}, or recode with --map."
@@ -44,7 +47,7 @@ def read_splits(table: Table, spec: str | None) -> pd.Series:
 
 
 def _by_rule(values: pd.Series, column: str, rule: str, otherwise: pd.Series | None) -> pd.Series:
-    """`otherwise` serves a column that an earlier run already turned into splits by this rule."""
+    """Assign splits by a column's values. Return `otherwise` if an earlier run has already applied this rule."""
     flag = f"--split {column}:{rule}"
     known = values.unique().tolist()
     pairs = _pairs(rule, known, flag)

@@ -1,4 +1,4 @@
-"""Tables of text that know where each row came from, and writing tables that are safe to open in a spreadsheet."""
+"""Reading tables as text with line numbers, and writing CSV files that are safe to open in a spreadsheet."""
 
 import shlex
 import unicodedata
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from unskew import files
 from unskew.data import formats
-from unskew.data.cells import TEXT, by_value, category, may_be_thousands, shield, tidy, to_numbers
+from unskew.data.cells import TEXT, by_value, category, escape_formulas, may_be_thousands, normalize_cells, to_numbers
 from unskew.errors import UnskewError, listing, nearest
 
 _READERS = {
@@ -42,35 +42,43 @@ class Table:
         return len(self.cells)
 
     def find(self, name: str) -> str | None:
-        """The column of this name, whatever its case."""
-        matches = [name] if name in self.cells else [own for own in self.cells.columns if fold(own) == fold(name)]
+        """Return the header that matches `name` in any letter case, or None."""
+        matches = (
+            [name] if name in self.cells else [header for header in self.cells.columns if fold(header) == fold(name)]
+        )
         if len(matches) > 1 or self.repeated.intersection(matches):
             raise UnskewError(f'{self.name} has more than one column called "{name}". Rename all but one.')
         return matches[0] if matches else None
 
     def column(self, name: str, flag: str, rest: str = "") -> str:
-        """Like `find`, for a column that must be there. `rest` is what followed the name in the flag's value."""
+        """Like `find`, but raise an error that suggests a value for `flag`. `rest` followed the name in that value."""
         if (found := self.find(name)) is not None:
             return found
         names = list(self.cells.columns)
-        free = [own for own in names if fold(own) not in ("path", "split", "label")] if flag == "--attribute" else names
-        similar = next((own for own in free if name and fold(name) in fold(own)), None) or nearest(name, free)
+        candidates = (
+            [header for header in names if fold(header) not in ("path", "split", "label")]
+            if flag == "--attribute"
+            else names
+        )
+        similar = next((header for header in candidates if name and fold(name) in fold(header)), None) or nearest(
+            name, candidates
+        )
         remedy = f"Try {flag} {shlex.quote(similar + rest)}." if similar else f"Name one of them with {flag}."
         raise UnskewError(f'{self.name} has no column "{name}". It has: {listing(names, most=40)}. {remedy}')
 
     def parse(self, value: str, flag: str, separator: str = ":") -> tuple[str, str]:
-        """Part a flag's value into a column's name, as typed, and the rest. The name may hold the separator."""
-        ends = [len(value), *(place for place in reversed(range(len(value))) if value[place] == separator)]
+        """Split a flag's value into a column name, as typed, and the rest. The name may contain the separator."""
+        ends = [len(value), *(index for index in reversed(range(len(value))) if value[index] == separator)]
         end = next((end for end in ends if self.find(value[:end]) is not None), ends[-1])
         self.column(value[:end], flag, value[end:])
         return value[:end].strip(), value[end + 1 :].strip()
 
     def values(self, column: str) -> pd.Series:
-        """A column read as categories."""
+        """Return a column with each value in its standard spelling."""
         return by_value(self.cells[column], category)
 
     def numbers(self, column: str, remedy: str) -> NDArray[np.float64]:
-        """A column read as numbers, with NaN for a blank. In `remedy`, {value} stands for the cell that is not one."""
+        """Return a column as numbers, with NaN for blanks. In `remedy`, {value} stands for the first bad cell."""
         cells = self.cells[column]
         numbers = to_numbers(cells)
         if (text := (cells != "") & np.isnan(numbers)).any():
@@ -86,30 +94,30 @@ class Table:
         return numbers
 
     def place(self, rows: pd.Series) -> str:
-        """Where the first of the marked rows stands, and how many more there are."""
+        """Name the file and line of the first row in a mask, and count the others, for a message."""
         more = int(rows.sum()) - 1
         return f"{self.name}, {self.row_word} {rows.idxmax()}" + (f" (and {more:,} more)" if more else "")
 
     def keep(self, rows: pd.Series) -> Self:
-        """The marked rows."""
+        """Return the table with only the rows in a mask."""
         return self if rows.all() else replace(self, cells=self.cells[rows])
 
     def with_column(self, name: str, cells: pd.Series) -> Self:
-        """The table with one column added or replaced."""
+        """Return the table with one column added or replaced."""
         changed = self.cells.copy(deep=False)
         changed[name] = cells
         return replace(self, cells=changed)
 
 
 def fold(name: str) -> str:
-    """A name without the differences that do not count: case, spacing, and how letters are encoded."""
+    """Normalise a name for comparison, ignoring letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def read_table(source: str | Path | pd.DataFrame) -> Table:
-    """Read CSV, TSV, Parquet, xlsx or a DataFrame. Blank rows go, and so do columns with no header and no values."""
+    """Read CSV, TSV, Parquet, xlsx or a DataFrame. Drop blank rows, and columns with no header and no values."""
     if isinstance(source, pd.DataFrame):
-        return _table("The table", formats.read_frame(source), "row")
+        return _clean_table("The table", formats.read_frame(source), "row")
     path = Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file {path}.")
@@ -122,13 +130,13 @@ def read_table(source: str | Path | pd.DataFrame) -> Table:
         cells = reader(path)
     except (UnskewError, MemoryError):
         raise
-    except Exception as error:  # each format's library has errors of its own for a damaged file
+    except Exception as error:  # each format's library raises its own errors for a damaged file
         raise UnskewError(f"{path} cannot be read as a table: {error}") from error
-    return _table(str(path), cells, "line" if reader is formats.read_delimited else "row")
+    return _clean_table(str(path), cells, "line" if reader is formats.read_delimited else "row")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write a UTF-8 CSV file, whole or not at all, in which no text turns into a spreadsheet's formula."""
+    """Write a UTF-8 CSV file atomically, escaping text that a spreadsheet would run as a formula."""
     with table_writer(path) as append:
         append(frame)
 
@@ -139,33 +147,37 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
     with files.atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
 
         def append(frame: pd.DataFrame) -> None:
-            header = shield(pd.Series(frame.columns.map(str), dtype=TEXT)).tolist() if file.tell() == 0 else False
-            columns = {place: _shielded(frame.iloc[:, place]) for place in range(frame.shape[1])}
+            header = (
+                escape_formulas(pd.Series(frame.columns.map(str), dtype=TEXT)).tolist() if file.tell() == 0 else False
+            )
+            columns = {index: _escaped(frame.iloc[:, index]) for index in range(frame.shape[1])}
             pd.DataFrame(columns).to_csv(file, header=header, index=False, lineterminator="\n")
 
         yield append
 
 
-def _shielded(column: pd.Series) -> pd.Series:
+def _escaped(column: pd.Series) -> pd.Series:
     column = column.reset_index(drop=True)
-    return column if pd.api.types.is_numeric_dtype(column) else shield(column.astype(TEXT).fillna(""))
+    return column if pd.api.types.is_numeric_dtype(column) else escape_formulas(column.astype(TEXT).fillna(""))
 
 
-def _table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
-    headers = tidy(pd.Series(cells.columns, dtype=TEXT).str.strip()).tolist()
+def _clean_table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
+    headers = normalize_cells(pd.Series(cells.columns, dtype=TEXT).str.strip()).tolist()
     columns: dict[str, pd.Series] = {}
     filled = np.zeros(len(cells), dtype=bool)
-    echo = np.full(len(cells), len(headers) > 1)  # the header again, where files were joined
-    for place, header in enumerate(headers):
-        column = cells.iloc[:, place]
+    is_header = np.full(len(cells), len(headers) > 1)  # joined files repeat their header
+    for index, header in enumerate(headers):
+        column = cells.iloc[:, index]
         has_value = (column != "").to_numpy()
         filled |= has_value
-        echo &= (column == header).to_numpy()
+        is_header &= (column == header).to_numpy()
         if header or has_value.any():
-            columns[header if header and header not in columns else f"{header or 'column'} {place + 1}"] = column
-    rows = filled & ~echo
+            columns[header if header and header not in columns else f"{header or 'column'} {index + 1}"] = column
+    rows = filled & ~is_header
     if not rows.any():
         raise UnskewError(f"{name} has no rows under its header.")
-    tidied = pd.DataFrame({header: tidy(column if rows.all() else column[rows]) for header, column in columns.items()})
+    normalized = pd.DataFrame(
+        {header: normalize_cells(column if rows.all() else column[rows]) for header, column in columns.items()}
+    )
     repeated = frozenset(header for header, count in Counter(headers).items() if count > 1)
-    return Table(name, tidied, row_word, repeated, tidied.index, cells.index)
+    return Table(name, normalized, row_word, repeated, normalized.index, cells.index)

@@ -1,4 +1,4 @@
-"""Units: the patients, or other sources, that several images come from."""
+"""Reading units: the patients, or other sources, that several images come from."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ _IN_PATH = r"(?i)(?:patient|subject|participant|case|sub)[-_]?[0-9]+"
 
 
 def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
-    """The units that --unit names. A row without one is a unit of its own, called after its entry in `row_names`."""
+    """Return the units that --unit selects. A row without one becomes its own unit, named after `row_names`."""
     name, pattern = table.parse(spec, "--unit")
     column = table.column(name, "--unit")
     units = _extract(table, column, pattern) if pattern else table.cells[column]
@@ -31,7 +31,7 @@ def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
 
 
 def warn_of_likely_units(others: pd.DataFrame, paths: pd.Series | None, path_column: str = "path") -> None:
-    """Name the columns, or the part of the paths, that look like a unit with several rows."""
+    """Warn if a column, or a part of the paths, looks like a unit with several rows."""
     specs = [str(name) for name, values in others.items() if _looks_like_unit(str(name), values)]
     specs.sort(key=lambda name: _UNIT_NAME.fullmatch(name) is None)
     if not specs and paths is not None and (pattern := _pattern_in(paths)):
@@ -39,12 +39,12 @@ def warn_of_likely_units(others: pd.DataFrame, paths: pd.Series | None, path_col
     if specs:
         feedback.warn(
             f"{listing(specs)} may name a patient or another source of several images. Without --unit, one source can "
-            f"stand in two splits, and intervals come out too narrow. Try --unit {shlex.quote(specs[0])}."
+            f"appear in two splits, and intervals are too narrow. Try --unit {shlex.quote(specs[0])}."
         )
 
 
 def is_id_name(name: str) -> bool:
-    """Whether a header reads like that of an identifier."""
+    """Return whether a header looks like the name of an identifier."""
     return bool(_UNIT_NAME.fullmatch(name) or _ID_NAME.fullmatch(name))
 
 
