@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cells import TEXT, by_value, to_numbers
+from unskew.data.cells import TEXT, map_distinct, to_numbers
 from unskew.data.dataset import MISSING
 from unskew.data.features import FEATURE_ROW
 from unskew.data.labels import describe_spellings, other_spellings
-from unskew.data.tables import Table, fold
+from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, listing
 
 MAX_GROUPS = 20_000
@@ -38,8 +38,8 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
             named, flag = describe_spellings(column, variants)
             feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
         if (blank := table.cells[column] == "").any():
-            feedback.note(f"{table.place(blank)}: {column} is blank, which counts as the value {MISSING}.")
-        attributes[name.removeprefix(PREFIX)] = by_value(values, lambda value: value or MISSING)
+            feedback.note(f"{table.locate(blank)}: {column} is blank, which counts as the value {MISSING}.")
+        attributes[name.removeprefix(PREFIX)] = map_distinct(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
 
 
@@ -113,5 +113,5 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 
 def safe_name(name: str) -> str:
     """Return an attribute's header in a run's tables, with a prefix if a standard column has that name."""
-    taken = fold(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW)
-    return PREFIX + name if taken or fold(name).startswith("probability:") else name
+    taken = normalize(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW)
+    return PREFIX + name if taken or normalize(name).startswith("probability:") else name

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 # Arrow-backed text with NaN for a missing value: what "str" means from pandas 3. Before that, "str" is slow objects.
-TEXT = (
+TEXT: Any = (
     pd.api.types.pandas_dtype("string[pyarrow_numpy]")
     if pd.__version__.startswith("2.2.")
     else pd.StringDtype("pyarrow", na_value=np.nan)
@@ -51,7 +52,7 @@ def category(text: str) -> str:
     return "0" if spelling == "-0" else spelling
 
 
-def by_value(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
+def map_distinct(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
     """Apply `change` once to each distinct value."""
     codes, values = pd.factorize(column)
     changed = pd.array([change(value) for value in values.tolist()], dtype=TEXT)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.cells import by_value
+from unskew.data.cells import map_distinct
 
 
 def unit_keys(rows: pd.DataFrame) -> pd.Series:
@@ -19,7 +19,7 @@ def cluster_ids(rows: pd.DataFrame, digests: NDArray[np.bytes_] | None) -> NDArr
     from scipy.sparse import coo_array, csgraph
 
     units, names = pd.factorize(unit_keys(rows), sort=True)
-    images = [(units, pd.factorize(by_value(rows["path"], posixpath.normpath))[0])]
+    images = [(units, pd.factorize(map_distinct(rows["path"], posixpath.normpath))[0])]
     if digests is not None:
         readable = digests != b""
         images.append((units[readable], np.unique(digests[readable], return_inverse=True)[1]))

@@ -7,9 +7,9 @@ from itertools import islice
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import by_value, category
-from unskew.data.shaping import counted, map_flag, spelled
-from unskew.data.tables import Table, fold
+from unskew.data.cells import category, map_distinct
+from unskew.data.shaping import list_counts, map_flag, match_value
+from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 _POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
@@ -22,10 +22,10 @@ _MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", 
 def default_positive(classes: Iterable[str]) -> str:
     """Guess the positive class: X if there is a "not X", else a name like "yes", else the last not like "no"."""
     names = sorted(classes)
-    by_folded = {fold(name): name for name in names}
-    negated = [name for name in names if fold(f"not {name}") in by_folded or fold(f"no {name}") in by_folded]
+    by_folded = {normalize(name): name for name in names}
+    negated = [name for name in names if normalize(f"not {name}") in by_folded or normalize(f"no {name}") in by_folded]
     affirmed = [by_folded[word] for word in _POSITIVE_WORDS if word in by_folded]
-    return (negated or affirmed or [name for name in names if fold(name) not in _NEGATIVE_WORDS] or names)[-1]
+    return (negated or affirmed or [name for name in names if normalize(name) not in _NEGATIVE_WORDS] or names)[-1]
 
 
 def require_labels(table: Table, column: str) -> None:
@@ -33,7 +33,7 @@ def require_labels(table: Table, column: str) -> None:
     labels = table.values(column)
     if (blank := labels == "").any():
         raise UnskewError(
-            f"{table.place(blank)}: the label is blank. {column} holds: {counted(labels)}. Leave those rows out with "
+            f"{table.locate(blank)}: the label is blank. {column} holds: {list_counts(labels)}. Drop those rows with "
             f"{map_flag(column, 'blank=drop')}, or give them a class, as in {map_flag(column, 'blank=0')}."
         )
 
@@ -44,12 +44,12 @@ def read_labels(table: Table, column: str) -> pd.Series:
     if variants := other_spellings(labels):
         named, flag = describe_spellings(column, variants)
         raise UnskewError(
-            f"{table.place(labels.isin(variants))}: {named}. If they are one class, add {flag}; "
+            f"{table.locate(labels.isin(variants))}: {named}. If they are one class, add {flag}; "
             "if they are two, give one of them another name in the same way."
         )
-    for marker in (label for label in classes_of(labels) if fold(label) in _MISSING_MARKERS):
+    for marker in (label for label in classes_of(labels) if normalize(label) in _MISSING_MARKERS):
         feedback.warn(
-            f'{table.place(labels == marker)}: the label "{marker}" counts as a class. '
+            f'{table.locate(labels == marker)}: the label "{marker}" counts as a class. '
             f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."
         )
     return labels
@@ -58,7 +58,7 @@ def read_labels(table: Table, column: str) -> pd.Series:
 def other_spellings(values: pd.Series) -> dict[str, str]:
     """Map each value that differs only in case or spacing from a more common value to that value."""
     usual: dict[str, str] = {}
-    spellings = {value: usual.setdefault(fold(value), value) for value in values.value_counts().index.tolist()}
+    spellings = {value: usual.setdefault(normalize(value), value) for value in values.value_counts().index.tolist()}
     return {rare: common for rare, common in spellings.items() if rare != common}
 
 
@@ -75,15 +75,15 @@ def classes_of(labels: pd.Series) -> list[str]:
     return sorted(set(labels.unique()) - {""})
 
 
-def findings_of(label: str) -> list[str]:
+def listed_classes(label: str) -> list[str]:
     """Return the classes that a cell such as Edema|Effusion lists."""
     return [category(part) for part in label.split("|")]
 
 
 def find_positive(typed: str, classes: list[str], table_name: str) -> str:
     """Return the class that --positive names, as the table spells it."""
-    known = sorted({finding for label in classes for finding in findings_of(label)})
-    positive = spelled(typed, known)
+    known = sorted({finding for label in classes for finding in listed_classes(label)})
+    positive = match_value(typed, known)
     if positive is None:
         raise UnskewError(
             f"--positive {typed} is not a label in {table_name}. "
@@ -100,32 +100,36 @@ def warn_of_listed_positive(labels: pd.Series, column: str, typed: str | None) -
     if typed is None:
         return
     classes = classes_of(labels)
-    positive = spelled(typed, {finding for label in classes for finding in findings_of(label)}) or category(typed)
-    item = re.compile(rf"(?:^|{_SEPARATOR}){re.escape(fold(positive))}(?:$|{_SEPARATOR})")
-    folded = {fold(label) for label in classes}
+    positive = match_value(typed, {finding for label in classes for finding in listed_classes(label)}) or category(
+        typed
+    )
+    item = re.compile(rf"(?:^|{_SEPARATOR}){re.escape(normalize(positive))}(?:$|{_SEPARATOR})")
+    folded = {normalize(label) for label in classes}
 
     def lists_positive(label: str) -> bool:
-        words = fold(label).split()  # a space separates only where every word is a class
-        return bool(item.search(fold(re.sub(r"[\t\n]", ",", label)))) or (
-            fold(positive) in words and folded >= {*words}
+        words = normalize(label).split()  # a space separates only where every word is a class
+        return bool(item.search(normalize(re.sub(r"[\t\n]", ",", label)))) or (
+            normalize(positive) in words and folded >= {*words}
         )
 
-    if listed := [label for label in classes if positive not in findings_of(label) and lists_positive(label)]:
+    if listed := [label for label in classes if positive not in listed_classes(label) and lists_positive(label)]:
         feedback.warn(
             f'{labels.isin(listed).sum():,} rows list "{positive}" with other text, and count as negative: '
-            f"{counted(labels[labels.isin(listed)])}. If they are positive, add "
+            f"{list_counts(labels[labels.isin(listed)])}. If they are positive, add "
             f"{map_flag(column, ','.join(f'{label}={positive}' for label in listed))}."
         )
 
 
-def has_rest(classes: list[str]) -> bool:
+def needs_one_vs_rest(classes: list[str]) -> bool:
     """Return whether --positive has to merge the other classes into one negative class."""
     return len(classes) > 2 or any("|" in label for label in classes)
 
 
-def against_the_rest(labels: pd.Series, positive: str) -> pd.Series:
+def one_vs_rest(labels: pd.Series, positive: str) -> pd.Series:
     """Relabel each non-blank cell as `positive` if it lists that class, and as `not positive` otherwise."""
-    return by_value(labels, lambda label: label and (positive if positive in findings_of(label) else f"not {positive}"))
+    return map_distinct(
+        labels, lambda label: label and (positive if positive in listed_classes(label) else f"not {positive}")
+    )
 
 
 def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tuple[pd.Series, str | None]:
@@ -139,8 +143,8 @@ def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tup
             )
         return labels, None
     positive = find_positive(typed, classes, table_name)
-    if not has_rest(classes):
+    if not needs_one_vs_rest(classes):
         return labels, positive
-    rest = {finding for label in classes for finding in findings_of(label)} - {positive}
+    rest = {finding for label in classes for finding in listed_classes(label)} - {positive}
     feedback.note(f'--positive sets "{positive}" against the rest: {quoted(sorted(rest), most=20)}.')
-    return against_the_rest(labels, positive), positive
+    return one_vs_rest(labels, positive), positive

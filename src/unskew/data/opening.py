@@ -15,10 +15,10 @@ from unskew.data.folders import folder_table
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
 from unskew.data.listing import IMAGE_ROOT, TablePaths, image_files, table_paths
 from unskew.data.settings import DataSettings
-from unskew.data.shaping import shape, with_record
+from unskew.data.shaping import filter_and_recode, with_applied_flags
 from unskew.data.splits import read_splits
 from unskew.data.splitting import complete_splits, limit_training
-from unskew.data.tables import Table, fold, read_table
+from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import read_units, warn_of_likely_units
 from unskew.errors import UnskewError
 
@@ -27,7 +27,7 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """Read and filter a table without opening any image. A row's split may be "" until `finish` is called."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
-    table = shape(read_table(source if settings.frame is None else settings.frame), settings)
+    table = filter_and_recode(read_table(source if settings.frame is None else settings.frame), settings)
     if settings.feature_source is None:
         found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
         return _build_dataset(table, found, settings, labelled=labelled)
@@ -50,7 +50,7 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     if settings.feature_source is not None:
         raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
-    table = shape(folder_table(folder, labelled=labelled), settings)
+    table = filter_and_recode(folder_table(folder, labelled=labelled), settings)
     return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 
@@ -99,11 +99,13 @@ def _build_dataset(
 
     # `others` leaves out the columns that `rows` already has under the same name.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
-    repeated = {name for name, source in sources.items() if source and fold(source) == name} | {IMAGE_ROOT}
+    repeated = {name for name, source in sources.items() if source and normalize(source) == name} | {IMAGE_ROOT}
     if features is not None and FEATURE_ROW_COUNT in table.cells:
         repeated |= {FEATURE_ROW, FEATURE_ROW_COUNT}
-    cells = with_record(table, settings).cells
-    others = cells[[name for name in cells.columns if fold(name) not in repeated and name not in attribute_sources]]
+    cells = with_applied_flags(table, settings).cells
+    others = cells[
+        [name for name in cells.columns if normalize(name) not in repeated and name not in attribute_sources]
+    ]
     if (units == "").all():
         if settings.unit:
             feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")

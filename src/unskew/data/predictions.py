@@ -11,22 +11,22 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.attributes import check_groups, read_attributes
-from unskew.data.cells import by_value, category, to_numbers
+from unskew.data.cells import category, map_distinct, to_numbers
 from unskew.data.labels import (
-    against_the_rest,
     apply_positive,
     classes_of,
     default_positive,
-    findings_of,
-    has_rest,
+    listed_classes,
+    needs_one_vs_rest,
+    one_vs_rest,
     read_labels,
     require_labels,
     warn_of_listed_positive,
 )
 from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
-from unskew.data.shaping import counted, map_flag, require_filled, shape, spelled
+from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
 from unskew.data.splits import read_splits
-from unskew.data.tables import Table, fold, read_table
+from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import read_units, warn_of_likely_units
 from unskew.errors import UnskewError, listing, quoted
 
@@ -51,7 +51,7 @@ class Predictions:
 
 def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings) -> Predictions:
     """Read labels and predictions or scores. If the table has splits, only its test rows are evaluated."""
-    table = shape(read_table(source), settings)
+    table = filter_and_recode(read_table(source), settings)
     label = table.column(settings.label or "label", "--label")
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
@@ -67,14 +67,16 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
     predicted = None if prediction is None else _predicted_classes(rows, prediction, classes_of(given), settings)
     labels, classes, positive = _two_classes(given, predicted, rows, settings)
     check_groups(labels[evaluated], attributes[evaluated])
-    if predicted is not None and positive is not None and has_rest(classes):
-        predicted = against_the_rest(predicted, positive)
+    if predicted is not None and positive is not None and needs_one_vs_rest(classes):
+        predicted = one_vs_rest(predicted, positive)
     scores = _scores(rows, positive, classes, settings)
     if predicted is None or settings.threshold is not None:
         predicted = _thresholded(scores, positive, classes, settings)
 
     known = set(labels[given != ""].unique())
-    if known <= set(probability_columns := _probability_columns(table)) and (positive is None or not has_rest(classes)):
+    if known <= set(probability_columns := _probability_columns(table)) and (
+        positive is None or not needs_one_vs_rest(classes)
+    ):
         known |= set(probability_columns)
 
     return Predictions(
@@ -97,11 +99,13 @@ def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) ->
         feedback.note(f"{table.name} has splits, so its {test.sum():,} test rows (of {len(table):,}) are evaluated.")
         return test
     column = table.parse(settings.split or "split", "--split")[0] if (splits != "").any() else None
-    if column is None or any(fold(condition.partition("=")[0]) == fold(column) for condition in settings.where):
+    if column is None or any(
+        normalize(condition.partition("=")[0]) == normalize(column) for condition in settings.where
+    ):
         return None
     example = shlex.quote(f"{column}={table.cells[table.column(column, '--split')][splits != ''].max()}")
     raise UnskewError(
-        f"{table.name} has no test rows, only: {counted(splits)}. To audit other rows, name them: --where {example}."
+        f"{table.name} has no test rows, only: {list_counts(splits)}. To audit other rows, add --where {example}."
     )
 
 
@@ -130,7 +134,7 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
     """Return the predictions, with the same spelling as the labels."""
     cells = table.cells[column]
     require_filled(table, column)
-    known = {*classes, *_probability_columns(table), *(part for label in classes for part in findings_of(label))}
+    known = {*classes, *_probability_columns(table), *(part for label in classes for part in listed_classes(label))}
     if settings.positive is not None:
         known |= {settings.positive, f"not {settings.positive}"}
     distinct = pd.Series(cells.unique(), dtype="str")
@@ -138,9 +142,9 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
         raise UnskewError(
             f'{column} holds scores such as "{fractions.iloc[0]}", not classes. Try --score {shlex.quote(column)}.'
         )
-    by_folded = {fold(name): name for name in sorted(known - set(classes)) + classes}
-    predicted = by_value(cells, lambda cell: by_folded.get(fold(category(cell)), category(cell)))
-    unknown = [value for value in classes_of(predicted) if not known.issuperset(findings_of(value))]
+    by_folded = {normalize(name): name for name in sorted(known - set(classes)) + classes}
+    predicted = map_distinct(cells, lambda cell: by_folded.get(normalize(category(cell)), category(cell)))
+    unknown = [value for value in classes_of(predicted) if not known.issuperset(listed_classes(value))]
     if len(unknown) == predicted.nunique() and not (len(classes) == 1 == len(unknown)):
         pairs = ",".join(f"{value}={name}" for value, name in zip(unknown[:2], classes, strict=False))
         raise UnskewError(
@@ -148,7 +152,7 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
             f"Map them to the labels, as in {map_flag(column, pairs)}, or use --score if they are scores."
         )
     if unknown and len(classes) > 1:
-        feedback.warn(f"{table.place(predicted.isin(unknown))}: {column} has {quoted(unknown)}, which no label has.")
+        feedback.warn(f"{table.locate(predicted.isin(unknown))}: {column} has {quoted(unknown)}, which no label has.")
     return predicted
 
 
@@ -161,16 +165,16 @@ def _two_classes(
     if settings.positive is None or len(classes) == 1:
         classes = sorted({*classes, *probabilities}) if set(classes) <= set(probabilities) else classes
     if len(classes) == 1:  # the other class shows only in the predictions, or in the flag
-        named = [] if settings.positive is None else [spelled(settings.positive, classes) or settings.positive]
+        named = [] if settings.positive is None else [match_value(settings.positive, classes) or settings.positive]
         classes = sorted({*classes, *(named if predicted is None else classes_of(predicted))})
         if named and len(classes) == 1:
             classes = sorted({*classes, *named})
     positive = apply_positive(pd.Series(classes, dtype="str"), settings.positive, table.name)[1]
     if positive is not None:
-        return against_the_rest(labels, positive) if has_rest(classes) else labels, classes, positive
+        return one_vs_rest(labels, positive) if needs_one_vs_rest(classes) else labels, classes, positive
     if len(classes) > 2:
         return labels, classes, None
-    scored = [name for name in classes if settings.score and fold(settings.score) == fold(PROBABILITY + name)]
+    scored = [name for name in classes if settings.score and normalize(settings.score) == normalize(PROBABILITY + name)]
     if len(classes) == 1 and settings.score is not None and not scored:
         raise UnskewError(f'Every label is "{classes[0]}". Say which class the scores are for, with --positive.')
     return labels, classes, scored[0] if scored else default_positive(classes)
@@ -191,7 +195,7 @@ def _scores(
             raise UnskewError(f'{column} is the score of "{owner}", and --positive names "{positive}". Change one.')
         if settings.positive is None:
             feedback.note(f'Taking {column} as the score of "{positive}". --positive names another class.')
-    elif fold(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):
+    elif normalize(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):
         column = _probability_columns(table)[positive]
     else:
         return None
@@ -222,7 +226,7 @@ def _thresholded(
             "Say where the positive class starts: --threshold 0 for logits, or --threshold 50 for percentages."
         )
     others = [name for name in classes if name != positive]
-    negative = others[0] if others and not has_rest(classes) else f"not {positive}"
+    negative = others[0] if others and not needs_one_vs_rest(classes) else f"not {positive}"
     threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
     return pd.Series(pd.array([negative, positive], dtype="str").take((scores >= threshold).astype(np.intp)))
 

@@ -6,7 +6,7 @@ from unskew.data.attributes import safe_name
 from unskew.data.dataset import Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
-from unskew.data.tables import fold
+from unskew.data.tables import normalize
 
 
 def attribute_columns(dataset: Dataset) -> pd.DataFrame:
@@ -20,12 +20,12 @@ def splits_frame(dataset: Dataset) -> pd.DataFrame:
     if dataset.feature_rows is not None:
         frame[FEATURE_ROW] = dataset.feature_rows.index
         frame[FEATURE_ROW_COUNT] = len(dataset.feature_rows.matrix)
-    taken = {fold(name) for name in frame.columns} | {IMAGE_ROOT}
+    taken = {normalize(name) for name in frame.columns} | {IMAGE_ROOT}
     for name in dataset.others.columns:
         header = name
-        while fold(header) in taken:
+        while normalize(header) in taken:
             header = f"original:{header}"
-        taken.add(fold(header))
+        taken.add(normalize(header))
         frame[header] = dataset.others[name]
     frame[IMAGE_ROOT] = "" if dataset.root is None else dataset.root.absolute().as_posix()
     return frame

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import blanks, by_value, category
+from unskew.data.cells import blanks, category, map_distinct
 from unskew.data.settings import TableSettings
-from unskew.data.tables import Table, fold
+from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, listing, quoted
 
 BLANK = "blank"
@@ -18,28 +18,28 @@ DROP = "drop"
 SHAPED_BY = "shaped_by"  # the column of a run's splits.csv that lists the flags already applied
 
 
-def shape(table: Table, settings: TableSettings) -> Table:
+def filter_and_recode(table: Table, settings: TableSettings) -> Table:
     """Apply every --where, then every --map. Skip those that a run already applied, which could undo a label swap."""
     for flag, value in _unapplied_flags(table, settings):
         table = (_where if flag == "--where" else _map)(table, value)
     return table
 
 
-def with_record(table: Table, settings: TableSettings) -> Table:
+def with_applied_flags(table: Table, settings: TableSettings) -> Table:
     """Add the column that records the applied flags, so that reopening a run's splits.csv does not repeat them."""
     entries = [_entry(flag, value) for flag, value in _unapplied_flags(table, settings)]
     if not entries:
         return table
     before = table.cells.get(SHAPED_BY, blanks(table.cells.index))
-    return table.with_column(SHAPED_BY, by_value(before, lambda cell: " ".join([cell, *entries]).strip()))
+    return table.with_column(SHAPED_BY, map_distinct(before, lambda cell: " ".join([cell, *entries]).strip()))
 
 
-def spelled(typed: str, known: Iterable[str]) -> str | None:
+def match_value(typed: str, known: Iterable[str]) -> str | None:
     """Return the known value that the user typed, preferring an exact match to another case. `blank` matches ""."""
     wanted, values = category(typed), list(known)
     if wanted in values:
         return wanted
-    alike = [value for value in values if fold(value or BLANK) == fold(wanted)]
+    alike = [value for value in values if normalize(value or BLANK) == normalize(wanted)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -48,11 +48,11 @@ def first_value(text: str, known: list[str]) -> tuple[str, str]:
     parts = text.split(",")
     with_commas = [value for value in known if "," in value]  # so 1,0 is two values, and never the number 1
     longest = max((value.count(",") + 1 for value in with_commas), default=1)
-    length = next((n for n in range(longest, 1, -1) if spelled(",".join(parts[:n]), with_commas) is not None), 1)
+    length = next((n for n in range(longest, 1, -1) if match_value(",".join(parts[:n]), with_commas) is not None), 1)
     return ",".join(parts[:length]), ",".join(parts[length:])
 
 
-def counted(values: pd.Series) -> str:
+def list_counts(values: pd.Series) -> str:
     """List a column's values with their counts, for a message."""
     counts = values.value_counts()
     return listing((f'"{value}"' if value else BLANK) + f" ({count:,})" for value, count in counts.items())
@@ -67,7 +67,7 @@ def require_filled(table: Table, column: str) -> None:
     """Raise an error if the column has a blank cell."""
     if (blank := table.cells[column] == "").any():
         raise UnskewError(
-            f"{table.place(blank)}: {column} is blank. Leave such rows out with {map_flag(column, 'blank=drop')}."
+            f"{table.locate(blank)}: {column} is blank. Leave such rows out with {map_flag(column, 'blank=drop')}."
         )
 
 
@@ -91,12 +91,12 @@ def _where(table: Table, condition: str) -> Table:
     found: dict[str, str | None] = {}
     while wanted or not found:
         typed, wanted = first_value(wanted, known)
-        found[typed.strip()] = spelled(typed, known)
+        found[typed.strip()] = match_value(typed, known)
     rows = values.isin([value for value in found.values() if value is not None])
     if not rows.any():
-        raise UnskewError(f"--where {condition} leaves no row of {table.name}. {column} holds: {counted(values)}.")
+        raise UnskewError(f"--where {condition} leaves no row of {table.name}. {column} holds: {list_counts(values)}.")
     if absent := [value for value, match in found.items() if match is None]:
-        feedback.warn(f"--where {condition}: no row has {quoted(absent)}. {column} holds: {counted(values)}.")
+        feedback.warn(f"--where {condition}: no row has {quoted(absent)}. {column} holds: {list_counts(values)}.")
     feedback.note(f"--where {condition} keeps {rows.sum():,} rows and leaves out {(~rows).sum():,}.")
     return table.keep(rows)
 
@@ -108,9 +108,9 @@ def _map(table: Table, recoding: str) -> Table:
     known = values.unique().tolist()
     changes: dict[str, str] = {}
     for typed, new in _map_pairs(rest, known, recoding):
-        old = spelled(typed, known)
+        old = match_value(typed, known)
         if old is None:
-            feedback.warn(f'--map {recoding}: no row has "{typed}". {column} holds: {counted(values)}.')
+            feedback.warn(f'--map {recoding}: no row has "{typed}". {column} holds: {list_counts(values)}.')
         elif changes.setdefault(old, category(new)) != category(new):
             raise UnskewError(f'--map {recoding} gives "{typed}" two new values. Give it one.')
     dropped = values.isin([old for old, new in changes.items() if new == DROP])
@@ -119,7 +119,7 @@ def _map(table: Table, recoding: str) -> Table:
     if dropped.any():
         feedback.note(f"--map {recoding} keeps {(~dropped).sum():,} rows and drops {dropped.sum():,}.")
     changes = {old: "" if new == BLANK else new for old, new in changes.items()}
-    recoded = by_value(table.cells[column], lambda value: changes.get(category(value), value))
+    recoded = map_distinct(table.cells[column], lambda value: changes.get(category(value), value))
     return table.with_column(column, recoded).keep(~dropped)
 
 
@@ -134,7 +134,7 @@ def _map_pairs(text: str, known: list[str], recoding: str) -> list[tuple[str, st
         new, _, text = after.partition(",")
         if _known_old_value(text, known) is None:
             new, text = first_value(after, known)
-        if old is None or ("=" in new.lstrip(" <>=") and spelled(new, known) is None):
+        if old is None or ("=" in new.lstrip(" <>=") and match_value(new, known) is None):
             raise UnskewError(
                 f"--map {recoding} needs a column and OLD=NEW pairs, as in --map 'Edema:blank=0,-1=drop'."
             )
@@ -147,4 +147,4 @@ def _known_old_value(text: str, known: list[str]) -> str | None:
     parts = text.split("=")
     longest = min(len(parts) - 1, max(value.count("=") + 1 for value in known))
     starts = ("=".join(parts[:n]) for n in range(longest, 0, -1))
-    return next((start for start in starts if spelled(start, known) is not None), None)
+    return next((start for start in starts if match_value(start, known) is not None), None)

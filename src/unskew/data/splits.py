@@ -4,9 +4,9 @@ import shlex
 
 import pandas as pd
 
-from unskew.data.cells import blanks, by_value
-from unskew.data.shaping import counted, first_value, spelled
-from unskew.data.tables import Table, fold
+from unskew.data.cells import blanks, map_distinct
+from unskew.data.shaping import first_value, list_counts, match_value
+from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, quoted
 
 _SPELLINGS = {
@@ -19,7 +19,7 @@ _SPLIT_OF = {spelling: split for split, spellings in _SPELLINGS.items() for spel
 
 def split_named(name: str) -> str:
     """Return the split that a cell or a folder name stands for, or ""."""
-    return _SPLIT_OF.get(fold(name), "")
+    return _SPLIT_OF.get(normalize(name), "")
 
 
 def read_splits(table: Table, spec: str | None) -> pd.Series:
@@ -29,7 +29,7 @@ def read_splits(table: Table, spec: str | None) -> pd.Series:
     name, rule = table.parse(spec or "split", "--split")
     column = table.column(name, "--split")
     values = table.values(column)
-    splits = by_value(values, split_named)
+    splits = map_distinct(values, split_named)
     unknown = (splits == "") & (values != "")
     if rule:
         return _by_rule(values, column, rule, otherwise=None if (splits == "").any() else splits)
@@ -40,8 +40,8 @@ def read_splits(table: Table, spec: str | None) -> pd.Series:
             + (f",validation={unknown_values[-2]}" if len(unknown_values) > 2 else "")
         )
         raise UnskewError(
-            f'{table.place(unknown)}: "{values[unknown].iloc[0]}" is not train, validation or test. '
-            f"{column} holds: {counted(values)}. Say which is which, as in --split {example}, or recode with --map."
+            f'{table.locate(unknown)}: "{values[unknown].iloc[0]}" is not train, validation or test. '
+            f"{column} holds: {list_counts(values)}. Say which is which, as in --split {example}, or recode with --map."
         )
     return splits
 
@@ -51,18 +51,18 @@ def _by_rule(values: pd.Series, column: str, rule: str, otherwise: pd.Series | N
     flag = f"--split {column}:{rule}"
     known = values.unique().tolist()
     pairs = _pairs(rule, known, flag)
-    if otherwise is not None and all(spelled(typed, known) is None for _, typed in pairs):
+    if otherwise is not None and all(match_value(typed, known) is None for _, typed in pairs):
         return otherwise
     chosen: dict[str, str] = {}
     for split, typed in pairs:
-        value = spelled(typed, known)
+        value = match_value(typed, known)
         if value is None:
-            raise UnskewError(f'{flag}: no row has "{typed}". {column} holds: {counted(values)}.')
+            raise UnskewError(f'{flag}: no row has "{typed}". {column} holds: {list_counts(values)}.')
         if chosen.setdefault(value, split) != split:
             raise UnskewError(f'{flag} puts "{typed}" in two splits. Give it one.')
     if "train" in chosen.values() and (rest := [value or "blank" for value in known if value not in chosen]):
         raise UnskewError(f"{flag} gives no split to {quoted(rest)}. Add them, or leave them out with --where.")
-    return by_value(values, lambda value: chosen.get(value, "train"))
+    return map_distinct(values, lambda value: chosen.get(value, "train"))
 
 
 def _pairs(rule: str, known: list[str], flag: str) -> list[tuple[str, str]]:
@@ -73,7 +73,7 @@ def _pairs(rule: str, known: list[str], flag: str) -> list[tuple[str, str]]:
         if equals and split_named(name):
             split, rule = split_named(name), rest
         value, rule = first_value(rule, known)
-        if not split or ("=" in value and spelled(value, known) is None):
+        if not split or ("=" in value and match_value(value, known) is None):
             raise UnskewError(f"{flag}: name a split before its values, as in --split 'center:test=2,validation=1'.")
         pairs.append((split, value.strip()))
     return pairs

@@ -15,7 +15,15 @@ from numpy.typing import NDArray
 
 from unskew import files
 from unskew.data import formats
-from unskew.data.cells import TEXT, by_value, category, escape_formulas, may_be_thousands, normalize_cells, to_numbers
+from unskew.data.cells import (
+    TEXT,
+    category,
+    escape_formulas,
+    map_distinct,
+    may_be_thousands,
+    normalize_cells,
+    to_numbers,
+)
 from unskew.errors import UnskewError, listing, nearest
 
 _READERS = {
@@ -44,7 +52,9 @@ class Table:
     def find(self, name: str) -> str | None:
         """Return the header that matches `name` in any letter case, or None."""
         matches = (
-            [name] if name in self.cells else [header for header in self.cells.columns if fold(header) == fold(name)]
+            [name]
+            if name in self.cells
+            else [header for header in self.cells.columns if normalize(header) == normalize(name)]
         )
         if len(matches) > 1 or self.repeated.intersection(matches):
             raise UnskewError(f'{self.name} has more than one column called "{name}". Rename all but one.')
@@ -56,13 +66,13 @@ class Table:
             return found
         names = list(self.cells.columns)
         candidates = (
-            [header for header in names if fold(header) not in ("path", "split", "label")]
+            [header for header in names if normalize(header) not in ("path", "split", "label")]
             if flag == "--attribute"
             else names
         )
-        similar = next((header for header in candidates if name and fold(name) in fold(header)), None) or nearest(
-            name, candidates
-        )
+        similar = next(
+            (header for header in candidates if name and normalize(name) in normalize(header)), None
+        ) or nearest(name, candidates)
         remedy = f"Try {flag} {shlex.quote(similar + rest)}." if similar else f"Name one of them with {flag}."
         raise UnskewError(f'{self.name} has no column "{name}". It has: {listing(names, most=40)}. {remedy}')
 
@@ -75,7 +85,7 @@ class Table:
 
     def values(self, column: str) -> pd.Series:
         """Return a column with each value in its standard spelling."""
-        return by_value(self.cells[column], category)
+        return map_distinct(self.cells[column], category)
 
     def numbers(self, column: str, remedy: str) -> NDArray[np.float64]:
         """Return a column as numbers, with NaN for blanks. In `remedy`, {value} stands for the first bad cell."""
@@ -84,16 +94,16 @@ class Table:
         if (text := (cells != "") & np.isnan(numbers)).any():
             value = cells[text].iloc[0]
             raise UnskewError(
-                f'{self.place(text)}: "{value}" in {column} is not a number. {remedy.replace("{value}", value)}'
+                f'{self.locate(text)}: "{value}" in {column} is not a number. {remedy.replace("{value}", value)}'
             )
         if (unclear := may_be_thousands(cells)).any():
             raise UnskewError(
-                f'{self.place(unclear)}: the comma of "{cells[unclear].iloc[0]}" in {column} may mark decimals or '
+                f'{self.locate(unclear)}: the comma of "{cells[unclear].iloc[0]}" in {column} may mark decimals or '
                 "thousands. Write decimals with a point, and thousands with no mark."
             )
         return numbers
 
-    def place(self, rows: pd.Series) -> str:
+    def locate(self, rows: pd.Series) -> str:
         """Name the file and line of the first row in a mask, and count the others, for a message."""
         more = int(rows.sum()) - 1
         return f"{self.name}, {self.row_word} {rows.idxmax()}" + (f" (and {more:,} more)" if more else "")
@@ -109,7 +119,7 @@ class Table:
         return replace(self, cells=changed)
 
 
-def fold(name: str) -> str:
+def normalize(name: str) -> str:
     """Normalise a name for comparison, ignoring letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 

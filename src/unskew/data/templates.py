@@ -53,11 +53,11 @@ def fill_template(table: Table, template: str, root: Path, *, allow_missing: boo
         wanted = filled.iloc[first]
         if counts.iloc[first]:
             raise UnskewError(
-                f"{table.place(counts > 1)}: {wanted} matches {counts.iloc[first]} files under {root}: "
+                f"{table.locate(counts > 1)}: {wanted} matches {counts.iloc[first]} files under {root}: "
                 f"{listing(sorted(paths.iloc[first]), most=4)}. Make --image narrower, so that it matches one."
             )
         raise UnskewError(
-            f"{table.place(counts == 0)}: no file under {root} matches {wanted}. "
+            f"{table.locate(counts == 0)}: no file under {root} matches {wanted}. "
             "Check --image and --root, or leave these rows out with --skip-unreadable."
         )
     return paths.str[0].astype("str")

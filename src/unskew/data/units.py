@@ -6,7 +6,7 @@ import shlex
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import TEXT, blanks, by_value
+from unskew.data.cells import TEXT, blanks, map_distinct
 from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing
 
@@ -25,7 +25,7 @@ def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
     if blank.all():
         return blanks(units.index)
     if blank.any():
-        feedback.warn(f"{table.place(blank)}: --unit {spec} gives no unit. Each such row counts as a unit of its own.")
+        feedback.warn(f"{table.locate(blank)}: --unit {spec} gives no unit. Each such row counts as a unit of its own.")
         return units.mask(blank, "(none: " + row_names.astype(TEXT) + ")")
     return units
 
@@ -75,7 +75,7 @@ def _extract(table: Table, column: str, pattern: str) -> pd.Series:
         found = compiled.search(cell.replace("\\", "/"))
         return (found[min(compiled.groups, 1)] or "") if found else ""
 
-    units = by_value(table.cells[column], part)
+    units = map_distinct(table.cells[column], part)
     if (units == "").all():
         raise UnskewError(
             f'--unit {column}:{pattern} matches no cell of {column}, such as "{table.cells[column].iloc[0]}". '
