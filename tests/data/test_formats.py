@@ -181,3 +181,8 @@ def test_more_rows_than_the_limit_are_refused(tmp_path, monkeypatch, name):
     monkeypatch.setattr(formats, "MAX_ROWS", 59)
     with pytest.raises(UnskewError, match="more than the limit of 59 rows"):
         read_table(tmp_path / name)
+
+
+def test_a_nul_character_anywhere_in_a_file_is_named_with_its_line(csv):
+    with pytest.raises(UnskewError, match="line 202 has a NUL character"):
+        read_table(csv("path,label", *["a,x"] * 200, "b,x\0y"))

@@ -16,6 +16,7 @@ from unskew.data.cells import TEXT, as_text
 from unskew.errors import UnskewError, import_extra
 
 MAX_ROWS = 20_000_000
+_SAVE_AS_UTF8 = 'Save it as UTF-8: in Excel, choose Save As and then "CSV UTF-8".'
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 100  # lines that are searched for the delimiter and the header
 _CHUNK_ROWS = 100_000  # rows that are held as Python strings at one time
@@ -28,12 +29,15 @@ def read_delimited(path: Path) -> pd.DataFrame:
         with opener(path, "rb") as raw:
             lines = 0
             while block := raw.read(2**22):
+                if (nul := block.find(b"\0")) >= 0:  # pandas would silently cut the cell short there
+                    line = lines + block.count(b"\n", 0, nul) + 1
+                    raise UnskewError(
+                        f"{path} is not UTF-8 text, or is damaged: line {line} has a NUL character. {_SAVE_AS_UTF8}"
+                    )
                 lines += block.count(b"\n")
                 check_row_count(lines - 1, str(path))
         with opener(path, "rt", encoding="utf-8-sig") as text:
             head = list(islice(text, _HEAD_LINES))
-            if any("\0" in line for line in head):
-                raise UnicodeError
             delimiter = max(_DELIMITERS, key=lambda delimiter: _delimiter_score(_records(head, delimiter)))
             records = _records(head, delimiter)
             header = _find_header(records, path)
@@ -51,9 +55,7 @@ def read_delimited(path: Path) -> pd.DataFrame:
             )
             grid = pd.concat(chunks, ignore_index=True)
     except UnicodeError:
-        raise UnskewError(
-            f'{path} is not UTF-8 text. Save it as UTF-8: in Excel, choose Save As and then "CSV UTF-8".'
-        ) from None
+        raise UnskewError(f"{path} is not UTF-8 text. {_SAVE_AS_UTF8}") from None
     except (pd.errors.ParserError, csv.Error) as error:
         raise UnskewError(_describe_parser_error(error, path)) from error
     grid.index = _line_numbers(grid)
