@@ -68,20 +68,24 @@ def holding(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
     """Keep other runs out, and yield the work folder. It goes if the block finishes, and stays if not."""
     work = folder / layout.UNFINISHED
     work.mkdir(parents=True, exist_ok=True)
+    undeleted = None
     try:
         with _locked(work / LOCK, f"Another run is at work in {folder}. Wait for it, or give another --out."):
             if is_run(folder) and not overwrite:  # another run has finished here since the first check
-                remove(work / LOCK)
+                undeleted = _delete_held_lock(work / LOCK)
                 check_free(folder, overwrite=False)
             _dismiss_jobs(folder)
             remove_partials(work)
             if overwrite and not resume:
-                _clear(work, but=(LOCK,))
+                _clear(work)
             yield work
             _clear(work)
+            undeleted = _delete_held_lock(work / LOCK)
     finally:
         # Only now: on NFS a deleted file stays in its folder until it is closed.
         with suppress(OSError):
+            if undeleted:
+                remove(undeleted)
             work.rmdir()
             work.parent.rmdir()
 
@@ -93,7 +97,7 @@ def claim(folder: Path, identity: Mapping[str, Any]) -> None:
         check_claim(folder, identity)
         note(f"Resuming the unfinished run in {folder}.")
         return
-    _clear(work, but=(LOCK, JOBS))
+    _clear(work, JOBS)
     for name, text in ((LOG_NAME, f"{folder.absolute().name}-{new_stamp()}"), (IDENTITY, json.dumps(identity))):
         with atomic(work / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
@@ -195,11 +199,20 @@ def _dismiss_jobs(folder: Path) -> None:
             pass
 
 
-def _clear(work: Path, but: tuple[str, ...] = ()) -> None:
-    """The identity goes first, so that work which is half deleted is never resumed, and the lock last."""
+def _delete_held_lock(lock: Path) -> Path | None:
+    """Delete a lock file before another process can take it. Windows refuses that, so return it for later."""
+    try:
+        remove(lock)
+    except PermissionError:
+        return lock
+    return None
+
+
+def _clear(work: Path, *kept: str) -> None:
+    """Delete all but the lock and `kept`. The identity goes first, so that half-deleted work is never resumed."""
     remove(work / IDENTITY)
-    for path in sorted(work.iterdir(), key=lambda path: path.name == LOCK):
-        if path.name not in but:
+    for path in list(work.iterdir()):
+        if path.name not in (LOCK, *kept):
             remove(path)
 
 
