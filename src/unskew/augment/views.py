@@ -50,7 +50,7 @@ def apply_parameters(images: Tensor, parameters: ViewParameters, size: int) -> T
 
 def _apply_to_chunk(images: Tensor, parameters: ViewParameters, size: int) -> Tensor:
     def sent(values: Tensor) -> Tensor:
-        return values.to(images.device, non_blocking=True)
+        return values.to(images.device, non_blocking=images.is_cuda)
 
     def apply_where(chosen: Tensor, operation: Callable[..., Tensor], *amounts: Tensor) -> None:
         if chosen.any():

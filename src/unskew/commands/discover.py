@@ -97,7 +97,7 @@ def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
         shown = [] if settings.no_images else zip(slices, order, strict=True)
         found = DiscoverRecord(
             command_line=command_line("discover", [os.fspath(run)], settings, folder),
-            settings=settings.model_dump(mode="json"),
+            settings=settings.model_dump(mode="json") | {"device": str(hardware.device)},
             versions=versions(TRAINING_LIBRARIES),
             data=record.data.model_copy(update={"skipped": [*record.data.skipped, *dataset.skipped]}),
             results=results,

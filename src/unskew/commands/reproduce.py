@@ -48,7 +48,8 @@ def reproduce(recipe: Name, **options: Any) -> Any:
         cells = _runnable(asked, scaled, settings, folder)
         if settings.dry_run:
             return _estimate(cells, folder, settings, shared).summed(warnings)
-        hardware = Hardware.start(ReproduceSettings(device="cpu") if settings.on_slurm else settings)
+        with hushed():  # each run reports its own device
+            hardware = Hardware.start(ReproduceSettings(device="cpu") if settings.on_slurm else settings)
         folder = hardware.broadcast(folder)
         replace = settings.overwrite or settings.resume
         with hardware.rank_zero_only(writing.holding(folder, resume=settings.resume, overwrite=replace)):
@@ -139,7 +140,8 @@ class Errand:
         for number, step in enumerate(self.steps, start=1):
             note(f"Run {number} of {len(self.steps)}: {step.place}")
             step.run(self.folder, self.shared | {"resume": True})
-        return Hardware.start(ReproduceSettings(**self.shared)).description
+        with hushed():
+            return Hardware.start(ReproduceSettings(**self.shared)).description
 
 
 def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
@@ -147,6 +149,7 @@ def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: d
         outcomes = [Errand(_steps(cells), folder, shared, Path.cwd())()]
     else:
         in_jobs = {key: value for key, value in shared.items() if key not in ("devices", "nodes")}
+        in_jobs["device"] = settings.requested_device
         chains: dict[str, list[Cell]] = {}
         for cell in cells:
             chains.setdefault(cell.steps[0].place, []).append(cell)

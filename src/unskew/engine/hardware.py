@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -18,10 +17,11 @@ from lightning_fabric.plugins import environments
 from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
 
+from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, without_tf32
 from unskew.engine.memory import keep_freed_memory
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
-from unskew.feedback import Advance, warn
+from unskew.feedback import Advance, note, warn
 from unskew.processes import started_processes
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Hardware:
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
         """Refuse what this machine cannot give. Return the accelerator, its index, and the devices and nodes."""
-        accelerator, index = _device(settings.device)
+        accelerator, index = choose_device(settings.requested_device)
         devices, nodes = _process_counts(settings)
         if accelerator == "cuda" and (index or 0) + devices > torch.cuda.device_count():
             raise UnskewError(f"This machine has {torch.cuda.device_count()} GPUs. Lower --devices or --device.")
@@ -62,9 +62,11 @@ class Hardware:
         )
         if devices * nodes > 1:
             fabric.launch()
+        check_usable(fabric.device, requested=settings.requested_device is not None)
+        note(f"Device: {fabric.device} ({device_name(fabric.device)}).")
         if accelerator == "cpu":
             keep_freed_memory()
-        native = _has_bf16(accelerator)
+        native = has_bf16(accelerator)
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
         return cls(fabric, bf16=native if settings.precision is None else settings.precision == "bf16")
@@ -77,10 +79,7 @@ class Hardware:
     @property
     def description(self) -> str:
         """For a table of results."""
-        kind = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
-        if self.device.type == "cpu":
-            kind = torch.cpu.get_capabilities().get("cpu_name") or "a processor"
-        return f"{self.fabric.world_size} × {kind}, {'bf16' if self.bf16 else 'float32'}"
+        return f"{self.fabric.world_size} × {device_name(self.device)}, {'bf16' if self.bf16 else 'float32'}"
 
     @property
     def device(self) -> torch.device:
@@ -106,7 +105,7 @@ class Hardware:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """Run without gradients, and without TF32, which CUDA otherwise uses for float32 convolutions."""
-        with torch.no_grad(), self.autocast(), _without_tf32() if self.device.type == "cuda" else nullcontext():
+        with torch.no_grad(), self.autocast(), without_tf32() if self.device.type == "cuda" else nullcontext():
             yield
 
     def send(self, tensor: Tensor) -> Tensor:
@@ -174,29 +173,6 @@ class Hardware:
         return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
 
 
-@contextmanager
-def _without_tf32() -> Iterator[None]:
-    with ExitStack() as stack:
-        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
-            # From torch 2.9, reading `allow_tf32` is an error if the caller has set `fp32_precision`.
-            precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
-            stack.callback(setattr, backend, "allow_tf32", precision == "tf32" if precision else backend.allow_tf32)
-            backend.allow_tf32 = False
-        yield
-
-
-def _device(name: str | None) -> tuple[str, int | None]:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name in (None, "auto"):
-        return next(kind for kind, there in available.items() if there), None
-    parts = re.fullmatch(r"(cpu|mps)|(?:cuda|gpu)(?::(\d+))?", str(name).lower())
-    if not parts:
-        raise UnskewError(f"--device cannot be {name}: it takes cpu, cuda, cuda:N or mps.")
-    if not available[parts[1] or "cuda"]:
-        raise UnskewError(f"--device {name} is not available: torch finds no such GPU here. Try --device cpu.")
-    return parts[1] or "cuda", int(parts[2]) if parts[2] else None
-
-
 def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
     started = started_processes()
     if started.count == 1:
@@ -222,10 +198,3 @@ def _environment(devices: int) -> environments.ClusterEnvironment:
         os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # Fabric refuses a plain `srun --ntasks`
         return environments.SLURMEnvironment()
     return environments.TorchElasticEnvironment() if launcher == "torchrun" else environments.LightningEnvironment()
-
-
-def _has_bf16(accelerator: str) -> bool:
-    if accelerator == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return accelerator == "cpu" and bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))

@@ -35,6 +35,11 @@ class HardwareSettings(Options):
         None, description="The encoder's arithmetic (bf16 where the hardware has it)."
     )
 
+    @property
+    def requested_device(self) -> str | None:
+        """The device that must be used, or None to take the best that is available."""
+        return None if self.device == "auto" else self.device
+
     @field_validator("precision", mode="before")
     @classmethod
     def _number_as_text(cls, value: object) -> object:
@@ -70,6 +75,10 @@ class ClusterSettings(HardwareSettings):
     @property
     def on_slurm(self) -> bool:
         return any(getattr(self, name) != ClusterSettings.model_fields[name].default for name in SLURM_FIELDS)
+
+    @property
+    def requested_device(self) -> str | None:
+        return super().requested_device or ("cuda" if self.slurm_gpus else None)
 
     @field_validator("slurm_time", mode="before")
     @classmethod

@@ -36,7 +36,9 @@ class Cluster(Generic[T]):
             local_max_num_timeout=MOST_TIMEOUTS,
         )
         pairs = (option.partition("=") for option in settings.slurm_options)
-        options = {"requeue": True} | {key: value or True for key, _, value in pairs}
+        options = {"requeue": True} | {key.replace("_", "-"): value or True for key, _, value in pairs}
+        # Since Slurm 22.05, srun does not inherit this option from sbatch.
+        cpus = [f"--cpus-per-task={options['cpus-per-task']}"] if "cpus-per-task" in options else []
         self.executor.update_parameters(
             name=name,
             timeout_min=settings.slurm_time or SLURM_MINUTES,
@@ -45,7 +47,7 @@ class Cluster(Generic[T]):
             stderr_to_stdout=True,
             slurm_partition=settings.slurm_partition,
             slurm_signal_delay_s=SIGNAL_SECONDS,
-            slurm_srun_args=["--kill-on-bad-exit"],
+            slurm_srun_args=["--kill-on-bad-exit", *cpus],
             slurm_additional_parameters=options,
             **({"gpus_per_node": settings.slurm_gpus} if settings.slurm_gpus else {}),
         )

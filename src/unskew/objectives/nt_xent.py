@@ -30,7 +30,7 @@ class NTXent(nn.Module):
             shapes = ", ".join(str(tuple(given.shape)) for given in (first, second, rows) if given is not None)
             raise UnskewError(f"A contrastive loss takes two N×D embeddings, and N rows or none. It got {shapes}.")
         count, device = len(first), first.device
-        rows = torch.arange(count, device=device) if rows is None else rows.to(device, non_blocking=True)
+        rows = torch.arange(count, device=device) if rows is None else rows.to(device, non_blocking=first.is_cuda)
         mask = torch.zeros(count, count, dtype=torch.float32, device=device)
         mask = mask.masked_fill_(rows[:, None] == rows, -torch.inf).repeat(2, 2)
         mask.diagonal(count).zero_()

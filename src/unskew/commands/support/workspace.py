@@ -86,7 +86,7 @@ class Workspace:
         return record
 
     def stored(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json")
+        return self.settings.model_dump(mode="json") | {"device": str(self.hardware.device)}
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -1,0 +1,75 @@
+"""Choosing a device, and finding out what it supports."""
+
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import torch
+
+from unskew.errors import UnskewError
+from unskew.feedback import warn
+
+CUDA_REMEDY = "Install a build of torch that suits the GPU and its driver, or use --device cpu."
+
+
+def choose_device(name: str | None) -> tuple[str, int | None]:
+    """Return the accelerator and the GPU index that `name` asks for, or the best accelerator if it is None."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name is None:
+        return next(kind for kind, there in available.items() if there), None
+    parts = re.fullmatch(r"(cpu|mps)|(?:cuda|gpu)(?::(\d+))?", name.lower())
+    if not parts:
+        raise UnskewError(f"--device cannot be {name}: it takes cpu, cuda, cuda:N or mps.")
+    if not available[parts[1] or "cuda"]:
+        raise UnskewError(
+            f"The device {name} is not available: torch {torch.__version__} finds no such GPU on {platform.node()}. "
+            "Use a machine that has one, or use --device cpu and no --slurm-gpus."
+        )
+    return parts[1] or "cuda", int(parts[2]) if parts[2] else None
+
+
+def check_usable(device: torch.device, *, requested: bool) -> None:
+    """Refuse a GPU that cannot compute, and warn if the CPU was chosen because torch cannot see the machine's GPU."""
+    if device.type == "cuda":
+        try:
+            torch.ones(1, device=device).add(1).item()
+        except RuntimeError as error:
+            raise UnskewError(f"torch cannot use {device}: {str(error).splitlines()[0]}. {CUDA_REMEDY}") from error
+    elif not requested and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1", "NoDevFiles"):
+        if torch.cuda.device_count() or shutil.which("nvidia-smi"):
+            warn(
+                f"This machine has NVIDIA's driver, but torch {torch.__version__} cannot use CUDA, so the work runs "
+                f"on the CPU. {CUDA_REMEDY}"
+            )
+
+
+def device_name(device: torch.device) -> str:
+    """Return the product name of a GPU or processor, as far as the system tells it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return "Apple GPU" if device.type == "mps" else model[1] if model else platform.processor() or platform.machine()
+
+
+def has_bf16(accelerator: str) -> bool:
+    """Return whether the accelerator has native bf16 arithmetic."""
+    if accelerator == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return accelerator == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Make CUDA compute in full float32 inside the block."""
+    with ExitStack() as stack:
+        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
+            # From torch 2.9, reading `allow_tf32` is an error if the caller has set `fp32_precision`.
+            precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
+            stack.callback(setattr, backend, "allow_tf32", precision == "tf32" if precision else backend.allow_tf32)
+            backend.allow_tf32 = False
+        yield
