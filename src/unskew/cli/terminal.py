@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from unskew import feedback
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
 from unskew.processes import started_processes
 
@@ -46,7 +47,11 @@ def reporting(*, resumable: bool = False) -> Iterator[None]:
     again = " Give the same command with --resume, and the same --out, to go on." if resumable else ""
     try:
         # Libraries print too, and stdout is for the result alone.
-        with redirect_stdout(sys.stderr), feedback.tracking_with(lambda text, total: _progress(errors, text, total)):
+        with (
+            redirect_stdout(sys.stderr),
+            feedback.tracking_with(lambda text, total: _progress(errors, text, total)),
+            out_of_memory_as_error("Use fewer rows or smaller images, or a machine with more memory."),
+        ):
             yield
     except UnskewError as error:
         _complain(error)

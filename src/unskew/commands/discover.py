@@ -27,6 +27,7 @@ from unskew.datasets.opening import open_data
 from unskew.engine.features import cached_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.linear import Standardiser
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, hushed, warn
@@ -60,6 +61,7 @@ class Search:
     slices: Indices
 
 
+@out_of_memory_as_error("Use another --device, or a machine with more memory.")
 def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
     """Find slices of a class where a run's model fails. The options are the command's flags, with `_` for `-`."""
     settings = DiscoverSettings.parse(options)

@@ -13,6 +13,7 @@ from unskew.data.settings import DataSettings
 from unskew.data.tables import read_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, hushed, track, warn
 from unskew.files import atomic, check_new_file
@@ -26,6 +27,7 @@ from unskew.runs.reading import Run, open_run
 BATCH_SIZE = 16
 
 
+@out_of_memory_as_error("Export on a machine with more memory.")
 def export(run: str | os.PathLike[str], **options: Any) -> Exported:
     """Write a run's model to the ONNX file `out`, after checking that onnxruntime and torch give the same outputs."""
     settings = ExportSettings.parse(options)

@@ -15,6 +15,7 @@ from unskew.data.skipping import warn_of_skipped
 from unskew.data.tables import table_writer
 from unskew.engine.hardware import Hardware
 from unskew.engine.images import place
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.feedback import track
@@ -23,6 +24,7 @@ from unskew.models.encoder import Classifier
 from unskew.results import Predicted, SkippedImage
 
 
+@out_of_memory_as_error("Lower --batch-size.")
 def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **options: Any) -> Predicted:
     """Write the class and the probabilities of each image in a folder or a table to the CSV file `out`."""
     settings = PredictSettings.parse(options)

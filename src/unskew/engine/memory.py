@@ -1,10 +1,33 @@
-"""Keeping a step's memory for the next one."""
+"""Reusing freed memory, and reporting that it has run out."""
 
 import ctypes
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from unskew.errors import UnskewError
 
 KEPT_BYTES = 2**30
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+# torch has an error class for this on CUDA only, so failed allocations are recognised by their messages.
+_CPU_FAILURE = r"DefaultCPUAllocator|bad_alloc|Cannot allocate memory"
+_GPU_FAILURE = r"out of memory|_ALLOC_FAILED|Invalid buffer size"
+
+
+@contextmanager
+def out_of_memory_as_error(
+    remedy: str = "Lower --batch-size or --image-size, or choose a smaller --model.",
+) -> Iterator[None]:
+    """Turn a failed allocation on the CPU or a GPU into an `UnskewError`. It also works as a decorator."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if isinstance(error, RuntimeError) and re.search(_GPU_FAILURE, str(error)):
+            raise UnskewError(f"The GPU ran out of memory. {remedy}") from error
+        if isinstance(error, MemoryError) or re.search(_CPU_FAILURE, str(error)):
+            raise UnskewError(f"The machine ran out of memory. {remedy}") from error
+        raise
 
 
 def keep_freed_memory() -> None:

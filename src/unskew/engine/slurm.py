@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import SLURM_MINUTES, ClusterSettings
 from unskew.errors import UnskewError, import_extra, listing
 from unskew.feedback import Advance, note
@@ -134,7 +135,8 @@ class _Requeued:
             submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
             os.environ["NODE_RANK"] = str(job.node)
         try:
-            return call()
+            with out_of_memory_as_error("Lower --batch-size or --image-size, or raise --slurm-option mem."):
+                return call()
         except (UnskewError, OSError) as error:
             return UnskewError(str(error))
 

@@ -7,12 +7,14 @@ from unskew.commands.support.cluster import run_on_cluster
 from unskew.commands.support.workspace import Command, choose_folder
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
+from unskew.engine.memory import out_of_memory_as_error
 from unskew.feedback import collect_warnings, note
 from unskew.methods.bench import run_here
 from unskew.metrics.results import Result
 from unskew.runs.record import AnyRecord
 
 
+@out_of_memory_as_error()
 def conduct(command: Command, settings: RunSettings) -> Result:
     check_loggers(settings.loggers)
     if not settings.dry_run:
