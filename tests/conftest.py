@@ -63,12 +63,10 @@ def no_network(monkeypatch):
 @pytest.fixture
 def onnxruntime():
     """The module, or a skip where export is impossible: without the extra, or with a torch that is too old for it."""
-    from unskew.models.onnx import require_onnx
+    from unskew.models.onnx import STABLE_EXPORTER
 
-    try:
-        require_onnx()
-    except unskew.UnskewError as error:
-        pytest.skip(str(error))
+    if pytest.importorskip("torch").__version__ < STABLE_EXPORTER:
+        pytest.skip(f"ONNX export needs torch {STABLE_EXPORTER} or newer")
     return pytest.importorskip("onnxruntime")
 
 

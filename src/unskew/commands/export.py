@@ -38,9 +38,10 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
     model = model_of(opened)
     with atomic(file) as scratch:
         difference = write_onnx(model, scratch)
+    features = describe_model(model).architecture.features
     changed, total = None, None
     with collect_warnings() as warnings:
-        if isinstance(model, Classifier) and opened.record.settings.get("precision") == "bf16":
+        if isinstance(model, Classifier) and not features and opened.record.settings.get("precision") == "bf16":
             try:
                 changed, total = _count_changed_predictions(opened, model)
             except (UnskewError, OSError) as error:
@@ -51,7 +52,7 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
     return Exported(
         file=file,
         image_size=model.image_size,
-        features=describe_model(model).architecture.features,
+        features=features,
         classes=model.classes if isinstance(model, Classifier) else None,
         largest_difference=difference,
         changed_predictions=changed,
