@@ -1,6 +1,6 @@
 """Rewrite the tables of docs/results.md from the run.json of each recipe in docs/results/.
 
-A recipe without one gets its published figures alone.
+A table that was not run gets one line.
 """
 
 import re
@@ -25,7 +25,7 @@ def tables(name: str) -> str:
     else:
         rows, departures = Finished(RecipeFile.find(name).at("paper"), [], folder).rows(), []
     for title, own in reproduced.by_table(rows).items():
-        if any(row.seeds or row.published for row in own):
+        if any(row.seeds for row in own):
             lines += [
                 f"**{title}.** {reproduced.measured_on(own)}",
                 "",
@@ -37,8 +37,11 @@ def tables(name: str) -> str:
                 published = reproduced.published(row) if row.published else ""
                 lines.append(f"| {reproduced.row_name(row, own)} | {ours} | {published} |")
             lines.append("")
+        elif any(row.published for row in own):
+            recipe = f"[The recipe](../src/unskew/recipes/{name}.toml)"
+            lines += [f"**{title}.** Not run. {recipe} has the published figures.", ""]
     if departures:
-        lines += ["Departures:", "", *(f"- {text}" for text in departures), ""]
+        lines += ["Differences from the paper:", "", *(f"- {text}" for text in departures), ""]
     return "\n".join(lines)
 
 

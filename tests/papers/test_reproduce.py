@@ -89,7 +89,7 @@ def test_a_moved_reproduction_resumes_and_stale_runs_are_never_tabulated(table, 
     assert [run.parts[-3] for run in out.glob("runs/*/*/*/*")] == ["upsample"]
 
 
-def test_a_warning_names_the_methods_that_drew_it(table, tmp_path):
+def test_a_warning_names_the_methods_that_caused_it(table, tmp_path):
     recipe = own_recipe(tmp_path, table, '"small-cnn"', '"small-cnn", floor = 0, quantile = 0, steepness = 1000')
     collapsed = [text for text in unskew.reproduce(recipe, out=tmp_path / "run").warnings if "collapsed" in text]
     assert [text.split(":")[0] for text in collapsed] == ["scans, with probe, balanced-probe"]
@@ -115,7 +115,7 @@ def test_a_dry_run_lists_the_papers_trials_and_writes_nothing(root, tmp_path):
         ('method = "upsample"', 'method = "upsampel"', 'balanced-probe on scans: There is no method "upsampel"'),
         ("epochs = 2", "epochs = 0", "--epochs cannot be 0"),
         ("epochs = 2", "seed = 2", "seed is set by unskew reproduce"),
-        ("[0.9, 0.8]", "0.9", "one figure a metric"),
+        ("[0.9, 0.8]", "0.9", "one figure per metric"),
         ('"hospital"', '"site"', 'no column "site"'),
         ('method = "upsample"', "method = 1", 'no method "1"'),
         ('method = "upsample"', 'method = "group-dro", blind = true', "group-dro cannot run"),

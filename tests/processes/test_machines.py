@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ import unskew
 from tests.processes.runs import flags
 from tests.scenes import QUICK
 from unskew.engine.hardware import Hardware
+from unskew.engine.settings import ClusterSettings
 
 ONE_EPOCH = QUICK | {"epochs": 1}
 without_gpu = pytest.mark.skipif(
@@ -34,7 +36,8 @@ def windows(monkeypatch):
             in_use = [path.resolve() for path in Path("/proc/self/fd").iterdir()]
             in_use += {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
             for path in paths:
-                if any(f"{used}/".startswith(f"{(start / path).resolve()}/") for used in in_use):
+                prefix = f"{(start / path).resolve()}/"
+                if any(f"{used}/".startswith(prefix) for used in in_use):
                     raise PermissionError(errno.EACCES, "The file is being used by another process", str(path))
             return function(*paths, **({"dir_fd": dir_fd} if dir_fd else {}))
 
@@ -56,7 +59,8 @@ def test_runs_finish_where_open_files_cannot_be_deleted(windows, empty_cache, ta
 @without_gpu
 def test_the_device_is_printed_and_stored_and_an_unusable_gpu_is_reported(cli, table, tmp_path, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)  # as with a driver that is too old
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     words = ["train", table, *flags(**ONE_EPOCH, out=tmp_path)]
     said = cli(*words).stderr
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["device"] == "cpu"
@@ -66,10 +70,17 @@ def test_the_device_is_printed_and_stored_and_an_unusable_gpu_is_reported(cli, t
 
 
 @without_gpu
-def test_a_job_that_asked_for_a_gpu_fails_without_one(table, tmp_path):
-    pytest.importorskip("submitit")
+def test_a_gpu_that_is_listed_but_cannot_compute_is_an_error(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)  # as with a driver that is too old
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    with pytest.raises(unskew.UnskewError, match=r"cannot use cuda.*--device cpu"):
+        unskew.train(table, out=tmp_path, **ONE_EPOCH)
+
+
+@without_gpu
+def test_a_job_that_asked_for_a_gpu_fails_without_one():
     with pytest.raises(unskew.UnskewError, match=r"cuda is not available.*--slurm-gpus"):
-        unskew.train(table, slurm_cluster="local", slurm_gpus=1, out=tmp_path, **ONE_EPOCH)
+        Hardware.start(ClusterSettings(slurm_gpus=1))
 
 
 @pytest.mark.parametrize("option", ["cpus-per-task=8", "--cpus_per_task=8"])
@@ -108,10 +119,11 @@ def test_running_out_of_memory_names_the_remedy(cli, table, tmp_path, monkeypatc
     assert cli("train", table, *flags(**ONE_EPOCH, out=tmp_path)).exit_code == 2
 
 
-def test_inference_on_cuda_turns_tf32_off_and_back_on(monkeypatch):
+def test_inference_on_cuda_turns_tf32_off_and_back_on(request):
     backends = torch.backends.cudnn, torch.backends.cuda.matmul
     for backend in backends:
-        monkeypatch.setattr(backend, "allow_tf32", True)
+        request.addfinalizer(partial(setattr, backend, "allow_tf32", backend.allow_tf32))
+        backend.allow_tf32 = True
     with Hardware(SimpleNamespace(device=torch.device("cuda")), bf16=False).inference():
         assert [backend.allow_tf32 for backend in backends] == [False, False]
     assert [backend.allow_tf32 for backend in backends] == [True, True]

@@ -1,4 +1,4 @@
-"""A command's flags, made from the fields of its settings, so that each default and help text stands in one place."""
+"""Building a command's flags from its settings class, so that each default and help text is defined once."""
 
 import inspect
 from collections.abc import Callable
@@ -28,9 +28,9 @@ Command = Callable[..., None]
 
 
 def with_flags(settings: type[Options]) -> Callable[[Command], Command]:
-    """Show Typer a flag for each field in the place of a function's `**options`.
+    """Replace a command's `**options` with one Typer option per field of `settings`.
 
-    Values pass on as text, and None where not given. The settings then check them, as they do for Python and TOML.
+    Values are passed on as text, or None if not given. The settings class validates them, as for Python and TOML.
     """
 
     def decorate(function: Command) -> Command:

@@ -1,4 +1,4 @@
-"""Notes, warnings, progress and errors on stderr. Whatever a user's files hold stays text."""
+"""Printing notes, warnings, progress and errors to stderr, with text from the user's files escaped."""
 
 import errno
 import logging
@@ -19,32 +19,32 @@ from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
 from unskew.processes import started_processes
 
-MISTAKE, INTERRUPTED = 2, 130
-LOG_SECONDS = 30  # between lines of progress, where stderr is not a terminal
+USER_ERROR, INTERRUPTED = 2, 130
+LOG_SECONDS = 30  # between progress lines, when stderr is not a terminal
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(text: object, style: str = "") -> Text:
-    """Text that Rich takes for no markup, and the terminal for no command."""
+    """Return text in which neither Rich markup nor terminal control characters have any effect."""
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Of several processes, only the first speaks. A file or a pipe gets lines that are not wrapped to 80 columns."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False, quiet=started_processes().rank > 0)
-    if not made.is_terminal:
-        made.width = 10_000
-    return made
+    """Return a console that prints on rank zero only, and does not wrap lines when writing to a file or pipe."""
+    output = Console(stderr=stderr, markup=False, emoji=False, highlight=False, quiet=started_processes().rank > 0)
+    if not output.is_terminal:
+        output.width = 10_000
+    return output
 
 
 @contextmanager
 def reporting(*, resumable: bool = False) -> Iterator[None]:
-    """Show what the library announces inside the block, and end a mistake with one message and no traceback."""
+    """Print the library's notes, warnings and progress. Report a user's error as one message, with exit code 2."""
     errors = console(stderr=True)
     handler, level = _Handler(errors), feedback.logger.level
     feedback.logger.addHandler(handler)
     feedback.logger.setLevel(logging.INFO)
-    again = " Give the same command with --resume, and the same --out, to go on." if resumable else ""
+    resume_hint = " To continue, run the same command with --resume and the same --out." if resumable else ""
     try:
         # Libraries print too, and stdout is for the result alone.
         with (
@@ -54,24 +54,24 @@ def reporting(*, resumable: bool = False) -> Iterator[None]:
         ):
             yield
     except UnskewError as error:
-        _complain(error)
-        raise typer.Exit(MISTAKE) from None
+        _print_error(error)
+        raise typer.Exit(USER_ERROR) from None
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = f" Free some space under --out and UNSKEW_CACHE.{again}" if full else ""
+        remedy = f" Free some space under --out and UNSKEW_CACHE.{resume_hint}" if full else ""
         where = f"{error.filename}: " if error.filename else ""
-        _complain(f"{where}{error.strerror or error}.{remedy}")
-        raise typer.Exit(MISTAKE) from None
+        _print_error(f"{where}{error.strerror or error}.{remedy}")
+        raise typer.Exit(USER_ERROR) from None
     except KeyboardInterrupt:
-        errors.print(f"Interrupted.{again}", soft_wrap=True)
+        errors.print(f"Interrupted.{resume_hint}", soft_wrap=True)
         raise typer.Exit(INTERRUPTED) from None
     finally:
         feedback.logger.removeHandler(handler)
         feedback.logger.setLevel(level)
 
 
-def _complain(message: object) -> None:
-    """One process of each machine speaks, since a missing file or a full disk may be that machine's alone."""
+def _print_error(message: object) -> None:
+    """Print an error once per machine, because a missing file or a full disk may affect only one machine."""
     errors = console(stderr=True)
     errors.quiet = started_processes().local_rank > 0
     errors.print(plain("Error: ", "bold red") + plain(message), soft_wrap=True)

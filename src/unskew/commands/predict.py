@@ -36,7 +36,7 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
     model = load(run)
     if not isinstance(model, Classifier):
         raise UnskewError(
-            f"{os.fspath(run)} is an encoder, with no classes to predict. Give it to train or compare as --model."
+            f"{os.fspath(run)} is an encoder, with no classes to predict. Use it as the --model of train or compare."
         )
     paths, source = find_images(
         os.fspath(images), image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable

@@ -26,7 +26,7 @@ from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import DataSummary, ReproduceRecord
 
 Name = str | os.PathLike[str]
-PASSED_ON = {"root", "device", "devices", "nodes", "precision", "loggers"}
+FORWARDED_SETTINGS = {"root", "device", "devices", "nodes", "precision", "loggers"}
 
 
 @overload
@@ -34,16 +34,16 @@ def reproduce(recipe: Name, *, dry_run: Literal[True], **options: Any) -> Estima
 @overload
 def reproduce(recipe: Name, **options: Any) -> Reproduction: ...
 def reproduce(recipe: Name, **options: Any) -> Any:
-    """Run a recipe, by its name or its TOML file. The options are the command's flags, with `_` for `-`."""
+    """Run a recipe, given its name or its TOML file. The options are the command's flags, with `_` for `-`."""
     settings, file = ReproduceSettings.parse(options), RecipeFile.find(os.fspath(recipe))
     scaled = file.at(settings.scale)
     folder = _choose_folder(settings, file)
     check_loggers(settings.loggers)
     (check_cluster if settings.on_slurm else Hardware.check)(settings)
-    every = cells_of(scaled, settings.seeds or scaled.seeds, file.path.parent)
-    asked = chosen(every, settings.only, scaled)
-    kept = [cell for cell in every if _keeps_runs(settings) and cell.has_finished(folder)]
-    shared = settings.model_dump(include=PASSED_ON, exclude_unset=True)
+    all_cells = cells_of(scaled, settings.seeds or scaled.seeds, file.path.parent)
+    asked = chosen(all_cells, settings.only, scaled)
+    kept = [cell for cell in all_cells if _keeps_runs(settings) and cell.has_finished(folder)]
+    shared = settings.model_dump(include=FORWARDED_SETTINGS, exclude_unset=True)
     with collect_warnings() as warnings:
         cells = _runnable(asked, scaled, settings, folder)
         if settings.dry_run:
@@ -56,7 +56,7 @@ def reproduce(recipe: Name, **options: Any) -> Any:
             if not _keeps_runs(settings):
                 hardware.on_rank_zero(lambda: _drop_runs(folder))
             machines = _run(cells, folder, settings, shared)
-            finished = Finished(scaled, [cell for cell in every if cell in cells or cell in kept], folder)
+            finished = Finished(scaled, [cell for cell in all_cells if cell in cells or cell in kept], folder)
             results = Reproduction(
                 recipe=file.path.stem,
                 title=scaled.title or file.path.stem,
@@ -91,13 +91,13 @@ def _choose_folder(settings: ReproduceSettings, file: RecipeFile) -> Path:
 
 
 def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, folder: Path) -> list[Cell]:
-    """Without the data sets that are skipped or absent. The others' data and models are tried before any training."""
+    """Return the cells whose data is available, after checking that their data and models can be opened."""
     absent = {name for name, data in recipe.data.items() if data.skip}
     shared, tried = settings.model_dump(include={"root"}, exclude_none=True), set()
     for cell in cells:
         if cell.seed != cells[0].seed or cell.data in absent:
             continue
-        first, last = (cell.steps[place].arguments(folder, shared) for place in (0, -1))
+        first, last = (cell.steps[index].arguments(folder, shared) for index in (0, -1))
         is_new = (kind := (cell.data, first.get("model"), first.get("sampler"))) not in tried
         tried.add(kind)
         try:
@@ -115,8 +115,8 @@ def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, fo
 
 
 def _steps(cells: list[Cell]) -> list[Step]:
-    """Two probes of one encoder share its step."""
-    return list({step.place: step for cell in cells for step in cell.steps}.values())
+    """Return the cells' steps without repeats, since two probes of one encoder share its pretraining."""
+    return list({step.folder: step for cell in cells for step in cell.steps}.values())
 
 
 def _drop_runs(folder: Path) -> None:
@@ -126,8 +126,8 @@ def _drop_runs(folder: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Errand:
-    """Steps that run one after another, here or as a cluster's job. Each goes on from where it was stopped."""
+class RecipeJob:
+    """Steps that run in order, in this process or as one cluster job. Each resumes where it stopped."""
 
     steps: list[Step]
     folder: Path
@@ -135,10 +135,10 @@ class Errand:
     directory: Path  # where relative paths start
 
     def __call__(self) -> str:
-        """Return a description of the hardware."""
+        """Run the steps, and return a description of the hardware."""
         os.chdir(self.directory)
         for number, step in enumerate(self.steps, start=1):
-            note(f"Run {number} of {len(self.steps)}: {step.place}")
+            note(f"Run {number} of {len(self.steps)}: {step.folder}")
             step.run(self.folder, self.shared | {"resume": True})
         with hushed():
             return Hardware.start(ReproduceSettings(**self.shared)).description
@@ -146,27 +146,27 @@ class Errand:
 
 def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
     if not settings.on_slurm or not cells:
-        outcomes = [Errand(_steps(cells), folder, shared, Path.cwd())()]
+        outcomes = [RecipeJob(_steps(cells), folder, shared, Path.cwd())()]
     else:
         in_jobs = {key: value for key, value in shared.items() if key not in ("devices", "nodes")}
         in_jobs["device"] = settings.requested_device
         chains: dict[str, list[Cell]] = {}
         for cell in cells:
-            chains.setdefault(cell.steps[0].place, []).append(cell)
-        errands = {chain[0].name: Errand(_steps(chain), folder, in_jobs, Path.cwd()) for chain in chains.values()}
+            chains.setdefault(cell.steps[0].folder, []).append(cell)
+        jobs = {chain[0].name: RecipeJob(_steps(chain), folder, in_jobs, Path.cwd()) for chain in chains.values()}
         logs = folder / layout.LOGS / "slurm" / writing.new_stamp()
         note(f"Submitting jobs. Their logs go to {logs}.")
-        with track(f"Waiting for {len(errands):,} jobs", len(errands)) as advance:
-            outcomes = Cluster[str](settings, logs, "unskew-reproduce").run(errands, advance)
+        with track(f"Waiting for {len(jobs):,} jobs", len(jobs)) as advance:
+            outcomes = Cluster[str](settings, logs, "unskew-reproduce").run(jobs, advance)
     return "; ".join(dict.fromkeys(outcomes))
 
 
 def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> Costs:
-    """One seed of each run is timed. The probes of an encoder that does not exist yet are left out."""
+    """Estimate the cost by timing one seed of each run. Probes of encoders that do not exist yet are left out."""
     total, timed, read = Costs(), dict[str, Estimate](), set[str]()
     for cell in cells:
         step = cell.steps[0]
-        if step.place in read or (_keeps_runs(settings) and step.has_finished(folder)):
+        if step.folder in read or (_keeps_runs(settings) and step.has_finished(folder)):
             continue
         kind = f"{cell.method} on {cell.data}"
         if kind not in timed:
@@ -179,7 +179,7 @@ def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shar
         total.seconds[kind] += sum(stage.seconds for stage in estimate.stages if stage.name not in once)
         total.cache_bytes += estimate.cache_bytes * first
         total.run_bytes += estimate.run_bytes
-        read |= {step.place, cell.data}
+        read |= {step.folder, cell.data}
     return total
 
 

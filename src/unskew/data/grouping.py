@@ -1,4 +1,4 @@
-"""A data set's groups in each split, and the warnings that they call for."""
+"""The groups in each split of a data set, with checks and warnings about their sizes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from unskew.results import SplitSizes
 
 @dataclass(frozen=True)
 class Grouping:
-    """The groups of every row, as results are reported by them."""
+    """Assigns every row of a data set to the group under which its results are reported."""
 
     dataset: Dataset
     min_group: int
@@ -36,7 +36,7 @@ class Grouping:
 
     @cached_property
     def train_like(self) -> Indices:
-        """The places, among the validation rows, of those that train-like validation keeps."""
+        """Return the indices, among the validation rows, of those that train-like validation keeps."""
         validation = self.groups.take(self.dataset.where("validation"))
         if self.validation == "train-like":
             self._check_train_like(validation)
@@ -49,28 +49,28 @@ class Grouping:
 
     @cached_property
     def annotated(self) -> set[str]:
-        """The splits in which any attribute is filled in."""
+        """Return the splits in which any attribute is filled in."""
         return set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
 
     def knows_attributes(self, split: str) -> bool:
-        """Whether training and selection may use attributes of this split's rows, and any is filled in."""
+        """Return whether this split has attributes that training and selection may use."""
         return not self.blind and split in self.annotated
 
     def of(self, split: str) -> Groups:
-        """The groups that a split is reported by: the classes, where its attributes are hidden or all blank."""
+        """Return a split's groups for reporting. If its attributes are hidden or all blank, they are the classes."""
         rows = self.rows(split)
         if split not in self.annotated or (self.blind and split != "test"):
             return self.groups.take(rows).by_class()
-        return self._annotated(rows)
+        return self._annotated_groups(rows)
 
     def train_sizes_of(self, groups: Groups) -> Indices | None:
-        """The training sizes of what `of` gave. None where the training rows' attributes are all blank."""
+        """Return the training sizes of groups returned by `of`, or None if the training attributes are all blank."""
         if groups.subgroups == [{}]:
             return self.train_sizes.reshape(len(groups.classes), -1).sum(axis=1)
-        return self._annotated(self.rows("train")).sizes if "train" in self.annotated else None
+        return self._annotated_groups(self.rows("train")).sizes if "train" in self.annotated else None
 
     def rows(self, split: str) -> Indices:
-        """A split's rows, as they are judged."""
+        """Return the indices of the rows on which a split is evaluated."""
         rows = self.dataset.where(split)
         return rows[self.train_like] if split == "validation" and self.validation == "train-like" else rows
 
@@ -114,16 +114,16 @@ class Grouping:
             f"{self.dataset.name} has them all. Name an --attribute that is filled in, or use --validation as-given."
         )
 
-    def _annotated(self, rows: Indices) -> Groups:
-        """These rows' groups, without those that occur only where a whole split is blank."""
+    def _annotated_groups(self, rows: Indices) -> Groups:
+        """Return the groups of these rows, leaving out groups that occur only in a split without attributes."""
         groups = self.groups
         used = np.unique(groups.subgroup_ids[self.dataset.rows["split"].isin(self.annotated)])
-        subgroups = [groups.subgroups[place] for place in used]
+        subgroups = [groups.subgroups[index] for index in used]
         return Groups(groups.classes, subgroups, groups.labels[rows], np.searchsorted(used, groups.subgroup_ids[rows]))
 
 
 def unit_ids(units: pd.Series) -> Indices | None:
-    """A number for each row's unit, where a row without one is its own. None if no row has one."""
+    """Return an integer id for each row's unit, or None if no row has one. A row without a unit gets its own id."""
     blank = (units == "").to_numpy()
     return None if blank.all() else np.where(blank, len(units) + np.arange(len(units)), pd.factorize(units)[0])
 
@@ -137,34 +137,34 @@ def sizes_of(groups: Groups) -> SplitSizes:
 
 
 def warn_of_thin_groups(groups: Groups, split: str, min_group: int) -> None:
-    """Name the groups that have no rows, or too few to judge. `split` is "" for a table that has none."""
+    """Warn about groups that are empty or smaller than `min_group`. `split` is "" for a table without splits."""
     sizes, rows = groups.sizes, f"{split} rows".replace("train", "training").strip()
     if absent := [f"“{groups.name(group)}”" for group in np.flatnonzero(sizes == 0)]:
         effect = "Training leaves them out" if split == "train" else "Their accuracy there is undefined"
         warn(f"These groups have no {rows}: {listing(absent, 8, '; ')}. {effect}.")
     if small := [f"“{groups.name(g)}” has {sizes[g]}" for g in np.flatnonzero((sizes > 0) & (sizes < min_group))]:
         effects = {"train": "do not set the size of downsampling", "validation": "do not decide the selection"}
-        effect = effects.get(split, "are too small to judge")
+        effect = effects.get(split, "are too small to evaluate")
         named = listing(small, 8, "; ")
         warn(f"These groups have fewer than {min_group} {rows} (--min-group), so they {effect}: {named}.")
 
 
 def train_like_rows(validation: Groups, train_sizes: Indices, seed: int) -> Indices:
-    """Cut validation rows to the training proportions within each class (Nguyen et al., Table 2).
+    """Subsample validation rows to the training proportions within each class (Nguyen et al., Table 2).
 
-    The group that is largest in training keeps all its rows. Where it has none to keep, its class is left whole.
+    The group that is largest in training keeps all its rows. If it has no validation rows, its whole class is kept.
     Rows with a blank attribute have no known group, so they set no proportion and are all kept.
     """
     annotated = validation.blanks == 0
     train_by_class = train_sizes.reshape(len(validation.classes), -1) * annotated
     largest = train_by_class.max(axis=1, keepdims=True)
     sizes = validation.sizes.reshape(train_by_class.shape)
-    anchor = np.take_along_axis(sizes, train_by_class.argmax(axis=1, keepdims=True), axis=1)
-    wanted = np.floor(anchor * train_by_class / np.maximum(largest, 1) + 0.5)
-    quota = np.where((anchor > 0) & (largest > 0) & annotated, np.maximum(wanted, 1), sizes).ravel()
+    majority_size = np.take_along_axis(sizes, train_by_class.argmax(axis=1, keepdims=True), axis=1)
+    wanted = np.floor(majority_size * train_by_class / np.maximum(largest, 1) + 0.5)
+    quota = np.where((majority_size > 0) & (largest > 0) & annotated, np.maximum(wanted, 1), sizes).ravel()
 
     ids = validation.ids
     shuffled = np.random.default_rng(seed).permutation(len(ids))
     by_group = shuffled[np.argsort(ids[shuffled], kind="stable")]
-    place_in_group = np.arange(len(ids)) - np.searchsorted(ids[by_group], ids[by_group])
-    return np.sort(by_group[place_in_group < quota[ids[by_group]]])
+    rank_in_group = np.arange(len(ids)) - np.searchsorted(ids[by_group], ids[by_group])
+    return np.sort(by_group[rank_in_group < quota[ids[by_group]]])

@@ -37,14 +37,15 @@ def check_usable(device: torch.device, *, requested: bool) -> None:
     if device.type == "cuda":
         try:
             torch.ones(1, device=device).add(1).item()
-        except RuntimeError as error:
+        except (RuntimeError, AssertionError) as error:
             raise UnskewError(f"torch cannot use {device}: {str(error).splitlines()[0]}. {CUDA_REMEDY}") from error
-    elif not requested and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1", "NoDevFiles"):
-        if torch.cuda.device_count() or shutil.which("nvidia-smi"):
-            warn(
-                f"This machine has NVIDIA's driver, but torch {torch.__version__} cannot use CUDA, so the work runs "
-                f"on the CPU. {CUDA_REMEDY}"
-            )
+        return
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")  # the last is Slurm's
+    if not requested and not hidden and (torch.cuda.device_count() or shutil.which("nvidia-smi")):
+        warn(
+            f"This machine has NVIDIA's driver, but torch {torch.__version__} cannot use CUDA, so the work runs on "
+            f"the CPU. {CUDA_REMEDY}"
+        )
 
 
 def device_name(device: torch.device) -> str:

@@ -29,15 +29,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Hardware:
-    """One process's view of the hardware. Wherever rows are split or joined, they are a tensor's last axis but one."""
+    """The device, precision and process group of one process. Gathered tensors have samples on dimension -2."""
 
     fabric: Fabric
     bf16: bool
-    loggers: list[Logger] = field(default_factory=list)  # only the leader has any
+    loggers: list[Logger] = field(default_factory=list)  # empty except on rank zero
 
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
-        """Refuse what this machine cannot give. Return the accelerator, its index, and the devices and nodes."""
+        """Check the settings against this machine. Return the accelerator, GPU index, device count and node count."""
         accelerator, index = choose_device(settings.requested_device)
         devices, nodes = _process_counts(settings)
         if accelerator == "cuda" and (index or 0) + devices > torch.cuda.device_count():
@@ -56,7 +56,7 @@ class Hardware:
             accelerator=accelerator,
             devices=devices if index is None else [index],
             num_nodes=nodes,
-            # A static graph may hold parameters that the forward pass never uses, as many pretrained ones do.
+            # static_graph allows parameters that the forward pass never uses, which many pretrained models have.
             strategy=DDPStrategy(static_graph=True) if devices * nodes > 1 else "auto",
             plugins=_environment(devices),
         )
@@ -73,12 +73,12 @@ class Hardware:
 
     @classmethod
     def alone(cls, settings: HardwareSettings) -> Self:
-        """One process on one device, whatever number the settings ask for."""
+        """Start one process on one device, however many the settings ask for."""
         return cls.start(HardwareSettings(device=settings.device, precision=settings.precision))
 
     @property
     def description(self) -> str:
-        """For a table of results."""
+        """Return a summary such as "4 × NVIDIA H100, bf16"."""
         return f"{self.fabric.world_size} × {device_name(self.device)}, {'bf16' if self.bf16 else 'float32'}"
 
     @property
@@ -91,11 +91,11 @@ class Hardware:
 
     @property
     def is_rank_zero(self) -> bool:
-        """Whether this is the one process that writes."""
+        """Return whether this is the one process that writes files."""
         return self.fabric.is_global_zero
 
     def autocast(self) -> AbstractContextManager[Any]:
-        """Fabric's own mixed precision would also round the cached features that heads train on."""
+        """Return an autocast context. Fabric's mixed precision is not used, as it would round cached features too."""
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
     def in_float32(self) -> Self:
@@ -109,20 +109,20 @@ class Hardware:
             yield
 
     def send(self, tensor: Tensor) -> Tensor:
-        """Copy to the device without waiting for the work that is queued there."""
+        """Copy a tensor to the device. The copy is asynchronous on CUDA only, since on MPS that is unsafe."""
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 
     def shard(self, rows: Tensor) -> Tensor:
-        """This process's part of `rows`. Parts are padded to one length, of two at least for batch norm's sake."""
+        """Return this process's shard of `rows`. Shards are padded to equal length, at least two for batch norm."""
         if self.fabric.world_size == 1:
             return rows
         length = max(2, math.ceil(len(rows) / self.fabric.world_size))
         return rows[(torch.arange(length) + self.fabric.global_rank * length) % len(rows)]
 
     def all_gather(self, outputs: Tensor, count: int) -> Tensor:
-        """Every process's outputs for its `share` of `count` rows, without the padding. Gradients reach one's own."""
+        """Concatenate all shards' outputs, cut to `count` rows. Gradients flow only to this process's shard."""
         if self.fabric.world_size == 1:
             return outputs
         parts = [outputs.new_empty(outputs.shape) for _ in range(self.fabric.world_size)]
@@ -133,7 +133,7 @@ class Hardware:
     def evaluate(
         self, function: Callable[[Tensor], Tensor], rows: Tensor, batch_size: int, advance: Advance | None = None
     ) -> Tensor:
-        """`function`'s float32 outputs for each row once, on the CPU, with the work shared between processes."""
+        """Apply `function` to `rows` in batches, across all processes, and return float32 outputs on the CPU."""
         outputs = []
         with self.inference():
             for batch in rows.split(batch_size * self.fabric.world_size):
@@ -143,33 +143,33 @@ class Hardware:
         return torch.cat(outputs, dim=-2).cpu()
 
     def evaluation_batch(self, image_size: int) -> int:
-        """A processor is fastest with a batch that fits its cache, and a GPU with a large one."""
+        """Return the batch size for evaluation: one that fits the cache on a CPU, and a large one on a GPU."""
         pixels = 2**18 if self.device.type == "cpu" else 2**23
         return max(8, min(pixels // image_size**2, 2048))
 
     def on_rank_zero(self, action: Callable[[], object]) -> None:
-        """Have one process do what writes files, and the others wait for it. A refusal stops them all."""
+        """Run `action` on rank zero while the others wait. A user or file error is raised in every process."""
         if self.fabric.world_size == 1:
             action()
             return
-        refusal = None
+        failure = None
         try:
             if self.is_rank_zero:
                 action()
         except (UnskewError, OSError) as error:
-            refusal = error
-        if refusal := self.broadcast(refusal):
-            raise refusal
+            failure = error
+        if failure := self.broadcast(failure):
+            raise failure
 
     @contextmanager
     def rank_zero_only(self, context: AbstractContextManager[object]) -> Iterator[None]:
-        """Have the leading process alone enter `context`."""
+        """Enter `context` on rank zero only."""
         with ExitStack() as stack:
             self.on_rank_zero(lambda: stack.enter_context(context))
             yield
 
     def broadcast(self, value: T) -> T:
-        """The leading process's `value`, for a decision that all must share."""
+        """Return rank zero's `value` in every process."""
         return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
 
 
@@ -180,8 +180,8 @@ def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
             raise UnskewError("--nodes needs the command to be started on each machine, by torchrun or srun.")
         if (settings.devices or 1) > 1 and not hasattr(sys.modules["__main__"], "__file__"):
             raise UnskewError(
-                "Several devices need a script or the unskew command, since each process runs it from its start. "
-                "A notebook or a prompt can use one device, or slurm=True."
+                "Several devices need a script or the unskew command, because each process runs the program again. "
+                "In a notebook or an interactive session, use one device or slurm=True."
             )
         return settings.devices or 1, 1
     nodes = settings.nodes or started.nodes
@@ -192,9 +192,9 @@ def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
 
 
 def _environment(devices: int) -> environments.ClusterEnvironment:
-    """Left to choose, Fabric takes any process inside a Slurm allocation for one of srun's, and waits for the rest."""
+    """Name the launcher. Fabric would assume srun anywhere in a Slurm allocation, and wait for other processes."""
     launcher = started_processes().launcher
     if launcher == "srun":
-        os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # Fabric refuses a plain `srun --ntasks`
+        os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # without this, Fabric rejects a plain `srun --ntasks`
         return environments.SLURMEnvironment()
     return environments.TorchElasticEnvironment() if launcher == "torchrun" else environments.LightningEnvironment()

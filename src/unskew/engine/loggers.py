@@ -21,7 +21,7 @@ FLUSH_SECONDS = 10
 
 @dataclass(frozen=True)
 class Log:
-    """What one process logs to. `name` is kept when a run resumes; `job` tells apart processes that log at once."""
+    """Where one process logs. `name` stays the same when a run resumes, and `job` identifies a cluster job."""
 
     folder: Path
     name: str
@@ -41,7 +41,7 @@ def check_loggers(names: Sequence[LoggerName]) -> None:
 
 @contextmanager
 def opened(names: Sequence[LoggerName], log: Log) -> Iterator[list[Logger]]:
-    """Yield loggers that have been told the settings, and end their runs with the block."""
+    """Start the loggers, log the settings to them, and finish their runs when the block ends."""
     with ExitStack() as stack:
         loggers = []
         for name in dict.fromkeys(names):
@@ -49,14 +49,14 @@ def opened(names: Sequence[LoggerName], log: Log) -> Iterator[list[Logger]]:
             try:
                 logger = stack.enter_context(_LOGGERS[name][0]((log.folder / name).absolute(), log))
                 logger.log_hyperparams(dict(log.settings))
-            except Exception as error:  # each library has its own, for a missing login or a server that is down
+            except Exception as error:  # each library has its own errors for a missing login or server
                 raise UnskewError(f"--logger {name} could not start: {error}") from error
             loggers.append(logger)
         yield loggers
 
 
 def metric_name(name: str) -> str:
-    """MLflow takes no plus sign and no comma, and every logger gets the same names."""
+    """Replace the characters that MLflow rejects, so that every logger gets the same metric names."""
     return re.sub(r"[^\w/.-]+", "_", name)
 
 
@@ -71,18 +71,18 @@ def _finalised(logger: Logger) -> Iterator[Logger]:
 
 
 def _tensorboard(folder: Path, log: Log) -> AbstractContextManager[Logger]:
-    # TensorBoard follows only the newest file of a folder, so each job has its own.
+    # TensorBoard follows only the newest file in a folder, so each job gets its own folder.
     version = metric_name((log.job or "").replace("/", "-"))
     return _finalised(TensorBoardLogger(folder, log.name, version, flush_secs=FLUSH_SECONDS))
 
 
 @contextmanager
 def _wandb(folder: Path, log: Log) -> Iterator[Logger]:
-    """Lightning logs the step as a figure of its own, so it may start again with each trial."""
+    """Open a W&B run. Lightning logs the step as a separate metric, so it can restart with each trial."""
     import wandb
     from pytorch_lightning.loggers import WandbLogger
 
-    callers_run = wandb.run  # Lightning logs to it, and it is the caller's to finish
+    callers_run = wandb.run  # if the caller has a run open, Lightning logs to it and we leave it open
     project = wandb.setup().settings.project or PROJECT
     logger = WandbLogger(log.title, folder, id=digest(log.title), project=project, group=log.name)
     with logger.experiment if callers_run is None else ExitStack():
@@ -97,18 +97,18 @@ def _mlflow(folder: Path, log: Log) -> Iterator[Logger]:
     given = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
     uri = given or f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
     run_id_file = folder / f".{digest(uri, log.title)}"
-    with FileLock(folder / ".lock"):  # the jobs of an array would each make the database and the experiment
+    with FileLock(folder / ".lock"):  # otherwise parallel jobs would each create the database and the experiment
         run_id = run_id_file.read_text() if run_id_file.exists() else None
         artifacts = None if given else (folder / "artifacts").as_uri()
         logger = MLFlowLogger(PROJECT, log.title, uri, artifact_location=artifacts, run_id=run_id)
         run_id_file.write_text(str(logger.run_id))
     if given is None:
-        mlflow.set_tracking_uri(None)  # Lightning has set it for the whole process, and so for the next run too
+        mlflow.set_tracking_uri(None)  # Lightning set it for the whole process, which would affect the next run
     with _finalised(logger):
         yield logger
 
 
-# How each is opened, and what its extra brings.
+# For each logger: the function that opens it, and the modules that it needs.
 _LOGGERS: dict[LoggerName, tuple[Callable[[Path, Log], AbstractContextManager[Logger]], tuple[str, ...]]] = {
     "tensorboard": (_tensorboard, ("tensorboard",)),
     "wandb": (_wandb, ("wandb", "pytorch_lightning")),

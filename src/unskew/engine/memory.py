@@ -31,9 +31,9 @@ def out_of_memory_as_error(
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. It would return each to the system, and every step would fault them in again.
+    """Make glibc reuse large freed blocks, which saves page faults in every training step.
 
-    This holds for the whole process, which may then keep up to `KEPT_BYTES` that it no longer uses.
+    The setting applies to the whole process, which may then hold up to `KEPT_BYTES` of unused memory.
     """
     if platform.libc_ver()[0] == "glibc":
         for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):

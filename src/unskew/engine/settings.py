@@ -1,4 +1,4 @@
-"""The settings that say where training runs, and who watches it. No torch here, so that `--help` is quick."""
+"""Hardware, logger and Slurm settings. This module does not import torch, so that `--help` is quick."""
 
 import math
 import re
@@ -11,8 +11,8 @@ from unskew.options import Flag, Options, Texts, as_list
 LoggerName = Literal["tensorboard", "wandb", "mlflow"]
 
 SLURM_MINUTES = 240
-# Options of sbatch that we must know of or set, and the flag that stands for each, if any.
-_OWN_OPTIONS = {
+# The sbatch options that --slurm-option may not set, each with the flag to use instead, if there is one.
+_RESERVED_OPTIONS = {
     "time": "--slurm-time",
     "partition": "--slurm-partition",
     "nodes": "--nodes",
@@ -23,21 +23,21 @@ _OWN_OPTIONS = {
 
 class HardwareSettings(Options):
     device: Annotated[str | None, Flag("Hardware", "NAME")] = Field(
-        None, description="cpu, cuda, cuda:1 or mps (a GPU where there is one)."
+        None, description="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)."
     )
     devices: Annotated[int | None, Flag("Hardware", "N")] = Field(
-        None, ge=1, description="Processes on each machine, one a GPU (1, or as torchrun or srun started them)."
+        None, ge=1, description="Processes per machine, one per GPU (1, or as many as torchrun or srun started)."
     )
     nodes: Annotated[int | None, Flag("Hardware", "N")] = Field(
-        None, ge=1, description="Machines, started by torchrun or srun. They must share --out."
+        None, ge=1, description="Number of machines, started by torchrun or srun. They must share --out."
     )
     precision: Annotated[Literal["32", "bf16"] | None, Flag("Hardware", "32|bf16")] = Field(
-        None, description="The encoder's arithmetic (bf16 where the hardware has it)."
+        None, description="Precision of the encoder (bf16 if the hardware supports it)."
     )
 
     @property
     def requested_device(self) -> str | None:
-        """The device that must be used, or None to take the best that is available."""
+        """Return the device that must be used, or None to use the best available one."""
         return None if self.device == "auto" else self.device
 
     @field_validator("precision", mode="before")
@@ -48,28 +48,28 @@ class HardwareSettings(Options):
 
 class LoggerSettings(Options):
     loggers: Annotated[list[LoggerName], BeforeValidator(as_list), Flag("Output", name="--logger")] = Field(
-        [], description="Where each epoch's figures also go; repeatable."
+        [], description="Also log each epoch's metrics there; repeatable."
     )
 
 
 class ClusterSettings(HardwareSettings):
     slurm: Annotated[bool, Flag("Slurm")] = Field(
-        False, description="Send the work to Slurm, a sweep as a job array. Each flag below implies it."
+        False, description="Run on Slurm, with a sweep as a job array. Any other Slurm flag implies this."
     )
     slurm_partition: Annotated[str | None, Flag("Slurm", "NAME")] = Field(
         None, description="The partition (the cluster's default)."
     )
     slurm_time: Annotated[int | None, Flag("Slurm", "TIME")] = Field(
-        None, ge=2, description=f"A job's limit, as minutes or H:MM:SS. It then requeues and resumes ({SLURM_MINUTES})."
+        None, ge=2, description=f"Time per job, as minutes or H:MM:SS, before it is requeued ({SLURM_MINUTES})."
     )
     slurm_gpus: Annotated[int | None, Flag("Slurm", "N")] = Field(
-        None, ge=0, description="GPUs a job and machine, with a process for each (none)."
+        None, ge=0, description="GPUs per machine in each job, with one process per GPU (none)."
     )
     slurm_options: Annotated[Texts, Flag("Slurm", "NAME=VALUE", "--slurm-option")] = Field(
-        [], description="Another option of sbatch, such as account=lab, mem=32G or cpus-per-task=8; repeatable."
+        [], description="Another sbatch option, such as account=lab, mem=32G or cpus-per-task=8; repeatable."
     )
     slurm_cluster: Annotated[Literal["slurm", "local"] | None, Flag("Slurm")] = Field(
-        None, description="local rehearses the jobs on this machine, without Slurm."
+        None, description="local runs the jobs on this machine, without Slurm."
     )
 
     @property
@@ -83,7 +83,7 @@ class ClusterSettings(HardwareSettings):
     @field_validator("slurm_time", mode="before")
     @classmethod
     def _as_minutes(cls, value: object) -> object:
-        """Slurm's own forms: M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+        """Convert Slurm's time formats (M, M:S, H:M:S, D-H, D-H:M and D-H:M:S) to minutes."""
         if not isinstance(value, str):
             return value
         if not (parts := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", value)):
@@ -100,8 +100,8 @@ class ClusterSettings(HardwareSettings):
         for option in options:
             if not (parts := re.fullmatch(r"([a-z][a-z_-]+)(=.+)?", option)):
                 raise ValueError("it takes a long option of sbatch, as in mem=32G or exclusive")
-            if (flag := _OWN_OPTIONS.get(parts[1].replace("_", "-"))) is not None:
-                raise ValueError(f"give {flag} instead" if flag else f"unskew sets {parts[1]} itself")
+            if (flag := _RESERVED_OPTIONS.get(parts[1].replace("_", "-"))) is not None:
+                raise ValueError(f"use {flag} instead" if flag else f"unskew sets {parts[1]} itself")
         return options
 
 

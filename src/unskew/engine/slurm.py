@@ -1,4 +1,4 @@
-"""Sending calls to Slurm through submitit, and waiting for them."""
+"""Running functions as Slurm jobs through submitit."""
 
 import getpass
 import os
@@ -17,15 +17,15 @@ from unskew.feedback import Advance, note
 
 T = TypeVar("T")
 
-MOST_TIMEOUTS = 20  # of one job, which may be making no progress. Pre-emptions are not counted
-SIGNAL_SECONDS = 30  # before the time limit, a job is told to requeue itself
-LOCAL_AT_ONCE = 2
+MAX_TIMEOUTS = 20  # per job, in case it makes no progress; pre-emptions do not count
+SIGNAL_SECONDS = 30  # a job is told to requeue itself this long before its time limit
+MAX_LOCAL_JOBS = 2
 POLL_SECONDS = 0.2
-QUEUE_SECONDS = 15  # between questions to Slurm, and so the grace for a result on a slow file system
+QUEUE_SECONDS = 15  # between calls of squeue; also how long a result may take to appear on a slow file system
 
 
 class Cluster(Generic[T]):
-    """Logs go to `folder`, which the compute nodes must see."""
+    """Submits functions as Slurm jobs. Logs go to `folder`, which the compute nodes must be able to reach."""
 
     def __init__(self, settings: ClusterSettings, folder: Path, name: str) -> None:
         submitit = check_cluster(settings)
@@ -33,8 +33,8 @@ class Cluster(Generic[T]):
         self.executor = submitit.AutoExecutor(
             folder.absolute(),
             "local" if self.local else "slurm",
-            slurm_max_num_timeout=MOST_TIMEOUTS,
-            local_max_num_timeout=MOST_TIMEOUTS,
+            slurm_max_num_timeout=MAX_TIMEOUTS,
+            local_max_num_timeout=MAX_TIMEOUTS,
         )
         pairs = (option.partition("=") for option in settings.slurm_options)
         options = {"requeue": True} | {key.replace("_", "-"): value or True for key, _, value in pairs}
@@ -54,14 +54,14 @@ class Cluster(Generic[T]):
         )
 
     def run(self, calls: Mapping[str, Callable[[], T]], advance: Advance) -> list[T]:
-        """Make the named calls as one job array. If some fail, the rest still finish; Ctrl-C cancels them all."""
+        """Run the named calls as one job array. If some fail, the rest still finish. Ctrl-C cancels them all."""
         waiting, running, outcomes = list(calls), dict[str, Any](), dict[str, Any]()
         try:
             while waiting or running:
-                room = LOCAL_AT_ONCE - len(running) if self.local else len(waiting)
-                if names := waiting[:room]:
+                free_slots = MAX_LOCAL_JOBS - len(running) if self.local else len(waiting)
+                if names := waiting[:free_slots]:
                     running |= dict(zip(names, self._submit([calls[name] for name in names]), strict=True))
-                    del waiting[:room]
+                    del waiting[:free_slots]
                 for name in self._wait(running):
                     outcomes[name] = _outcome(name, running.pop(name))
                     advance(1)
@@ -79,8 +79,8 @@ class Cluster(Generic[T]):
         from submitit.core.utils import FailedJobError
 
         try:
-            with _outside_any_job():
-                return self.executor.map_array(_Requeued(), calls)
+            with _without_job_environment():
+                return self.executor.map_array(_RequeueableCall(), calls)
         except FailedJobError as error:
             raise UnskewError(
                 f"Slurm refused the job: {str(error).strip()}\nCheck --slurm-partition, --slurm-time, --slurm-gpus "
@@ -88,44 +88,44 @@ class Cluster(Generic[T]):
             ) from error
 
     def _wait(self, running: Mapping[str, Any]) -> list[str]:
-        """The names of some jobs that have ended, once there are any.
+        """Wait until at least one job has ended, and return the names of those that have.
 
-        submitit's own waiting needs Slurm's accounting, and takes a suspended job for one that has ended.
+        submitit's own waiting needs Slurm's accounting, and mistakes a suspended job for a finished one.
         """
-        ask_at, absent = time.monotonic() + QUEUE_SECONDS, set[str]()
+        next_query, absent = time.monotonic() + QUEUE_SECONDS, set[str]()
         while True:
             lost = set[str]()
             if self.local:
                 lost = {name for name, job in running.items() if job.done()}
-            elif time.monotonic() >= ask_at and (queued := _queued()) is not None:
+            elif time.monotonic() >= next_query and (queued := _queued_job_ids()) is not None:
                 now_absent = {name for name, job in running.items() if job.job_id not in queued}
                 lost, absent = absent & now_absent, now_absent
-            if time.monotonic() >= ask_at:
-                ask_at = time.monotonic() + QUEUE_SECONDS
-            if ended := [name for name, job in running.items() if name in lost or self._has_answered(job)]:
+            if time.monotonic() >= next_query:
+                next_query = time.monotonic() + QUEUE_SECONDS
+            if ended := [name for name, job in running.items() if name in lost or self._has_result(job)]:
                 return ended
             time.sleep(POLL_SECONDS if self.local else 5 * POLL_SECONDS)
 
-    def _has_answered(self, job: Any) -> bool:
+    def _has_result(self, job: Any) -> bool:
         return not self.local and job.task(0).paths.result_pickle.exists()
 
 
 def check_cluster(settings: ClusterSettings) -> Any:
-    """Refuse a cluster that cannot be reached from here. Return submitit."""
+    """Check that jobs can be submitted from this machine, and return the submitit module."""
     submitit = import_extra("submitit", extra="slurm", needed_for="--slurm")
     if settings.slurm_cluster == "local":
         if (settings.nodes or 1) > 1:
-            raise UnskewError("--slurm-cluster local has one machine. Leave --nodes out.")
-    elif lacking := next((program for program in ("sbatch", "srun", "squeue") if not shutil.which(program)), None):
+            raise UnskewError("--slurm-cluster local runs on one machine. Leave --nodes out.")
+    elif missing := next((program for program in ("sbatch", "srun", "squeue") if not shutil.which(program)), None):
         raise UnskewError(
-            f"--slurm needs Slurm's {lacking}, which is not on PATH. Give the command on the cluster's login node, "
-            "or rehearse it here with --slurm-cluster local."
+            f"--slurm needs Slurm's {missing}, which is not on PATH. Run the command on the cluster's login node, "
+            "or try it on this machine with --slurm-cluster local."
         )
     return submitit
 
 
-class _Requeued:
-    """Makes a call in a job. Because it has a `checkpoint`, submitit queues it again after a pre-emption or timeout."""
+class _RequeueableCall:
+    """Runs a call in a job. Its `checkpoint` method makes submitit requeue the job after a pre-emption or timeout."""
 
     def __call__(self, call: Callable[[], T]) -> T | UnskewError:
         import submitit
@@ -147,7 +147,7 @@ class _Requeued:
 
 
 def _outcome(name: str, job: Any) -> Any:
-    """What the job's first process returned, or an `UnskewError` that says why it did not."""
+    """Return the result of the job's first process, or an `UnskewError` that says why there is none."""
     from submitit.core.utils import pickle_load
 
     paths = job.task(0).paths
@@ -157,22 +157,22 @@ def _outcome(name: str, job: Any) -> Any:
     if state == "success" and not isinstance(value, UnskewError):
         return value
     if state == "lost":
-        value = "It ended without a result: it was cancelled, ran out of memory, or could not see --out."
+        value = "It ended without a result: it was cancelled, ran out of memory, or could not reach --out."
     reason = str(value).strip().splitlines()[-1] if state == "error" else value
     return UnskewError(f"Job {job.job_id} ({name}) failed: {reason}\nIts log is {paths.stdout}\n")
 
 
-def _queued() -> set[str] | None:
-    """The ids of the user's jobs that have not ended, or None while Slurm does not answer."""
+def _queued_job_ids() -> set[str] | None:
+    """Return the ids of the user's unfinished jobs, or None if Slurm does not respond."""
     command = ["squeue", "--noheader", "--array", "--all", "--format=%i", f"--user={getpass.getuser()}"]
-    env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}  # these are filters
-    answer = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
-    return None if answer.returncode else set(answer.stdout.split())
+    env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}  # they would hide jobs
+    result = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
+    return None if result.returncode else set(result.stdout.split())
 
 
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """A job that is submitted from another must not inherit that one's size. The user's own defaults stay."""
+def _without_job_environment() -> Iterator[None]:
+    """Hide the current job's Slurm variables, so that a new job does not inherit its size. Keep the user's defaults."""
     from submitit.helpers import clean_env
 
     own = {key: value for key, value in os.environ.items() if key.startswith("SBATCH_") or key == "SLURM_CONF"}

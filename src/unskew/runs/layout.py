@@ -1,4 +1,4 @@
-"""The names in a run folder."""
+"""The names of the files in a run folder."""
 
 RECORD = "run.json"
 MODEL = "model.safetensors"
@@ -12,12 +12,12 @@ REPORT = "report.html"
 EXAMPLES = "state/examples"
 VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>": epochs × validation rows
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
-SEEN_IMAGES = "state/seen-images.npy"  # the digests of the images that pretraining saw
-LOGS = "logs"  # of --logger and --slurm
-RUNS = "runs"  # of reproduce: <data>/<method>/seed-<n>/{pretrain,train}, each a run folder
-UNFINISHED = "state/unfinished"  # checkpoints and finished trials, until the results are in place
+SEEN_IMAGES = "state/seen-images.npy"  # hashes of the images that the weights were trained on
+LOGS = "logs"  # written by --logger and --slurm
+RUNS = "runs"  # written by reproduce: <data>/<method>/seed-<n>/{pretrain,train}, each a run folder
+UNFINISHED = "state/unfinished"  # checkpoints and finished trials, deleted when the run finishes
 
-# All that a finished run may hold. Nothing else in its folder is ever replaced or deleted.
+# Every file that a finished run may hold. Nothing else in its folder is ever replaced or deleted.
 RESULTS = (
     MODEL,
     PREDICTIONS,

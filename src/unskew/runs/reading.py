@@ -24,12 +24,12 @@ class Run:
         return pd.read_csv(self.file(layout.HISTORY))
 
     def picture(self, example: Example) -> bytes:
-        """An example's PNG."""
+        """Return the PNG file of an example image."""
         return self.file(f"{layout.EXAMPLES}/{Path(example.file).name}").read_bytes()
 
     def file(self, name: str) -> Path:
         if not (self.folder / name).exists():
-            raise UnskewError(f"The run {self.folder} lacks {name}. Copy a run folder whole.")
+            raise UnskewError(f"The run {self.folder} lacks {name}. Copy the whole run folder.")
         return self.folder / name
 
 
@@ -41,8 +41,8 @@ def open_run(path: str | PathLike[str]) -> Run:
     folder = Path(path).expanduser()
     if not is_run(folder):
         if (folder / layout.UNFINISHED).is_dir():
-            raise UnskewError(f"The run {folder} has not finished. Give its command again with --resume.")
-        raise UnskewError(f"{folder} is not a run: it has no {layout.RECORD}. Give the folder that --out named.")
+            raise UnskewError(f"The run {folder} has not finished. Run its command again with --resume.")
+        raise UnskewError(f"{folder} is not a run: it has no {layout.RECORD}. Give the --out folder of a run.")
     try:
         stored = json.loads((folder / layout.RECORD).read_bytes())
         if stored["format"] <= FORMAT:
@@ -50,5 +50,5 @@ def open_run(path: str | PathLike[str]) -> Run:
             results = record.results.model_copy(update={"folder": folder})  # it may have moved
             return Run(folder, record.model_copy(update={"results": results}))
     except (ValueError, KeyError, TypeError) as error:
-        raise UnskewError(f"{folder / layout.RECORD} is damaged, or is not unskew's: {error}") from error
+        raise UnskewError(f"{folder / layout.RECORD} is damaged, or was not written by unskew: {error}") from error
     raise UnskewError(f"The run {folder} has format {stored['format']}; this unskew reads up to {FORMAT}. Upgrade it.")

@@ -62,21 +62,21 @@ class SpeedCurve(Result):
 
 class Record(Result):
     format: int = FORMAT
-    command_line: list[str]  # runs it again
+    command_line: list[str]  # the command that repeats the run
     settings: dict[str, Any]
     versions: dict[str, str]
     data: DataSummary
 
 
 class SupervisedRecord(Record):
-    """`history.csv` has method, trial, its settings, epoch, loss, and a `<validation>:<rule>` column a criterion."""
+    """A `train` or `compare` run. Its `history.csv` has a `<validation>:<rule>` column per selection criterion."""
 
     start_fingerprint: str = ""  # of the model that it started from
     model: SavedModel
     frozen: bool
     validation: ValidationKind
     select: Rule
-    errors_of: str  # the method whose mistakes `errors` shows: the baseline where one ran
+    errors_of: str  # the method whose mistakes `errors` shows: the baseline, if one ran
     errors: list[Example]  # the most confident mistakes in its worst test group
     balanced: list[BalancedTrial]
 
@@ -92,21 +92,21 @@ class CompareRecord(SupervisedRecord):
 
 
 class PretrainRecord(Record):
-    """`history.csv` has epoch, loss, support and effective_size."""
+    """A `pretrain` run. Its `history.csv` has the columns epoch, loss, support and effective_size."""
 
     command: Literal["pretrain"] = "pretrain"
     start_fingerprint: str = ""
     model: SavedModel
     results: Pretraining
     curves: list[SpeedCurve]
-    spectrum: list[float]  # the training features' singular values, over the largest
+    spectrum: list[float]  # the training features' singular values, divided by the largest
     slowest: list[Example]
     fastest: list[Example]
 
 
 class SlicePictures(Result):
     typical: list[Example]
-    rest: list[Example]  # of the slice's class
+    rest: list[Example]  # other images of the slice's class
 
 
 class DiscoverRecord(Record):
@@ -121,7 +121,7 @@ class AuditRecord(Record):
 
 
 class EncoderFigures(Result):
-    """What the papers plot of one pretraining run."""
+    """The learning-speed curves and feature spectrum of one pretraining run."""
 
     data: str
     method: str
@@ -135,7 +135,7 @@ class BalancedFigures(Result):
 
 
 class ReproduceRecord(Record):
-    """`data` names the recipe, with a fingerprint of all that its runs read. The figures are of the first seed."""
+    """A `reproduce` run. `data` names the recipe and fingerprints its data. The plots use the first seed."""
 
     command: Literal["reproduce"] = "reproduce"
     results: Reproduction

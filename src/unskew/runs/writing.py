@@ -1,4 +1,4 @@
-"""Making a run folder: work goes on in a corner of it, and the results move into place only when all are written."""
+"""Writing a run folder. Work happens in a subfolder, and the results move into place once all are written."""
 
 import itertools
 import json
@@ -17,18 +17,18 @@ from unskew.files import atomic, digest, remove, remove_partials
 from unskew.runs import layout
 from unskew.runs.reading import is_run
 
-# In the work folder. All else there is work that a resumed run goes on from.
+# Bookkeeping files in the work subfolder. Everything else there is progress that a resumed run uses.
 LOCK, IDENTITY, JOBS, LOG_NAME = "lock", "identity.json", "jobs", "log-name"
 
 
 def unused_folder(name: str) -> Path:
-    """`runs/<name>`, numbered where that is taken."""
+    """Return `runs/<name>`, with a number added if that folder exists."""
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     return next(folder for folder in map(Path("runs").joinpath, names) if not folder.exists())
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:
-    """Refuse, before any work, a folder where the results could not go or would replace something."""
+    """Raise an error if results cannot be written to `folder`, or would replace something without `overwrite`."""
     if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
         raise UnskewError(f"--out must name a folder, and {blocker} is a file.")
     if overwrite:
@@ -45,7 +45,7 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
 
 
 def new_stamp() -> str:
-    """A name that sorts by time, and that no other process takes."""
+    """Return a unique name that sorts by time."""
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
 
 
@@ -53,10 +53,10 @@ def new_stamp() -> str:
 def working_in(
     folder: Path, identity: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False
 ) -> Iterator[Path]:
-    """Hold the folder for one run, and yield the place for its checkpoints.
+    """Lock the folder for one run, and yield the subfolder for its checkpoints.
 
-    `identity` is all that shapes the result, by the name that a user knows it. Unfinished work of the same identity
-    goes on. Work of another is dropped only for `overwrite`.
+    `identity` holds everything that affects the result, under the names that the user knows. Unfinished work with the
+    same identity is resumed. Other unfinished work is deleted only with `overwrite`.
     """
     with holding(folder, resume=resume, overwrite=overwrite) as work:
         claim(folder, identity)
@@ -65,16 +65,16 @@ def working_in(
 
 @contextmanager
 def holding(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
-    """Keep other runs out, and yield the work folder. It goes if the block finishes, and stays if not."""
+    """Lock the run folder and yield its work subfolder, which is deleted unless the block raises an error."""
     work = folder / layout.UNFINISHED
     work.mkdir(parents=True, exist_ok=True)
     undeleted = None
     try:
-        with _locked(work / LOCK, f"Another run is at work in {folder}. Wait for it, or give another --out."):
+        with _locked(work / LOCK, f"Another run is using {folder}. Wait for it, or give another --out."):
             if is_run(folder) and not overwrite:  # another run has finished here since the first check
                 undeleted = _delete_held_lock(work / LOCK)
                 check_free(folder, overwrite=False)
-            _dismiss_jobs(folder)
+            _revoke_earlier_jobs(folder)
             remove_partials(work)
             if overwrite and not resume:
                 _clear(work)
@@ -82,7 +82,7 @@ def holding(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
             _clear(work)
             undeleted = _delete_held_lock(work / LOCK)
     finally:
-        # Only now: on NFS a deleted file stays in its folder until it is closed.
+        # This waits until the lock is closed, because NFS keeps a deleted file in its folder until then.
         with suppress(OSError):
             if undeleted:
                 remove(undeleted)
@@ -91,7 +91,7 @@ def holding(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
 
 
 def claim(folder: Path, identity: Mapping[str, Any]) -> None:
-    """Go on with the work in a held folder if it is this run's, and refuse it if it is another's."""
+    """Record this run's identity in a locked folder. If it holds unfinished work, check that the identity is equal."""
     work = folder / layout.UNFINISHED
     if (work / IDENTITY).exists() and any(path.name not in (LOCK, IDENTITY, JOBS, LOG_NAME) for path in work.iterdir()):
         check_claim(folder, identity)
@@ -99,8 +99,8 @@ def claim(folder: Path, identity: Mapping[str, Any]) -> None:
         return
     _clear(work, JOBS)
     for name, text in ((LOG_NAME, f"{folder.absolute().name}-{new_stamp()}"), (IDENTITY, json.dumps(identity))):
-        with atomic(work / name) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        with atomic(work / name) as temporary:
+            temporary.write_text(text, encoding="utf-8")
 
 
 def check_claim(folder: Path, identity: Mapping[str, Any]) -> None:
@@ -108,52 +108,52 @@ def check_claim(folder: Path, identity: Mapping[str, Any]) -> None:
 
 
 def log_name(folder: Path) -> str:
-    """What loggers call the claimed run. It is the same after a resumption, and another after `--overwrite`."""
+    """Return the run's name for loggers. It stays the same after `--resume`, and changes after `--overwrite`."""
     return (folder / layout.UNFINISHED / LOG_NAME).read_text(encoding="utf-8")
 
 
 def admit_jobs(folder: Path, stamp: str) -> None:
-    """Let the cluster jobs that carry `stamp` work in a held folder, until another process holds it."""
+    """Allow the cluster jobs that carry `stamp` to work in the folder, until another process locks it."""
     (folder / layout.UNFINISHED / JOBS / stamp).mkdir(parents=True)
 
 
 @contextmanager
 def admitted(folder: Path, stamp: str, job: str) -> Iterator[None]:
-    """Work as one job. Jobs outlive a command that is killed, and must not write into the run that follows it."""
+    """Hold one cluster job's lock. Jobs outlive a killed command, and must not write into the run that follows it."""
     jobs = folder / layout.UNFINISHED / JOBS
     if (jobs / stamp).is_dir():
         with FileLock(jobs / f"{digest(job)}.lock"):
             if (jobs / stamp).is_dir():
                 yield
                 return
-    raise UnskewError(f"{folder} has been taken over by a later command, or this node does not see it.")
+    raise UnskewError(f"{folder} has been taken over by a later command, or this node cannot reach it.")
 
 
 def check_same(folder: Path, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuse to resume with other data or settings, naming each difference."""
+    """Raise an error that names each difference in data or settings between a run and its resumption."""
     now = json.loads(json.dumps(now))
     changes = [
-        f"{name} was {_shown(before.get(name))} and is now {_shown(now.get(name))}"
+        f"{name} was {_format_value(before.get(name))} and is now {_format_value(now.get(name))}"
         for name in {**before, **now}
         if before.get(name) != now.get(name)
     ]
     if changes:
         raise UnskewError(
             f"The run in {folder} cannot be resumed: {listing(changes, separator='; ')}. "
-            "Give its first data and settings, another --out, or --overwrite without --resume to start again."
+            "Give the original data and settings, another --out, or --overwrite without --resume to start again."
         )
 
 
 @contextmanager
 def publishing(folder: Path) -> Iterator[Path]:
-    """Yield a stand-in for the run folder, whose files take the place of the folder's own when the block finishes."""
+    """Yield a staging folder, whose files replace the run's results when the block finishes."""
     staged, replaced = (folder / layout.UNFINISHED / name for name in ("staged", "replaced"))
-    for place in (staged, replaced):
-        remove(place)
-        (place / "state").mkdir(parents=True)
+    for subfolder in (staged, replaced):
+        remove(subfolder)
+        (subfolder / "state").mkdir(parents=True)
     try:
         yield staged
-        # run.json goes first and comes back last, so that it never stands beside another run's files.
+        # run.json is removed first and added last, so that it is never next to another run's files.
         old = [(folder / name, replaced / name) for name in reversed(layout.RESULTS) if (folder / name).exists()]
         _move_all([*old, *((staged / name, folder / name) for name in layout.RESULTS if (staged / name).exists())])
     finally:
@@ -161,40 +161,40 @@ def publishing(folder: Path) -> Iterator[Path]:
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move, or after Ctrl-C or an error take back those that were made."""
-    begun = []
+    """Move all the files, or undo the moves after an error or Ctrl-C."""
+    started = []
     try:
         for source, target in moves:
-            begun.append((source, target))
+            started.append((source, target))
             source.replace(target)
     except BaseException:
-        for source, target in reversed(begun):
+        for source, target in reversed(started):
             if not source.exists():
                 target.replace(source)
         raise
 
 
 @contextmanager
-def _locked(path: Path, refusal: str) -> Iterator[None]:
+def _locked(path: Path, message: str) -> Iterator[None]:
     lock = FileLock(path, blocking=False)
     try:
         lock.acquire()
     except Timeout:
-        raise UnskewError(refusal) from None
+        raise UnskewError(message) from None
     try:
         yield
     finally:
         lock.release()
 
 
-def _dismiss_jobs(folder: Path) -> None:
-    """Turn away an earlier command's jobs that have yet to start, and refuse to work beside those that have."""
+def _revoke_earlier_jobs(folder: Path) -> None:
+    """Stop an earlier command's queued jobs from working here, and raise an error if any is still running."""
     jobs = folder / layout.UNFINISHED / JOBS
     for stamp in filter(Path.is_dir, list(jobs.glob("*"))):
         remove(stamp)
     for lock in list(jobs.glob("*.lock")):
         with _locked(
-            lock, f"Jobs of an earlier command are still at work in {folder}. Wait for them, or scancel them."
+            lock, f"Jobs of an earlier command are still running in {folder}. Wait for them, or scancel them."
         ):
             pass
 
@@ -216,7 +216,7 @@ def _clear(work: Path, *kept: str) -> None:
             remove(path)
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     if value is None or value == []:
         return "not given"
     return listing(value) if isinstance(value, list) else str(value)

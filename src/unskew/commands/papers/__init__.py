@@ -1,1 +1,1 @@
-"""`unskew reproduce`: from a recipe to its runs, and from those to its tables."""
+"""Support for `unskew reproduce`: reading a recipe, planning its runs and tabulating their results."""

@@ -1,4 +1,4 @@
-"""A recipe's cells: one method on one data set with one seed, as calls of `pretrain` and `train`."""
+"""The cells of a recipe's tables. A cell is one method on one data set with one seed, run as one or two steps."""
 
 import re
 from collections.abc import Sequence
@@ -23,23 +23,23 @@ from unskew.runs.writing import check_same
 @dataclass(frozen=True)
 class Step:
     command: str
-    place: str  # its run folder, within the reproduction's
+    folder: str  # its run folder, relative to the reproduction's
     options: dict[str, Any]
-    encoder: str | None = None  # the place of the run that it probes
+    encoder: str | None = None  # the folder of the pretraining run that it starts from
 
     def arguments(self, folder: Path, shared: dict[str, Any]) -> dict[str, Any]:
         model = {"model": str(folder / self.encoder)} if self.encoder else {}
         passed = {key: value for key, value in shared.items() if key != "root" or self.options["data"] in BENCHMARKS}
-        return self.options | model | passed | {"out": folder / self.place}
+        return self.options | model | passed | {"out": folder / self.folder}
 
     def has_finished(self, folder: Path) -> bool:
-        """A run that has finished with other options is refused."""
-        if not is_run(folder / self.place):
+        """Return whether the step has finished. Raise an error if it finished with different options."""
+        if not is_run(folder / self.folder):
             return False
-        settings, stored = STEP_SETTINGS[self.command], open_run(folder / self.place).record.settings
+        settings, stored = STEP_SETTINGS[self.command], open_run(folder / self.folder).record.settings
         given = settings.parse(self.options).model_dump(mode="json", exclude_unset=True, exclude=FREE_TO_CHANGE)
         check_same(
-            folder / self.place, *({settings.flag(key): one.get(key) for key in given} for one in (stored, given))
+            folder / self.folder, *({settings.flag(key): one.get(key) for key in given} for one in (stored, given))
         )
         return True
 
@@ -50,7 +50,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Cell:
-    data: str  # these two are the recipe's names
+    data: str  # `data` and `method` are keys of the recipe
     method: str
     seed: int
     steps: list[Step]  # the last is `train`
@@ -64,7 +64,7 @@ class Cell:
 
 
 def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
-    """Every cell, with its options checked. Relative paths start at `start`."""
+    """Return every cell of a recipe, with its options checked. Paths are relative to `start`."""
     return [
         _cell(recipe, name, method, seed, start)
         for seed in dict.fromkeys(seeds)
@@ -74,7 +74,7 @@ def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
 
 
 def chosen(cells: list[Cell], only: list[str], recipe: Recipe) -> list[Cell]:
-    """The cells of the data sets that `only` names, if it names any, and likewise of the methods."""
+    """Return the cells of the data sets and methods in `only`. If it names none of a kind, all of that kind run."""
     sources = {name: data.data or name for name, data in recipe.data.items()}
     known = list(dict.fromkeys([*recipe.data, *sources.values(), *recipe.methods]))
     for name in only:
@@ -105,17 +105,19 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
             check_names([str(options["method"])] if "method" in options else [])
         except UnskewError as error:
             raise UnskewError(f"In the recipe, {of_method} on {data}: {error}") from None
-        return Step(command, f"{layout.RUNS}/{_as_name(data)}/{_as_name(of_method)}/seed-{seed}/{command}", options)
+        return Step(
+            command, f"{layout.RUNS}/{_folder_name(data)}/{_folder_name(of_method)}/seed-{seed}/{command}", options
+        )
 
     own = recipe.methods[method]
     if not own.pretrains and not own.encoder:
         return Cell(data, method, seed, [step("train", method, named=True)])
     first = step("pretrain", own.encoder or method)
     probe = step("train", method, named=method in NEEDS)
-    return Cell(data, method, seed, [first, replace(probe, encoder=first.place)])
+    return Cell(data, method, seed, [first, replace(probe, encoder=first.folder)])
 
 
-def _as_name(text: str) -> str:
-    """A folder's name, which no other text shares."""
+def _folder_name(text: str) -> str:
+    """Return a folder name that is safe on any file system and unique to `text`."""
     safe = re.sub(r"[^a-z0-9+.=-]+|^\.", "-", text.lower())[:60]
     return text if safe == text else f"{safe}-{digest(text)[:6]}"

@@ -1,4 +1,4 @@
-"""How a smaller scale differs from the paper's, worked out from the two so that nothing goes unsaid."""
+"""Listing how a smaller scale differs from the paper's, by comparing their settings."""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from unskew.errors import listing
 
 
 def departures(recipe: Recipe, paper: Recipe) -> list[str]:
-    """The recipe's own notes, its skipped and added runs, and each option that is not the paper's."""
+    """Return the recipe's notes, its skipped and added runs, and each option that differs from the paper's."""
     ours, theirs = ({(c.data, c.method): c for c in cells_of(one, [0], Path())} for one in (recipe, paper))
     notes = [f"{name} is not run: {data.skip}" for name, data in recipe.data.items() if data.skip]
     notes += [
@@ -44,7 +44,7 @@ def _changes(ours: Cell, theirs: Cell) -> list[str]:
         for name in old | step.options:
             if old.get(name) != step.options.get(name):
                 flag = "DATA" if name == "data" else STEP_SETTINGS[step.command].flag(name)
-                now, was = _shown(step.options.get(name)), _shown(old.get(name))
+                now, was = _format_value(step.options.get(name)), _format_value(old.get(name))
                 steps_of.setdefault(f"{flag} is {now} (at paper scale, {was})", []).append(step.command)
     return [change if len(steps) > 1 else f"{steps[0]} {change}" for change, steps in steps_of.items()]
 
@@ -53,10 +53,12 @@ def _added(cell: Cell) -> str:
     step = cell.steps[-1]
     flag = STEP_SETTINGS[step.command].flag
     given = {name: value for name, value in step.options.items() if name not in ("data", "seed") and value != []}
-    return f"an added run, with {listing((f'{flag(name)} {_shown(value)}' for name, value in given.items()), 40)}"
+    return (
+        f"an added run, with {listing((f'{flag(name)} {_format_value(value)}' for name, value in given.items()), 40)}"
+    )
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if value is None or value == []:
         return "not given"
     return " / ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,4 +1,4 @@
-"""A recipe's TOML file, checked, at each of its scales."""
+"""Reading and validating a recipe's TOML file at each of its scales."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,33 +19,33 @@ SMALLER_SCALES = ("cpu", "smoke")
 OVERALL = ("worst_group_accuracy", "accuracy")
 BY_SUBGROUP = ("prevalence", "auroc", "precision", "recall")
 STEP_SETTINGS: dict[str, type[Options]] = {"pretrain": PretrainSettings, "train": TrainSettings}
-_THE_COMMANDS_OWN = {*ReproduceSettings.model_fields, "data", "seed"} - {"root"}
+_RESERVED_OPTIONS = {*ReproduceSettings.model_fields, "data", "seed"} - {"root"}
 
 Fractions = Annotated[list[Annotated[float, Field(ge=0, le=1)]], BeforeValidator(as_list)]
 
 
-class Part(BaseModel):
+class RecipeSection(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _knows_every_key(cls, values: Any) -> Any:
+    def _check_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             _check_name(key, [*cls.model_fields, *SMALLER_SCALES * (cls is Recipe)], "key")
         return values
 
 
-class Steps(Part):
-    """The options of `unskew pretrain` and `unskew train`, and those that both take."""
+class Steps(RecipeSection):
+    """Options for `unskew pretrain`, for `unskew train`, and for both."""
 
     both: dict[str, Any] = {}
     pretrain: dict[str, Any] = {}
     train: dict[str, Any] = {}
 
     @model_validator(mode="after")
-    def _knows_every_option(self) -> Self:
+    def _check_options(self) -> Self:
         for step in STEP_SETTINGS:
-            if fixed := self.options(step).keys() & _THE_COMMANDS_OWN:
+            if fixed := self.options(step).keys() & _RESERVED_OPTIONS:
                 raise ValueError(f"{listing(sorted(fixed))} is set by unskew reproduce, and not by a recipe's {step}.")
         return self
 
@@ -55,15 +55,15 @@ class Steps(Part):
 
 
 class Data(Steps):
-    data: str | None = None  # DATA, where it is not the entry's own name
+    data: str | None = None  # the DATA argument, if it differs from this section's name
     condition: str = ""
-    methods: Texts = []  # all of them
+    methods: Texts = []  # empty means all methods
     skip: str = ""  # why it does not run at this scale
     overrides: dict[str, Steps] = {}  # by method, for this data set alone
 
 
 class Method(Steps):
-    """With `pretrain`, or the `encoder` of a method that has it, `train` probes that run. Else it is `--method`."""
+    """A method. With `pretrain` or `encoder`, it trains on a pretrained encoder; otherwise its name is `--method`."""
 
     encoder: str | None = None
 
@@ -72,8 +72,8 @@ class Method(Steps):
         return "pretrain" in self.model_fields_set
 
 
-class Table(Part):
-    """`published` goes by data set and then by method, with a figure for each of `metrics`."""
+class Table(RecipeSection):
+    """A table of results. `published` maps a data set and then a method to one value per metric."""
 
     metrics: Texts = Field(min_length=1)
     condition: str = ""
@@ -84,18 +84,18 @@ class Table(Part):
     published: dict[str, dict[str, Fractions]] = {}
 
     @model_validator(mode="after")
-    def _knows_every_metric(self) -> Self:
+    def _check_metrics(self) -> Self:
         for metric in self.metrics:
             name, colon, _ = metric.partition(":")
             _check_name(name + colon, [*OVERALL, *(f"{name}:" for name in BY_SUBGROUP)], "metric")
             if colon and self.validation:
-                raise ValueError(f"{metric} is measured for the run's own validation alone. Set that under train.")
+                raise ValueError(f"{metric} cannot be used with a table's validation. Set validation under train.")
         if self.against:
             _check_name(
                 self.against.replace("-", "_"), {*PretrainSettings.model_fields, *TrainSettings.model_fields}, "setting"
             )
         if any(len(row) != len(self.metrics) for rows in self.published.values() for row in rows.values()):
-            raise ValueError(f"Each published row needs one figure a metric, {len(self.metrics)} in all.")
+            raise ValueError(f"Each published row needs one figure per metric, {len(self.metrics)} in all.")
         return self
 
 
@@ -107,10 +107,10 @@ class Recipe(Steps):
     methods: dict[str, Method] = Field(min_length=1)
     tables: dict[str, Table] = Field(min_length=1)
     figures: list[Literal["balanced", "encoders"]] = []
-    departures: Texts = []  # those that no difference in the options shows
+    departures: Texts = []  # differences from the paper that the options do not show
 
     @model_validator(mode="after")
-    def _names_agree(self) -> Self:
+    def _check_names(self) -> Self:
         data = [name for table in self.tables.values() for name in (*table.data, *table.published)]
         methods = [name for one in self.data.values() for name in (*one.methods, *one.overrides)]
         methods += [name for table in self.tables.values() for name in table.methods]
@@ -122,13 +122,13 @@ class Recipe(Steps):
         encoders = [name for name, method in self.methods.items() if method.pretrains]
         for method in self.methods.values():
             if method.encoder and method.pretrains:
-                raise ValueError("A method has both its own pretrain and another's encoder. Keep one.")
+                raise ValueError("A method cannot have both pretrain and encoder. Keep one.")
             if method.encoder:
                 _check_name(method.encoder, encoders, "pretraining method")
         return self
 
     def options_of(self, data: str, method: str, step: str) -> dict[str, Any]:
-        """One run's options. Of the places that set one, the narrowest wins."""
+        """Return one run's options. The most specific section that sets an option wins."""
         parts = (self, self.data[data], self.methods[method], self.data[data].overrides.get(method, Steps()))
         return {key: value for part in parts for key, value in part.options(step).items()}
 
@@ -151,7 +151,7 @@ class RecipeFile:
         for scale in get_args(Scale):
             if scale == "paper" or scale in whole:
                 paper = {key: value for key, value in whole.items() if key not in SMALLER_SCALES}
-                scales[scale] = _checked(paper if scale == "paper" else _laid_over(paper, whole[scale]), path, scale)
+                scales[scale] = _checked(paper if scale == "paper" else _merged(paper, whole[scale]), path, scale)
         return cls(path, scales)
 
     def at(self, scale: Scale) -> Recipe:
@@ -168,17 +168,18 @@ def list_recipes() -> Recipes:
     return Recipes(recipes=listed)
 
 
-def _laid_over(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
-        return over
-    return under | {key: _laid_over(under.get(key), value) for key, value in over.items()}
+def _merged(base: Any, overrides: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(overrides, dict)):
+        return overrides
+    return base | {key: _merged(base.get(key), value) for key, value in overrides.items()}
 
 
 def _checked(values: Any, path: Path, scale: Scale) -> Recipe:
     def explain(problem: Mapping[str, Any]) -> str:
-        place = ".".join(map(str, [scale] * (scale != "paper") + [*problem["loc"]]))
+        location = ".".join(map(str, [scale] * (scale != "paper") + [*problem["loc"]]))
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-        return f"{path}{', under ' * bool(place)}{place}: {'It is needed.' if problem['type'] == 'missing' else reason}"
+        where = f"{path}, under {location}" if location else path
+        return f"{where}: {'This key is required.' if problem['type'] == 'missing' else reason}"
 
     try:
         return Recipe.model_validate(values)

@@ -1,4 +1,4 @@
-"""From finished cells to the rows of a recipe's tables, and to its figures."""
+"""Building a recipe's tables and plots from its finished runs."""
 
 import statistics
 from collections.abc import Iterator
@@ -13,33 +13,33 @@ from unskew.runs.record import BalancedFigures, EncoderFigures, PretrainRecord, 
 
 
 class Finished:
-    """The cells that have run, read from the reproduction's `folder`."""
+    """The results of the cells that have run, read from the reproduction's `folder`."""
 
     def __init__(self, recipe: Recipe, cells: list[Cell], folder: Path) -> None:
         self.recipe, self.cells, self.folder = recipe, cells, folder
-        self.records = {step.place: open_run(folder / step.place).record for cell in cells for step in cell.steps}
+        self.records = {step.folder: open_run(folder / step.folder).record for cell in cells for step in cell.steps}
 
     def rows(self) -> list[ReproducedRow]:
         return [row for title, table in self.recipe.tables.items() for row in self._rows(title, table)]
 
     def warnings(self) -> list[str]:
-        """Each once a data set, with the methods that drew it unless all did."""
-        drew: dict[tuple[str, str], dict[str, None]] = {}
+        """Return each warning once per data set, naming the methods that caused it unless all of them did."""
+        methods_by_warning: dict[tuple[str, str], dict[str, None]] = {}
         for cell in self.cells:
-            for text in (text for step in cell.steps for text in self.records[step.place].results.warnings):
-                drew.setdefault((cell.data, text), {})[cell.method] = None
+            for text in (text for step in cell.steps for text in self.records[step.folder].results.warnings):
+                methods_by_warning.setdefault((cell.data, text), {})[cell.method] = None
         return [
             f"{data}: {text}"
             if all(cell.method in methods for cell in self.cells if cell.data == data)
             else f"{data}, with {', '.join(methods)}: {text}"
-            for (data, text), methods in drew.items()
+            for (data, text), methods in methods_by_warning.items()
         ]
 
     def encoders(self) -> list[EncoderFigures]:
         return [
             EncoderFigures(data=self._title(cell.data), method=cell.method, curves=run.curves, spectrum=run.spectrum)
             for cell in self._plotted("encoders")
-            if isinstance(run := self.records[cell.steps[0].place], PretrainRecord)
+            if isinstance(run := self.records[cell.steps[0].folder], PretrainRecord)
             and self.recipe.methods[cell.method].pretrains
         ]
 
@@ -55,7 +55,7 @@ class Finished:
         return ", ".join(filter(None, [data.data or name, data.condition]))
 
     def _trained(self, cell: Cell) -> TrainRecord:
-        record = self.records[cell.steps[-1].place]
+        record = self.records[cell.steps[-1].folder]
         assert isinstance(record, TrainRecord)
         return record
 
@@ -66,7 +66,7 @@ class Finished:
                 cells = [cell for cell in self.cells if (cell.data, cell.method) == (name, method)]
                 if method not in published and (data.skip or method not in (data.methods or self.recipe.methods)):
                     continue
-                for place, metric in enumerate(table.metrics):
+                for column, metric in enumerate(table.metrics):
                     measured = [_measure(self._trained(cell), cell, metric, table) for cell in cells]
                     values = [seed.value for seed, _ in measured if seed.value is not None]
                     kind, _, subgroup = metric.partition(":")
@@ -77,7 +77,7 @@ class Finished:
                         condition=", ".join(filter(None, [data.condition, table.condition, subgroup])),
                         metric=kind,
                         ours=statistics.fmean(values) if values else None,
-                        published=published[method][place] if method in published else None,
+                        published=published[method][column] if method in published else None,
                         spread=statistics.stdev(values) if len(values) > 1 else None,
                         n=measured[0][1] if measured else None,
                         seeds=[seed for seed, _ in measured],
@@ -93,7 +93,7 @@ class Finished:
 
 
 def _measure(record: TrainRecord, cell: Cell, metric: str, table: Table) -> tuple[SeedValue, int]:
-    """A seed's figure, and the number of test rows behind it."""
+    """Return one seed's value of a metric, and the number of test rows it was measured on."""
     result, (kind, _, subgroup) = record.results, metric.partition(":")
     criterion = table.validation or record.validation, record.select
     selection = next(one for one in result.selections if (one.validation, one.select) == criterion)
@@ -102,12 +102,12 @@ def _measure(record: TrainRecord, cell: Cell, metric: str, table: Table) -> tupl
         if subgroup not in known:
             raise UnskewError(
                 f'The recipe asks for {metric}, but {cell.data} has no subgroup "{subgroup}". '
-                f"It has: {listing(known) or 'none, for want of two classes'}. The runs are kept for --resume."
+                f"It has: {listing(known) or 'none (that needs two classes)'}. The runs are kept for --resume."
             )
         value, interval, n = getattr(known[subgroup], kind), None, known[subgroup].n
     elif kind == "accuracy":
         value, interval, n = selection.test_accuracy, selection.test_accuracy_interval, selection.test_n
     else:
         value, interval, n = selection.test_worst_group_accuracy, selection.test_worst_group_interval, selection.test_n
-    run = cell.steps[-1].place
+    run = cell.steps[-1].folder
     return SeedValue(seed=cell.seed, value=value, interval=interval, settings=selection.settings, run=run), n
