@@ -1,1 +1,1 @@
-"""Encoders, heads and the saved model."""
+"""Encoders and classifiers, and how they are found, saved and exported."""

@@ -4,7 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from unskew.errors import UnskewError
+
 Channels = tuple[float, float, float]
+USUAL_SIZE = 224
 
 
 class Architecture(BaseModel):
@@ -29,6 +32,15 @@ class Architecture(BaseModel):
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one input, without the batch dimension."""
         return (self.features,) if self.features else (3, self.image_size, self.image_size)
+
+
+def color_for(name: str, channels: int) -> Literal["rgb", "gray"]:
+    """Return the `color` of a model with this many input channels, or raise an error if images cannot supply them."""
+    if channels not in (1, 3):
+        raise UnskewError(
+            f"{name} takes {channels} channels, but images are read as gray or RGB. Give another --model."
+        )
+    return "gray" if channels == 1 else "rgb"
 
 
 class SavedModel(BaseModel):

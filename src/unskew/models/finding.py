@@ -1,35 +1,31 @@
-"""From what `--model` says to an encoder."""
+"""Turn the value of `--model` into an encoder."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from typing import NamedTuple
 
 from unskew.errors import UnskewError
-from unskew.models.architecture import Architecture
+from unskew.models import hub
+from unskew.models.architecture import USUAL_SIZE, Architecture
 from unskew.models.encoder import Encoder
 
-USUAL_SIZE = 224
-LARGEST_NATIVE_SIZE = 384  # a model trained above this is run at the usual size, at a fraction of the cost
+LARGEST_NATIVE_SIZE = 384  # a model trained on larger images defaults to the usual size, which is much faster
 
-# Told a model's kind and the size that it was trained at, if it was, this gives the size to use.
+# Chooses the image size, given the model's kind and the size that it was trained at (None if it is untrained).
 SizeRule = Callable[[str, int | None], int]
 
 
 class Found(NamedTuple):
     architecture: Architecture
-    source: str | None  # where its weights are, in its library's terms
+    source: str | None  # where its library finds the weights, or None if it has none
 
 
 def find_model(name: str, size_for: SizeRule) -> Found:
     """Look up `mlp`, `small-cnn`, a timm name, a Hugging Face id or a local folder, without fetching weights."""
-    if name == "mlp":
-        return Found(Architecture(kind="mlp", name=name, image_size=size_for(name, None)), None)
-    if name == "small-cnn":
-        return Found(Architecture(kind="small-cnn", name=name, image_size=size_for(name, None)), None)
+    if name == "mlp" or name == "small-cnn":
+        return Found(Architecture(kind=name, name=name, image_size=size_for(name, None)), None)
 
     path = Path(name).expanduser()
     if path.is_file():
@@ -42,9 +38,18 @@ def find_model(name: str, size_for: SizeRule) -> Found:
             f"--model {name} is not a run or a model's folder: there is no run.json or config.json there."
         )
     name = str(path) if local else name.removeprefix("hf-hub:")
-    config = _read_json(name, "config.json", local) if local or "/" in name else None
+    config = None
+    if local or "/" in name:
+        with _loading(name):
+            folder = path if local else hub.config_folder(name)
+            config = json.loads((folder / "config.json").read_bytes())
     if config is not None and "architecture" not in config:
-        return _from_transformers(name, local, size_for)
+        from unskew.models import transformers_backbones
+
+        with _loading(name):
+            native = transformers_backbones.describe(name, folder, hub.processor_folder(name))
+        size = size_for("transformers", _default_size(native.image_size))
+        return Found(native.model_copy(update={"image_size": size}), name)
 
     from unskew.models import timm_backbones
 
@@ -52,28 +57,22 @@ def find_model(name: str, size_for: SizeRule) -> Found:
     if config is None:
         config = timm_backbones.registered(name)
         source = name if any(config["pretrained_cfg"].get(key) for key in ("url", "file", "hf_hub_id")) else None
-    size = size_for("timm", _affordable(timm_backbones.native_size(config)))
+    size = size_for("timm", _default_size(timm_backbones.native_size(config)))
     return Found(timm_backbones.describe(config, size), source)
 
 
 def pretrained_encoder(architecture: Architecture, source: str) -> Encoder:
-    try:
-        if architecture.kind == "timm":
-            from unskew.models import timm_backbones
-
-            return Encoder(architecture, timm_backbones.build(architecture, source))
-        from unskew.models import transformers_backbones
-
-        backbone = transformers_backbones.load(architecture, source)
-        return Encoder(backbone.architecture, backbone)
-    except UnskewError:
-        raise
-    except Exception as error:  # each library and HTTP client has its own
-        raise _unavailable(source, error) from error
+    """Return the encoder with the weights at `source`. The hub is contacted only if the cache lacks them."""
+    with suppress(Exception):  # the source is not a repository, or its cached copy is incomplete
+        repository = source.removeprefix("hf-hub:")
+        if not Path(repository).is_dir() and (config := hub.cached_file(repository, "config.json")):
+            return _load(architecture, f"{'local-dir:' if architecture.kind == 'timm' else ''}{config.parent}")
+    with _loading(source):
+        return _load(architecture, source)
 
 
 def untrained_encoder(architecture: Architecture) -> Encoder:
-    """Random weights, and for a ResNet on small images the stem that suits them."""
+    """Return the encoder with random weights. A ResNet for small images gets a smaller first convolution."""
     if architecture.kind == "timm":
         from unskew.models import timm_backbones
 
@@ -81,36 +80,31 @@ def untrained_encoder(architecture: Architecture) -> Encoder:
     return Encoder(architecture)
 
 
-def _from_transformers(name: str, local: bool, size_for: SizeRule) -> Found:
+def _load(architecture: Architecture, source: str) -> Encoder:
+    if architecture.kind == "timm":
+        from unskew.models import timm_backbones
+
+        return Encoder(architecture, timm_backbones.build(architecture, source))
     from unskew.models import transformers_backbones
 
-    processor = _read_json(name, "preprocessor_config.json", local, needed=False)
-    size = size_for("transformers", _affordable(transformers_backbones.native_size(processor)))
+    backbone = transformers_backbones.load(architecture, source)
+    return Encoder(backbone.architecture, backbone)
+
+
+def _default_size(native: int | None) -> int:
+    return native if native and native <= LARGEST_NATIVE_SIZE else USUAL_SIZE
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Turn any failure to fetch or read a model into an error that says what to do."""
     try:
-        return Found(transformers_backbones.describe(name, processor, size), name)
+        yield
     except UnskewError:
         raise
-    except (OSError, ValueError) as error:
-        raise _unavailable(name, error) from error
-
-
-def _affordable(size: int | None) -> int:
-    return size if size and size <= LARGEST_NATIVE_SIZE else USUAL_SIZE
-
-
-def _read_json(name: str, file: str, local: bool, *, needed: bool = True) -> dict[str, Any]:
-    try:
-        path = Path(name, file) if local else Path(hf_hub_download(name, file))
-        return json.loads(path.read_bytes())
-    except Exception as error:  # as above
-        if not needed and isinstance(error, FileNotFoundError if local else RemoteEntryNotFoundError):
-            return {}
-        raise _unavailable(name, error) from error
-
-
-def _unavailable(name: str, error: Exception) -> UnskewError:
-    reason = str(error).strip().partition("\n")[0] or type(error).__name__
-    return UnskewError(
-        f'The model "{name}" could not be loaded: {reason}\nCheck its name and the network. Without a network, give '
-        "--model a folder that holds the model's files, or use --model small-cnn."
-    )
+    except Exception as error:  # each library and HTTP client has its own errors
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UnskewError(
+            f'The model "{name}" could not be loaded: {reason}\nCheck its name and the network. Without a network, '
+            "give --model a folder that holds the model's files, or use --model small-cnn."
+        ) from error

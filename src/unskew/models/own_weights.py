@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,43 +13,57 @@ from torch import Tensor, nn
 from unskew.errors import UnskewError, listing
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
-
-State = dict[str, Tensor]
+from unskew.models.output_order import more_accurate_order, numeric_order, stated_order
+from unskew.models.storage import State, with_installed_names
 
 
 def load_own(
-    architecture: Architecture, path: Path, classes: list[str], order: list[str], positive: str | None
+    architecture: Architecture,
+    path: Path,
+    classes: list[str],
+    given_order: list[str],
+    positive: str | None,
+    validation: Callable[[], tuple[Tensor, list[str]]],
 ) -> tuple[Classifier, Encoder]:
-    """The classifier as it is, with its outputs (named by `order`) put in the order of `classes`, and its encoder.
+    """Return the user's classifier, with its outputs rearranged into the order of `classes`, and its encoder.
 
-    A classifier of two classes may have one output, which is then the logit of `positive`.
+    A binary classifier may have one output, which is then the logit of `positive`. If `given_order` is empty and the
+    order is ambiguous, `validation` is called for N×H×W×3 uint8 images and their labels, which decide it.
     """
     state = _read_state(path)
     problems = []
     for outputs in [len(classes), 1] if positive is not None else [len(classes)]:
         try:
-            whole, encoder = _load(architecture, state, outputs)
+            original, encoder = _load(architecture, state, outputs)
+            break
         except UnskewError as problem:
             problems.append(problem)
-            continue
-        names = [positive] if outputs == 1 else order
-        to_classes = torch.tensor([[float(name == wanted) for name in names] for wanted in classes])
-        if whole is None:
-            weight, bias = to_classes @ state["head.weight"].float(), to_classes @ state["head.bias"].float()
-        else:
-            weight, bias = to_classes, torch.zeros(len(classes))
-        classifier = Classifier(encoder if whole is None else whole, classes)
-        classifier.head.load_state_dict({"weight": weight, "bias": bias})
-        return classifier.eval(), encoder
-    raise UnskewError(f"--weights {path}: {problems[0]} Check --model, and that it has {len(classes)} classes.")
+    else:
+        raise UnskewError(f"--weights {path}: {problems[0]} Check --model, and that it has {len(classes)} classes.")
+    classifier = Classifier(original.encoder if isinstance(original, Classifier) else original, classes)
+    if outputs > 1 and not given_order and numeric_order(classes) != classes:
+        images, labels = validation()
+        with torch.no_grad():
+            logits = torch.cat([original.eval()(batch.permute(0, 3, 1, 2) / 255) for batch in images.split(32)])
+        order = more_accurate_order(classes, logits.argmax(dim=1).tolist(), labels)
+    else:
+        order = stated_order(given_order, classes)
+    weight = torch.tensor(
+        [[float(name == wanted) for name in (order if outputs > 1 else [positive])] for wanted in classes]
+    )
+    bias = torch.zeros(len(classes))
+    if isinstance(original, Classifier):
+        weight, bias = weight @ original.head.weight, weight @ original.head.bias
+    classifier.head.load_state_dict({"weight": weight, "bias": bias})
+    return classifier.eval(), encoder
 
 
-def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Encoder | None, Encoder]:
-    """The network with its own classifier on, and without. A model of unskew's keeps its head apart, and gives None."""
+def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Classifier | Encoder, Encoder]:
+    """Return the network with its classification layer, and without it."""
     if architecture.kind in ("mlp", "small-cnn") or any(name.startswith("encoder.backbone.") for name in state):
         ours = Classifier(Encoder(architecture), [""] * outputs)
-        _fill(ours, state)
-        return None, ours.encoder
+        _load_weights(ours, with_installed_names(ours, state))
+        return ours, ours.encoder
     with_classifier = architecture.model_copy(update={"outputs": outputs})
     if architecture.kind == "transformers":
         from unskew.models import transformers_backbones
@@ -58,18 +73,19 @@ def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Encod
         return Encoder(whole.architecture, whole), Encoder(backbone.architecture, backbone)
     networks = Encoder(with_classifier), Encoder(architecture)
     for network in networks:
-        _fill(network.backbone, state)
+        _load_weights(network.backbone, state)
     return networks
 
 
-def _fill(network: nn.Module, state: State) -> None:
+def _load_weights(network: nn.Module, state: State) -> None:
+    """Load the weights that `network` needs from `state`, or raise an error that says which do not fit."""
     wanted = {name: tensor for name, tensor in network.state_dict().items() if "num_batches_tracked" not in name}
     if missing := [name for name in wanted if name not in state]:
         raise UnskewError(f"it lacks {listing(missing, 3)}; it has {listing(state, 3)}.")
     for name, tensor in wanted.items():
         if state[name].shape != tensor.shape:
             raise UnskewError(f"{name} has the shape {tuple(state[name].shape)}, not {tuple(tensor.shape)}.")
-    # A deeper network's weights fill a shallower one of its family, and would pass for it.
+    # The weights of a resnet34 include every name that a resnet18 needs, so look for extra blocks too.
     blocks = {name.split(".")[0] for name in wanted}
     if extra := [name for name in state if name not in network.state_dict() and _is_block_of(name, blocks)]:
         raise UnskewError(f"it has layers that the architecture lacks: {listing(extra, 3)}.")
@@ -101,7 +117,7 @@ def _read_state(path: Path) -> State:
 
 
 def _without_wrappers(state: State) -> State:
-    """Drop the prefixes that DDP, `torch.compile` and a Lightning module put before nearly every name."""
+    """Remove the name prefixes that DDP, `torch.compile` and Lightning modules add."""
     first, count = Counter(name.split(".")[0] for name in state).most_common(1)[0]
     if first in ("module", "_orig_mod", "model", "net", "network", "backbone") and count >= 0.9 * len(state):
         return _without_wrappers({name.removeprefix(f"{first}."): tensor for name, tensor in state.items()})

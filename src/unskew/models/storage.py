@@ -1,36 +1,63 @@
-"""`model.safetensors`: a model whole, which opens without a network."""
+"""Save and load `model.safetensors`, which holds all of a model's weights and so opens offline."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from unskew.errors import UnskewError
 from unskew.models.architecture import SavedModel
 from unskew.models.encoder import Classifier, Encoder
 
+State = dict[str, Tensor]
+
 
 def describe_model(model: Classifier | Encoder) -> SavedModel:
+    """Return the description that `load_model` needs besides the weights."""
     if isinstance(model, Encoder):
         return SavedModel(architecture=model.architecture)
     return SavedModel(architecture=model.encoder.architecture, classes=model.classes)
 
 
 def save_model(model: Classifier | Encoder, path: Path) -> None:
-    state = {
-        name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in model.state_dict().items()
-    }
-    path.write_bytes(save(state))
+    """Write the weights under names that do not depend on the installed version of transformers."""
+    state, architecture = model.state_dict(), describe_model(model).architecture
+    if architecture.kind == "transformers":
+        from unskew.models.transformers_weights import to_checkpoint_names
+
+        state = _convert_backbone(model, state, lambda weights: to_checkpoint_names(architecture, weights))
+    path.write_bytes(save({k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in state.items()}))
 
 
 def load_model(saved: SavedModel, path: Path) -> Classifier | Encoder:
-    """The model, on the CPU and in evaluation mode."""
-    with torch.random.fork_rng(devices=[]):  # the random weights that are overwritten must not use up the caller's seed
+    """Return the model, on the CPU and in evaluation mode."""
+    with torch.random.fork_rng(devices=[]):  # initialising the weights must not advance the caller's generator
         encoder = Encoder(saved.architecture)
         model = encoder if saved.classes is None else Classifier(encoder, saved.classes)
-    try:
-        model.load_state_dict(load_file(path))
-    except (SafetensorError, RuntimeError) as error:
-        raise UnskewError(f"{path} is damaged, or belongs to another run: {str(error)[:300]}") from error
+        try:
+            model.load_state_dict(with_installed_names(model, load_file(path)))
+        except (SafetensorError, RuntimeError) as error:
+            raise UnskewError(f"{path} is damaged, or belongs to another run: {str(error)[:300]}") from error
     return model.eval()
+
+
+def with_installed_names(model: Classifier | Encoder, state: State) -> State:
+    """Return weights that were saved under any version of transformers, with the names that `model` uses."""
+    encoder = model.encoder if isinstance(model, Classifier) else model
+    if encoder.architecture.kind != "transformers":
+        return state
+    from unskew.models.transformers_weights import to_installed_names
+
+    expected = encoder.backbone.get_submodule("network").state_dict()
+    return _convert_backbone(model, state, lambda weights: to_installed_names(encoder.architecture, weights, expected))
+
+
+def _convert_backbone(model: Classifier | Encoder, state: State, convert: Callable[[State], State]) -> State:
+    """Apply `convert` to the weights of the transformers network, and keep the others as they are."""
+    prefix = "encoder.backbone.network." if isinstance(model, Classifier) else "backbone.network."
+    inside = {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+    outside = {name: tensor for name, tensor in state.items() if not name.startswith(prefix)}
+    return outside | {prefix + name: tensor for name, tensor in convert(inside).items()}

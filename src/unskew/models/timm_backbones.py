@@ -1,19 +1,22 @@
 """Encoders from timm: by their registered name, or from a folder or Hugging Face repository in timm's layout."""
 
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import timm
 from torch import nn
 
 from unskew.errors import UnskewError, did_you_mean
-from unskew.models.architecture import Architecture
+from unskew.models import hub
+from unskew.models.architecture import Architecture, color_for
 
 SMALL_STEM_SIZE = 64  # up to this size, an untrained ResNet starts with a 3×3 convolution of stride 1
 NO_POOL_SIZE = 40  # and up to this size, it has no max-pooling after it
 
 
 def registered(name: str) -> dict[str, Any]:
-    """A registered name's description, in the layout of the `config.json` that timm saves."""
+    """Return the configuration of a timm model name, in the layout of the `config.json` that timm saves."""
     if not timm.is_model(name):
         known = ["mlp", "small-cnn", *timm.list_models()]
         raise UnskewError(
@@ -29,15 +32,18 @@ def registered(name: str) -> dict[str, Any]:
 
 
 def describe(config: dict[str, Any], image_size: int) -> Architecture:
+    """Describe the model of a timm `config.json`."""
     trained = config.get("pretrained_cfg", config)
     arguments = config.get("model_args", {}) | ({"img_size": image_size} if trained.get("fixed_input_size") else {})
+    color = color_for(config["architecture"], arguments.get("in_chans") or trained.get("input_size", [3])[0])
     return Architecture(
         kind="timm",
         name=config["architecture"],
         image_size=image_size,
-        mean=trained.get("mean", timm.data.IMAGENET_DEFAULT_MEAN),
-        std=trained.get("std", timm.data.IMAGENET_DEFAULT_STD),
-        config=arguments,
+        mean=np.resize(trained.get("mean", timm.data.IMAGENET_DEFAULT_MEAN), 3).tolist(),
+        std=np.resize(trained.get("std", timm.data.IMAGENET_DEFAULT_STD), 3).tolist(),
+        color=color,
+        config=arguments | ({"in_chans": 1} if color == "gray" else {}),
     )
 
 
@@ -51,11 +57,23 @@ def takes_small_stem(architecture: Architecture) -> bool:
 
 
 def build(architecture: Architecture, source: str | None = None) -> nn.Module:
-    """The network, with the weights at `source` or random ones."""
+    """Return the network with the weights at `source`, or with random weights."""
     arguments = architecture.config | {"num_classes": architecture.outputs or 0}
+    if source == architecture.name and (file := _cached_weights(source)):
+        arguments["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
     network = timm.create_model(source or architecture.name, pretrained=source is not None, **arguments)
     if architecture.small_stem:
-        network.conv1 = nn.Conv2d(3, network.bn1.num_features, 3, padding=1, bias=False)
+        network.conv1 = nn.Conv2d(arguments.get("in_chans", 3), network.bn1.num_features, 3, padding=1, bias=False)
         if architecture.image_size <= NO_POOL_SIZE:
             network.maxpool = nn.Identity()
     return network
+
+
+def _cached_weights(name: str) -> Path | None:
+    """Return the cached weights of a timm model name. timm itself would first ask the hub for a newer version."""
+    pretrained = registered(name)["pretrained_cfg"]
+    if not (repository := pretrained.get("hf_hub_id")):
+        return None
+    file = pretrained.get("hf_hub_filename") or "pytorch_model.bin"
+    safe_file = file.replace("pytorch_model.bin", "model.safetensors")
+    return hub.cached_file(repository, safe_file) or hub.cached_file(repository, file)

@@ -2,21 +2,28 @@
 
 import inspect
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 import transformers
+from PIL import Image
 from torch import Tensor, nn
 
 from unskew.errors import UnskewError, listing
-from unskew.models.architecture import Architecture
+from unskew.feedback import warn
+from unskew.models.architecture import USUAL_SIZE, Architecture, color_for
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CLASS_TOKEN = re.compile(r"cls_|class_(embedding|token)")
 
 
 class Backbone(nn.Module):
-    """A transformers model as a function from normalised pixels to one vector an image."""
+    """Wraps a transformers model so that it maps normalised pixels to one feature vector per image."""
 
     def __init__(self, network: nn.Module, architecture: Architecture) -> None:
         super().__init__()
@@ -24,7 +31,7 @@ class Backbone(nn.Module):
         self.architecture = architecture
         any_size = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if any_size else {}
-        for name, parameter in network.named_parameters():  # DDP waits for the gradient of every parameter that has one
+        for name, parameter in network.named_parameters():  # DDP fails if a trainable parameter goes unused
             if "mask_token" in name or ("pooler" in name and architecture.pooling == "first-token"):
                 parameter.requires_grad_(False)
 
@@ -35,48 +42,79 @@ class Backbone(nn.Module):
         if self.architecture.pooling == "own" and output.get("pooler_output") is not None:
             return output.pooler_output.flatten(1)
         states = output.last_hidden_state
-        return states.mean(dim=(2, 3)) if states.ndim == 4 else states[:, 0]
+        if states.ndim == 4:
+            return states.mean(dim=(2, 3))
+        return states[:, 0] if self.architecture.class_token else states.mean(dim=1)
 
 
-def describe(name: str, processor: dict[str, Any], image_size: int) -> Architecture:
-    """The vision part of the model at `name`. `processor` is its `preprocessor_config.json`."""
+def describe(name: str, folder: Path, processor_folder: Path | None) -> Architecture:
+    """Describe the vision part of the model whose `config.json` is in `folder`, at its native image size."""
     with _quiet():
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    config = getattr(config, "vision_config", None) or config
-    known = type(config) in transformers.MODEL_MAPPING
-    if not known or config.is_encoder_decoder or not hasattr(config, "num_channels"):
-        raise UnskewError(f"{name} is a {config.model_type} model, not an image encoder. Try facebook/dinov2-small.")
-    if hasattr(config, "mask_ratio"):
-        config.mask_ratio = 0.0  # a masked autoencoder would hide most of each image
-    normalises = processor.get("do_normalize", True)
-    return Architecture(
-        kind="transformers",
-        name=name,
-        image_size=image_size,
-        mean=_channels(processor.get("image_mean") or IMAGENET_MEAN) if normalises else (0, 0, 0),
-        std=_channels(processor.get("image_std") or IMAGENET_STD) if normalises else (1, 1, 1),
-        config={key: value for key, value in json.loads(config.to_json_string(use_diff=False)).items() if _kept(key)},
-    )
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    vision = getattr(config, "vision_config", None) or config
+    if (
+        type(vision) not in transformers.MODEL_MAPPING
+        or vision.is_encoder_decoder
+        or not hasattr(vision, "num_channels")
+    ):
+        raise UnskewError(f"{name} is a {vision.model_type} model, not an image encoder. Try facebook/dinov2-small.")
+    if hasattr(vision, "mask_ratio"):
+        vision.mask_ratio = 0.0  # a masked autoencoder would hide most of each image
+    color = color_for(name, vision.num_channels)
+    inputs: dict[str, Any] = {"image_size": USUAL_SIZE, "mean": IMAGENET_MEAN, "std": IMAGENET_STD, "color": color}
+    if processor_folder is None:
+        warn(
+            f"No image processor was found for {name}, so images are normalised with ImageNet's mean and standard "
+            "deviation. If the model expects others, give --model a folder that also holds its saved processor."
+        )
+    else:
+        with _quiet():
+            processor = transformers.AutoImageProcessor.from_pretrained(
+                processor_folder, config=config, trust_remote_code=False
+            )
+            inputs |= _measure_processor(name, processor, gray=color == "gray")
+    settings = {key: value for key, value in json.loads(vision.to_json_string(use_diff=False)).items() if _kept(key)}
+    architecture = Architecture(kind="transformers", name=name, config=settings, **inputs)
+    with torch.device("meta"):
+        class_token = any(CLASS_TOKEN.search(key) for key in build(architecture).state_dict())
+    return architecture.model_copy(update={"class_token": class_token})
 
 
-def native_size(processor: dict[str, Any]) -> int | None:
-    size = processor.get("do_center_crop", True) and processor.get("crop_size")
-    size = size or processor.get("size")
-    return size.get("height") or size.get("shortest_edge") if isinstance(size, dict) else size
+def _measure_processor(name: str, processor: Any, *, gray: bool) -> dict[str, Any]:
+    """Find the size, normalisation and channel order by processing black, white and red images.
+
+    The processor's attributes are not enough: some rescale differently, normalise twice or swap the channels.
+    """
+    mean, std = (np.ravel(getattr(processor, key, None) or 0.0) for key in ("image_mean", "image_std"))
+    mode = "L" if gray and len(mean) == 1 else "RGB"
+    processor.do_convert_rgb = False
+    images = [Image.new(mode, (USUAL_SIZE, USUAL_SIZE), color) for color in ("black", "white", "red")]
+    pixels = processor(images, return_tensors="pt")["pixel_values"]
+    if pixels.ndim != 4:
+        raise UnskewError(f"{name} takes patches or tiles, not whole images. Try facebook/dinov2-small.")
+    height, width = pixels.shape[2:]
+    black, white, red = pixels[:, :, height // 2, width // 2].double().expand(3, 3).numpy()
+    found: dict[str, Any] = {"image_size": height}
+    if not gray and red[2] > (black[2] + white[2]) / 2:
+        found["color"], black, white = "bgr", black[::-1], white[::-1]
+    for key, declared, measured in (("mean", mean, black / (black - white)), ("std", std, 1 / (white - black))):
+        exact = np.broadcast_to(declared, 3) if np.allclose(declared, measured, atol=1e-6) else measured
+        found[key] = exact.tolist()
+    return found
 
 
 def build(architecture: Architecture) -> Backbone:
-    """The network with random weights."""
+    """Return the backbone with random weights."""
     config = _config(architecture)
     return Backbone(_model_class(architecture, config)(config), architecture)
 
 
-def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbone:
-    """The network with a repository's or folder's weights, or a state dictionary's, under any of their past names."""
+def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor]) -> tuple[nn.Module, dict[str, Any]]:
+    """Return the network with weights from a repository, folder or state dict, and a report of what did not fit."""
     config = _config(architecture)
     name, state = (source, None) if isinstance(source, str) else (None, source)
     with _quiet():
-        network, loading = _model_class(architecture, config).from_pretrained(
+        return _model_class(architecture, config).from_pretrained(
             name,
             config=config,
             state_dict=state,
@@ -84,10 +122,17 @@ def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbon
             output_loading_info=True,
             ignore_mismatched_sizes=True,
         )
+
+
+def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbone:
+    """Return the backbone with the weights in `source`, or raise an error if any that it needs are missing."""
+    network, loading = from_pretrained(architecture, source)
     unfilled = sorted({*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])})
     if needed := [key for key in unfilled if not any(word in key for word in ("pooler", "mask_token", "num_batches"))]:
-        raise UnskewError(f"The weights do not fit {architecture.name}: they lack, or misshape, {listing(needed, 4)}.")
-    if any("pooler" in key for key in unfilled):  # a classifier's checkpoint has none, and a random one would be used
+        raise UnskewError(
+            f"The weights do not fit {architecture.name}: {listing(needed, 4)} are missing or have the wrong shape."
+        )
+    if any("pooler" in key for key in unfilled):  # a classifier's checkpoint has no pooler, so skip the random one
         architecture = architecture.model_copy(update={"pooling": "first-token"})
     return Backbone(network, architecture)
 
@@ -113,14 +158,9 @@ def _kept(key: str) -> bool:
     return key not in ("id2label", "label2id", "transformers_version", "_name_or_path", "dtype")
 
 
-def _channels(values: Any) -> Any:
-    values = [values] if isinstance(values, int | float) else list(values)
-    return values * 3 if len(values) == 1 else values
-
-
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """transformers prints bars, and a table of the classifier's unused weights, that would only alarm."""
+    """Hide transformers' progress bars and its report of unused weights, which are expected here."""
     log = transformers.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from unskew.data.cache import Pixels, decode, typical_size
 from unskew.data.dataset import SPLITS, Dataset
 from unskew.data.tables import read_table
 from unskew.datasets.catalog import BENCHMARKS
-from unskew.errors import UnskewError, listing, quoted
+from unskew.errors import UnskewError, listing
 from unskew.feedback import note, warn
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.finding import USUAL_SIZE, find_model, pretrained_encoder, untrained_encoder
@@ -62,8 +63,8 @@ def supervised_start(settings: SupervisedSettings, dataset: Dataset, positive: s
     architecture, source = find_model(name, size_for)
     with seeded(settings.seed):
         if settings.weights:
-            order = _output_order(settings.weights_classes, dataset.classes)
-            own, encoder = load_own(architecture, settings.weights.expanduser(), dataset.classes, order, positive)
+            path, sample = settings.weights.expanduser(), partial(_validation_sample, dataset, architecture.image_size)
+            own, encoder = load_own(architecture, path, dataset.classes, settings.weights_classes, positive, sample)
             return Start(name, encoder, has_weights=True, own=own)
         if source is None:
             return Start(name, untrained_encoder(architecture), has_weights=False)
@@ -146,11 +147,8 @@ def _own_size(dataset: Dataset) -> int:
     return max(4, typical_size(dataset.images.take(dataset.where("train"))))
 
 
-def _output_order(given: list[str], classes: list[str]) -> list[str]:
-    if not given:
-        note(f"Taking the outputs of --weights as: {quoted(classes)}. --weights-class gives another order.")
-    elif sorted(given) != classes:
-        raise UnskewError(
-            f"--weights-class must name each class once: {quoted(classes, 40)}. It has: {quoted(given, 40)}."
-        )
-    return given or classes
+def _validation_sample(dataset: Dataset, size: int, most: int = 256) -> tuple[torch.Tensor, list[str]]:
+    """Return some validation images and their labels."""
+    rows = np.sort(np.random.default_rng(0).permutation(dataset.where("validation"))[:most])
+    images = decode(dataset.images.take(rows), size)[np.arange(len(rows))]
+    return torch.from_numpy(images), dataset.rows["label"].iloc[rows].tolist()

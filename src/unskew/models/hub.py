@@ -1,0 +1,47 @@
+"""Files of Hugging Face repositories. A cached file is used without any network call."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
+
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+CONNECTION_TIMEOUT = 3  # seconds
+
+
+def cached_file(repository: str, file: str) -> Path | None:
+    """Return the path of a file in the local cache, or None if it is not there."""
+    found = try_to_load_from_cache(repository, file)
+    return Path(found) if isinstance(found, str) else None
+
+
+def config_folder(repository: str) -> Path:
+    """Return the cache folder that holds a repository's `config.json`, downloading that file if necessary."""
+    return (cached_file(repository, "config.json") or Path(hf_hub_download(repository, "config.json"))).parent
+
+
+def processor_folder(name: str) -> Path | None:
+    """Return the folder with the image processor of a local or hub model, or None if it has none."""
+    folder = Path(name) if Path(name).is_dir() else config_folder(name)
+    if any((folder / file).is_file() for file in PROCESSOR_FILES):
+        return folder
+    if folder == Path(name):
+        return None
+    unknown = [file for file in PROCESSOR_FILES if try_to_load_from_cache(name, file) is None]  # it records 404s too
+    if unknown and (not _has_weights(folder) or _is_reachable(name)):
+        for file in unknown:
+            with suppress(RemoteEntryNotFoundError):
+                return Path(hf_hub_download(name, file)).parent
+    return None
+
+
+def _has_weights(folder: Path) -> bool:
+    return any(path.suffix in (".safetensors", ".bin") for path in folder.iterdir())
+
+
+def _is_reachable(repository: str) -> bool:
+    """Make one short request. A download would wait and retry for minutes on a network that does not answer."""
+    with suppress(Exception):  # each HTTP client has its own errors
+        return bool(get_hf_file_metadata(hf_hub_url(repository, "config.json"), timeout=CONNECTION_TIMEOUT))
+    return False
