@@ -1,6 +1,6 @@
 """Learning-speed aware sampling in a plain PyTorch loop, on scikit-learn's 8×8 digits. It takes a few seconds.
 
-Three things differ from ordinary SimCLR: the sampler, the row numbers in each batch, and the call of `update`.
+Three things differ from ordinary SimCLR: the sampler, the row indices in each batch, and the call to `update`.
 """
 
 import torch
@@ -16,7 +16,7 @@ TEMPERATURE = 0.5
 
 
 def view(images: torch.Tensor) -> torch.Tensor:
-    """Stands for your own augmentation."""
+    """Return a randomly augmented view. Put your own augmentation here."""
     return nn.functional.dropout(images, 0.2) + 0.1 * torch.randn_like(images)
 
 

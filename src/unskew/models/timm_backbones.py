@@ -12,7 +12,7 @@ from unskew.models import hub
 from unskew.models.architecture import Architecture, color_for
 
 SMALL_STEM_SIZE = 64  # up to this size, an untrained ResNet starts with a 3×3 convolution of stride 1
-NO_POOL_SIZE = 40  # and up to this size, it has no max-pooling after it
+NO_POOL_SIZE = 40  # up to this size, it also has no max-pooling after that convolution
 
 
 def registered(name: str) -> dict[str, Any]:

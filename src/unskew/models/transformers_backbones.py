@@ -19,6 +19,7 @@ from unskew.feedback import warn
 from unskew.models.architecture import USUAL_SIZE, Architecture, color_for
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+UNSTORED_SETTINGS = ("id2label", "label2id", "transformers_version", "_name_or_path", "dtype")
 CLASS_TOKEN = re.compile(r"cls_|class_(embedding|token)")
 
 
@@ -73,7 +74,11 @@ def describe(name: str, folder: Path, processor_folder: Path | None) -> Architec
                 processor_folder, config=config, trust_remote_code=False
             )
             inputs |= _measure_processor(name, processor, gray=color == "gray")
-    settings = {key: value for key, value in json.loads(vision.to_json_string(use_diff=False)).items() if _kept(key)}
+    settings = {
+        key: value
+        for key, value in json.loads(vision.to_json_string(use_diff=False)).items()
+        if key not in UNSTORED_SETTINGS
+    }
     architecture = Architecture(kind="transformers", name=name, config=settings, **inputs)
     with torch.device("meta"):
         class_token = any(CLASS_TOKEN.search(key) for key in build(architecture).state_dict())
@@ -127,12 +132,12 @@ def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor])
 def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbone:
     """Return the backbone with the weights in `source`, or raise an error if any that it needs are missing."""
     network, loading = from_pretrained(architecture, source)
-    unfilled = sorted({*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])})
-    if needed := [key for key in unfilled if not any(word in key for word in ("pooler", "mask_token", "num_batches"))]:
+    missing = sorted({*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])})
+    if needed := [key for key in missing if not any(word in key for word in ("pooler", "mask_token", "num_batches"))]:
         raise UnskewError(
             f"The weights do not fit {architecture.name}: {listing(needed, 4)} are missing or have the wrong shape."
         )
-    if any("pooler" in key for key in unfilled):  # a classifier's checkpoint has no pooler, so skip the random one
+    if any("pooler" in key for key in missing):  # a classifier's checkpoint has no pooler, so skip the random one
         architecture = architecture.model_copy(update={"pooling": "first-token"})
     return Backbone(network, architecture)
 
@@ -152,10 +157,6 @@ def _model_class(architecture: Architecture, config: Any) -> Any:
         raise UnskewError(f"transformers has no image classifier for {architecture.name}, so --weights cannot be used.")
     found = mapping[type(config)]
     return found[0] if isinstance(found, tuple) else found
-
-
-def _kept(key: str) -> bool:
-    return key not in ("id2label", "label2id", "transformers_version", "_name_or_path", "dtype")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""How a batch is scored. Each objective is an `nn.Module`, for any training loop."""
+"""Loss functions. Each is an `nn.Module` that works in any training loop."""
 
 from unskew.objectives.group_dro import GroupDRO
 from unskew.objectives.ifm import IFM

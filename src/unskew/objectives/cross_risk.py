@@ -1,14 +1,20 @@
-"""The objective of XRM's twins."""
+"""The loss of cross-risk minimisation (XRM)."""
 
 import torch
 from torch import Tensor, nn
 
 
 class CrossRisk(nn.Module):
-    """Each twin learns its half of the rows, and relabels the other's (Pezeshki et al. 2024).
+    """Trains pairs of models on opposite halves of the rows; each relabels the other's half (Pezeshki et al. 2024).
 
-    Logits are 2·pairs × rows × classes, with a pair's twins next to each other, and each pair keeps its own `labels`.
-    `in_second` says of every training row which twin holds it in.
+    Args:
+        labels: The class of every training row. Each pair keeps its own copy, and changes it during training.
+        in_second: For every training row, whether the second model of a pair trains on it, rather than the first.
+        pairs: The number of pairs that train together.
+
+    >>> objective = CrossRisk(torch.tensor([0, 1]), torch.tensor([False, True]), pairs=1)
+    >>> objective(torch.zeros(2, 2, 2), torch.arange(2), torch.rand(2))
+    tensor([0.6931])
     """
 
     labels: Tensor
@@ -20,7 +26,10 @@ class CrossRisk(nn.Module):
         self.register_buffer("in_second", in_second, persistent=False)
 
     def forward(self, logits: Tensor, rows: Tensor, chances: Tensor) -> Tensor:
-        """A class-balanced loss a pair. `chances` holds a uniform number a row, which decides whether it flips."""
+        """Return one class-balanced loss per pair, for (2·pairs)×N×C logits in which a pair's models are adjacent.
+
+        `rows` holds the batch's row indices, and `chances` a uniform random number per row that decides label flips.
+        """
         classes = logits.shape[-1]
         first, second = logits.unflatten(0, (-1, 2)).transpose(-1, -2).log_softmax(dim=-2).unbind(1)
         in_second, labels = self.in_second[rows], self.labels[:, rows]
@@ -28,6 +37,6 @@ class CrossRisk(nn.Module):
         counts = losses.new_zeros(len(labels), classes).scatter_add(1, labels, torch.ones_like(losses.detach()))
         loss = (losses / counts.gather(1, labels)).sum(dim=1) / counts.count_nonzero(dim=1)
 
-        confidence, guesses = torch.where(in_second, first, second).detach().exp().max(dim=1)
-        self.labels[:, rows] = torch.where(chances < (confidence * classes - 1) / (classes - 1), guesses, labels)
+        confidence, predictions = torch.where(in_second, first, second).detach().exp().max(dim=1)
+        self.labels[:, rows] = torch.where(chances < (confidence * classes - 1) / (classes - 1), predictions, labels)
         return loss

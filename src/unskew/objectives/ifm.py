@@ -1,4 +1,4 @@
-"""Implicit feature modification: NT-Xent against embeddings that an adversary has moved."""
+"""Implicit feature modification: NT-Xent on adversarially perturbed embeddings."""
 
 from torch import Tensor
 from torch.nn import functional
@@ -8,7 +8,16 @@ from unskew.objectives.nt_xent import NTXent
 
 
 class IFM(NTXent):
-    """The mean of NT-Xent and of NT-Xent with cos⁺ − ε and cos⁻ + ε (Robinson et al. 2021). Called like `NTXent`."""
+    """The mean of NT-Xent and of a harder, perturbed NT-Xent (Robinson et al. 2021). Call it like `NTXent`.
+
+    Args:
+        temperature: The divisor T of the cosine similarities.
+        epsilon: How much the perturbation lowers the similarity of positive pairs and raises that of negative pairs.
+
+    >>> import torch
+    >>> IFM(temperature=1.0, epsilon=0.5)(torch.eye(2), torch.eye(2))  # (log(1 + 2/e) + log 3) / 2
+    tensor(0.8250)
+    """
 
     def __init__(self, temperature: float = 0.5, epsilon: float = 0.1) -> None:
         super().__init__(temperature)
@@ -18,7 +27,7 @@ class IFM(NTXent):
 
     def forward(self, first: Tensor, second: Tensor, rows: Tensor | None = None) -> Tensor:
         logits, positives = self.logits(first, second, rows)
-        # A softmax sees only differences, so the negatives' rise is taken from the positive too.
+        # A softmax depends only on differences, so lowering the positive by 2ε applies both perturbations.
         shift = logits.new_full((len(logits), 1), -2 * self.epsilon / self.temperature)
         perturbed = logits.scatter_add(1, positives[:, None], shift)
         return (functional.cross_entropy(logits, positives) + functional.cross_entropy(perturbed, positives)) / 2

@@ -1,4 +1,4 @@
-"""Logit adjustment by the prior of each row's attributes."""
+"""Logit adjustment by the class prior given each row's attributes."""
 
 from collections.abc import Sequence
 

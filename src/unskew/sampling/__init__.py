@@ -1,4 +1,4 @@
-"""Which rows are drawn. Each sampler is a torch `Sampler`, for any training loop."""
+"""Samplers that choose which rows to train on. Each is a torch `Sampler` that works in any training loop."""
 
 from typing import TYPE_CHECKING
 

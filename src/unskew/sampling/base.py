@@ -1,4 +1,4 @@
-"""What every sampler shares: an epoch's rows follow from the seed and the epoch's number."""
+"""The base class of all samplers, whose draws depend only on the seed and the epoch number."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ from torch.utils.data import Sampler
 
 
 class EpochSampler(Sampler[int], ABC):
-    """A torch `Sampler` that keeps no generator, so that every process, and a resumed run, makes the same draw."""
+    """A torch `Sampler` without random state, so that all processes and resumed runs draw the same rows.
+
+    Subclasses implement `__len__` and `draw`. Each iteration yields the current epoch's rows and advances the epoch.
+    """
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -22,7 +25,7 @@ class EpochSampler(Sampler[int], ABC):
 
     @abstractmethod
     def draw(self, epoch: int) -> Tensor:
-        """That epoch's rows, in order."""
+        """Return the row indices of an epoch, in order."""
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -36,7 +39,7 @@ class EpochSampler(Sampler[int], ABC):
         return iter(rows.tolist())
 
     def batches(self, epoch: int, batch_size: int) -> list[Tensor]:
-        """That epoch's rows in batches. A lone last row joins the batch before it, since batch norm needs two."""
+        """Return an epoch's rows in batches. A last batch of one row joins the previous one: batch norm needs two."""
         batches = list(self.draw(epoch).split(batch_size))
         if len(batches) > 1 and len(batches[-1]) == 1:
             batches[-2:] = [torch.cat(batches[-2:])]
@@ -46,15 +49,19 @@ class EpochSampler(Sampler[int], ABC):
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take back what `state_dict` gave, which for most samplers is nothing."""
+        """Restore the result of `state_dict`. Most samplers have no state."""
 
 
 def mixed_seed(*numbers: int) -> int:
-    """One seed from several numbers, such that (1, 0) and (0, 1) give unrelated streams."""
+    """Combine several integers into one seed, such that (1, 0) and (0, 1) give unrelated random streams."""
     return int(np.random.SeedSequence([len(numbers), *numbers]).generate_state(1)[0])
 
 
 def rows_by_group(groups: Tensor) -> tuple[Tensor, ...]:
-    """The rows of each group that has any."""
+    """Return the row indices of each non-empty group, given the group of each row.
+
+    >>> rows_by_group(torch.tensor([2, 0, 2]))
+    (tensor([1]), tensor([0, 2]))
+    """
     groups = torch.as_tensor(groups)
     return groups.argsort(stable=True).split(groups.unique(return_counts=True)[1].tolist())

@@ -1,4 +1,4 @@
-"""JTT's sampler."""
+"""The sampler of Just Train Twice (JTT)."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,11 @@ from unskew.sampling.shuffled import ShuffledSampler
 
 
 class BoostedSampler(ShuffledSampler):
-    """Every row once an epoch, and those that `marked` is true of `repeats` more times."""
+    """Yields every row once per epoch, and the rows where the mask `marked` is true `repeats` more times.
+
+    >>> sorted(BoostedSampler(torch.tensor([False, True]), repeats=2))
+    [0, 1, 1, 1]
+    """
 
     def __init__(self, marked: Tensor, repeats: int, seed: int = 0) -> None:
         super().__init__(torch.arange(len(marked)).repeat_interleave(1 + repeats * marked), seed)

@@ -1,4 +1,4 @@
-"""Conditional sampling (Zhu et al., equation 1): every batch holds one value of an attribute."""
+"""Conditional sampling (Zhu et al., equation 1): all rows of a batch share one attribute value."""
 
 import math
 
@@ -10,17 +10,27 @@ from unskew.sampling.base import EpochSampler, rows_by_group
 
 
 class ConditionalSampler(EpochSampler):
-    """Draws an attribute value uniformly, then a batch of its rows, so that the value tells no two of them apart.
+    """Draws an attribute value uniformly and then a batch of its rows, so that it cannot help to tell them apart.
 
-    `values` holds an integer a row. An epoch has as many batches as a pass over the rows would, and all are full, so
-    a `DataLoader` with the same `batch_size` cuts them in the right places. A value with fewer rows than a batch
-    repeats them evenly: give the loss the batch's `rows`, so that twins are not negatives.
+    An epoch has as many batches as one pass over the rows. All batches are full, so a value with too few rows repeats
+    them evenly. Pass the batch's `rows` to the contrastive loss, so that repeats are not treated as negatives.
+
+    Args:
+        values: The attribute value of each row, as an integer.
+        batch_size: The number of rows in a batch. Give the `DataLoader` the same.
+        seed: Determines the draws, together with the epoch.
+
+    >>> values = torch.tensor([0, 1, 0, 1])
+    >>> [len(values[rows].unique()) for rows in ConditionalSampler(values, batch_size=2).draw(0).split(2)]
+    [1, 1]
     """
 
     def __init__(self, values: Tensor, batch_size: int, seed: int = 0) -> None:
         super().__init__(seed)
         if values.ndim != 1 or not len(values):
-            raise UnskewError(f"Conditional sampling needs one attribute value a row, not shape {tuple(values.shape)}.")
+            raise UnskewError(
+                f"Conditional sampling needs one attribute value per row, not shape {tuple(values.shape)}."
+            )
         if batch_size < 1:
             raise UnskewError(f"The batch size must be 1 or more, not {batch_size}.")
         self.size = len(values)
@@ -49,7 +59,7 @@ class ConditionalSampler(EpochSampler):
 
 
 def _full_batches(rows: Tensor, width: int, generator: torch.Generator) -> list[Tensor]:
-    """One shuffle of `rows`, cut into as many full batches as it fills, and at least one."""
+    """Shuffle `rows` and cut them into as many full batches as they fill, and at least one."""
     shuffled = rows[torch.randperm(len(rows), generator=generator)]
-    places = torch.arange(max(1, len(rows) // width) * width) % len(rows)
-    return list(shuffled[places].split(width))
+    indices = torch.arange(max(1, len(rows) // width) * width) % len(rows)
+    return list(shuffled[indices].split(width))

@@ -1,4 +1,4 @@
-"""The remedy for both skews (Nguyen et al., section 2.1.3)."""
+"""Balance the groups by dropping rows (Nguyen et al., section 2.1.3)."""
 
 import torch
 from torch import Tensor
@@ -8,9 +8,19 @@ from unskew.sampling.shuffled import ShuffledSampler
 
 
 class DownsampleSampler(ShuffledSampler):
-    """Every group cut to `group_size` rows, by default the smallest group's. `groups` holds each row's group.
+    """Yields a random subset of the same size from every group.
 
-    The cut is made once. A new one each epoch would show the model every row, and bring the geometric skew back.
+    The subset is chosen once. A new one per epoch would show the model every row, and it could again fit the small
+    groups by memorising them (the paper's geometric skew).
+
+    Args:
+        groups: The group index of each row.
+        seed: Determines the subset and its order in each epoch.
+        group_size: The most rows to keep from a group. The default is the size of the smallest group.
+
+    >>> groups = torch.tensor([0, 0, 0, 0, 1, 1])
+    >>> groups[list(DownsampleSampler(groups))].bincount()
+    tensor([2, 2])
     """
 
     def __init__(self, groups: Tensor, seed: int = 0, *, group_size: int | None = None) -> None:

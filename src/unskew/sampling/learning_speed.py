@@ -19,42 +19,61 @@ _NEVER = -1
 
 
 def learning_speeds(first: Tensor, second: Tensor, temperature: float | None = 0.5) -> Tensor:
-    """exp(cos/T) between the N×D embeddings of two views, in float32. Without a temperature, the plain cosine."""
+    """Return the learning speed of each of N images: how similar the embeddings of its two views are, in float32.
+
+    Args:
+        first: The N×D embeddings of one view of each image.
+        second: The N×D embeddings of the other view.
+        temperature: T in the result exp(cos/T). With None, the result is the cosine itself.
+
+    >>> learning_speeds(torch.eye(2), torch.tensor([[1.0, 0.0], [1.0, 0.0]]))
+    tensor([7.3891, 1.0000])
+    """
     cosines = functional.cosine_similarity(first.detach().float(), second.detach().float(), dim=1)
     return cosines if temperature is None else (cosines / temperature).exp()
 
 
 def sampling_weights(speeds: Tensor, *, quantile: float, steepness: float) -> Tensor:
-    """Weight slow learners up and fast ones down to zero (Zhu et al., equation 3)."""
+    """Return max(0, s* − steepness·(speed − s*)), where s* is that `quantile` of the speeds (Zhu et al., equation 3).
+
+    >>> sampling_weights(torch.tensor([0.5, 0.6, 0.7]), quantile=0.5, steepness=10)
+    tensor([1.6000, 0.6000, 0.0000])
+    """
     threshold = _quantile(speeds, quantile)
     return (threshold - steepness * (speeds - threshold)).clamp(min=0)
 
 
-def _quantile(values: Tensor, share: float) -> Tensor:
-    """`Tensor.quantile`, without its limit of 2²⁴ values."""
-    rank = share * (len(values) - 1)
+def _quantile(values: Tensor, quantile: float) -> Tensor:
+    """Compute `Tensor.quantile` without its limit of 2²⁴ values."""
+    rank = quantile * (len(values) - 1)
     below, above = (values.kthvalue(whole + 1).values for whole in (math.floor(rank), math.ceil(rank)))
     return below.lerp(above, rank % 1)
 
 
 class LearningSpeedSampler(EpochSampler):
-    """Draws `size` rows an epoch, the slowly learnt ones more often. Tell it their speeds with `update`.
+    """Yields `size` rows per epoch, and slowly learnt rows more often. Report the rows' speeds with `update`.
 
-    An epoch begins with `set_epoch`, or else with each new iteration. At that moment the last epoch's measurements
-    are smoothed in, and the probabilities π are renewed if that is due.
+    An epoch begins with `set_epoch`, or else with each new iteration. The previous epoch's measurements then enter
+    each row's moving average, and the sampling probabilities are updated if the schedule says so.
 
     Args:
-        size: The number of rows.
+        size: The number of rows in the data set.
         quantile: The paper's r. The threshold s* is this quantile of the speeds; 0.01 is the slowest 1%.
         steepness: The paper's γ. A row faster than s*·(1 + 1/γ) has weight zero.
-        smoothing: The paper's η, the share of a new measurement in a row's speed.
-        warmup_epochs: How many epochs draw uniformly first. `defaults.warmup_epochs` fits it to a run's length.
-        update_every: Epochs between renewals of π. `defaults.update_every` fits it to a run's length.
-        floor: The share of draws that stay uniform. The paper's is 0, and then `update` must also be given rows
-            that were not drawn, or a row of weight zero may never return.
+        smoothing: The paper's η, the weight of a new measurement in the moving average.
+        warmup_epochs: The number of initial epochs with uniform sampling. See `defaults.warmup_epochs`.
+        update_every: The number of epochs between updates of the probabilities. See `defaults.update_every`.
+        floor: The fraction of draws that stay uniform. With the paper's 0, also give `update` rows that were not
+            drawn, or a row of weight zero may never be drawn again.
         draws: "systematic" gives each row its expected count, rounded at random, so that a uniform epoch is a
             permutation. "independent" draws with replacement, as the paper does.
-        seed: With the epoch and π, decides the draw. Processes that are told the same speeds draw the same rows.
+        seed: Processes with the same seed that are given the same speeds draw the same rows.
+
+    >>> sampler = LearningSpeedSampler(4, warmup_epochs=1)
+    >>> sampler.update([0, 1, 2, 3], [1.0, 5.0, 5.0, 5.0])
+    >>> sampler.set_epoch(1)
+    >>> sampler.probabilities.tolist()
+    [0.625, 0.125, 0.125, 0.125]
     """
 
     def __init__(
@@ -93,10 +112,10 @@ class LearningSpeedSampler(EpochSampler):
         self.draws = draws
 
         self._probabilities = self._uniform()
-        self._smoothed = torch.full((size,), torch.nan, dtype=torch.float32)  # up to the epoch before the open one
-        self._measurements: list[tuple[Tensor, Tensor]] = []  # the open epoch's rows and speeds, on their devices
-        self._open_epoch = 0
-        self._renewed_epoch = _NEVER
+        self._smoothed = torch.full((size,), torch.nan, dtype=torch.float32)  # without the current epoch
+        self._measurements: list[tuple[Tensor, Tensor]] = []  # the current epoch's rows and speeds, on any device
+        self._measured_epoch = 0
+        self._last_update = _NEVER
 
     def __len__(self) -> int:
         return self.size
@@ -106,43 +125,43 @@ class LearningSpeedSampler(EpochSampler):
         return super().__iter__()
 
     def update(self, rows: Tensor | Sequence[int], speeds: Tensor | Sequence[float]) -> None:
-        """Record some rows' speeds, such as a batch's `learning_speeds`, without waiting for their device.
+        """Record the speeds of some rows, such as a batch's `learning_speeds`. This does not synchronise the GPU.
 
         A row's measurements within one epoch are averaged. Speeds that are not finite are ignored.
         """
         rows, speeds = torch.as_tensor(rows), torch.as_tensor(speeds)
         if rows.ndim != 1 or rows.shape != speeds.shape:
             raise UnskewError(
-                f"update takes one speed a row, but got rows of shape {tuple(rows.shape)} "
+                f"update takes one speed per row, but got rows of shape {tuple(rows.shape)} "
                 f"and speeds of shape {tuple(speeds.shape)}."
             )
         self._measurements.append((rows.to(torch.int64, copy=True), speeds.detach().to(torch.float32, copy=True)))
 
     def set_epoch(self, epoch: int) -> None:
-        """Begin `epoch`. Naming the same epoch again changes nothing."""
+        """Begin `epoch`. A second call with the same epoch changes nothing."""
         super().set_epoch(epoch)
-        if epoch == self._open_epoch:
+        if epoch == self._measured_epoch:
             return
-        self._smoothed, self._measurements, self._open_epoch = self.speeds, [], epoch
-        due = self._renewed_epoch == _NEVER or epoch >= self._renewed_epoch + self.update_every
+        self._smoothed, self._measurements, self._measured_epoch = self.speeds, [], epoch
+        due = self._last_update == _NEVER or epoch >= self._last_update + self.update_every
         if epoch >= self.warmup_epochs and due:
             self._probabilities = (1 - self.floor) * self._weighted() + self.floor / self.size
-            self._renewed_epoch = epoch
+            self._last_update = epoch
             self._warn_of_collapse()
 
     def draw(self, epoch: int) -> Tensor:
-        """That epoch's rows under the present π. Call `set_epoch` first, to bring π up to date."""
+        """Return an epoch's rows under the current probabilities. Call `set_epoch` first to update them."""
         generator = self.generator(epoch)
         if self.draws == "independent":
             return independent_draw(self._probabilities, self.size, generator)
         if self._probabilities.min() == self._probabilities.max():
-            # The very order of `UniformSampler`, so that two runs of one seed differ only after the warm-up.
+            # The same order as `UniformSampler`, so that runs with the same seed differ only after the warm-up.
             return torch.randperm(self.size, generator=generator)
         return systematic_draw(self._probabilities, self.size, generator)
 
     @property
     def speeds(self) -> Tensor:
-        """Each row's smoothed speed, with this epoch's measurements so far. NaN for a row never measured."""
+        """The smoothed speed of each row, including this epoch's measurements. NaN if it was never measured."""
         rows, speeds = self._measured()
         means = torch.full_like(self._smoothed, torch.nan).scatter_reduce(0, rows, speeds, "mean", include_self=False)
         old = self._smoothed.where(~self._smoothed.isnan(), means)
@@ -150,21 +169,21 @@ class LearningSpeedSampler(EpochSampler):
 
     @property
     def probabilities(self) -> Tensor:
-        """π: each row's chance in one draw, in float64."""
+        """The probability of each row in one draw (the paper's π), in float64."""
         return self._probabilities.clone()
 
     @property
     def support(self) -> float:
-        """The share of rows that can be drawn. Any floor makes it 1."""
+        """The fraction of rows that can be drawn, which is 1 if `floor` is above zero."""
         return support(self._probabilities)
 
     @property
     def effective_size(self) -> float:
-        """1/Σπ² as a share of the rows: 1 when uniform, 0.5 when half of them share all draws equally."""
+        """The effective sample size 1/Σπ² as a fraction of the rows: 1 if uniform, 0.5 if only half are drawn."""
         return effective_size(self._probabilities)
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors and numbers, enough to resume at any moment."""
+        """Return the state needed to resume, even in the middle of an epoch."""
         rows, speeds = self._measured()
         return {
             "probabilities": self._probabilities.clone(),
@@ -172,8 +191,8 @@ class LearningSpeedSampler(EpochSampler):
             "measured_rows": rows,
             "measured_speeds": speeds,
             "epoch": self.epoch,
-            "open_epoch": self._open_epoch,
-            "renewed_epoch": self._renewed_epoch,
+            "open_epoch": self._measured_epoch,
+            "renewed_epoch": self._last_update,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -184,14 +203,14 @@ class LearningSpeedSampler(EpochSampler):
         self._measurements = []
         self.update(state["measured_rows"], state["measured_speeds"])
         self.epoch = int(state["epoch"])
-        self._open_epoch = int(state["open_epoch"])
-        self._renewed_epoch = int(state["renewed_epoch"])
+        self._measured_epoch = int(state["open_epoch"])
+        self._last_update = int(state["renewed_epoch"])
 
     def _uniform(self) -> Tensor:
         return torch.full((self.size,), 1 / self.size, dtype=torch.float64)
 
     def _measured(self) -> tuple[Tensor, Tensor]:
-        """The open epoch's rows and their finite speeds, on the CPU."""
+        """Return the current epoch's measured rows and their finite speeds, on the CPU."""
         if not self._measurements:
             return torch.empty(0, dtype=torch.int64), torch.empty(0, dtype=torch.float32)
         rows, speeds = (torch.cat([part.cpu() for part in parts]) for parts in zip(*self._measurements, strict=True))
@@ -202,7 +221,7 @@ class LearningSpeedSampler(EpochSampler):
         return rows[finite], speeds[finite]
 
     def _weighted(self) -> Tensor:
-        """h/Σh. A row that was never measured keeps its uniform chance, so that it is measured in the end."""
+        """Return the normalised weights. Unmeasured rows keep the uniform probability, so that they get measured."""
         known = ~self._smoothed.isnan()
         speeds = self._smoothed[known].double()
         if not len(speeds):
@@ -221,7 +240,7 @@ class LearningSpeedSampler(EpochSampler):
         return self._uniform().masked_scatter(known, weights / weights.mean() / self.size)
 
     def _warn_of_collapse(self) -> None:
-        # The effective size is never above the support. The text holds no figure, so that it is given only once.
+        # A small support implies a small effective size. The text is constant, so that the warning appears only once.
         if self.effective_size < COLLAPSED_SHARE:
             feedback.warn(
                 f"Learning-speed sampling has collapsed: in effect it draws fewer than {COLLAPSED_SHARE:.0%} of the "

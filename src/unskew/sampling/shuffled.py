@@ -1,4 +1,4 @@
-"""The samplers that choose their rows once."""
+"""The base of the samplers that choose their rows once."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,11 @@ from unskew.sampling.base import EpochSampler
 
 
 class ShuffledSampler(EpochSampler):
-    """The same `rows` every epoch, in a new order."""
+    """Yields the same row indices, `rows`, in a new order in every epoch.
+
+    >>> sorted(ShuffledSampler(torch.tensor([7, 3, 7])))
+    [3, 7, 7]
+    """
 
     def __init__(self, rows: Tensor, seed: int = 0) -> None:
         super().__init__(seed)

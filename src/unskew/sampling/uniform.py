@@ -1,4 +1,4 @@
-"""Ordinary training's sampler."""
+"""The sampler of ordinary training."""
 
 import torch
 
@@ -6,7 +6,11 @@ from unskew.sampling.shuffled import ShuffledSampler
 
 
 class UniformSampler(ShuffledSampler):
-    """Every one of `size` rows once an epoch, in a new order."""
+    """Yields each of `size` rows once per epoch, in a new order.
+
+    >>> sorted(UniformSampler(3))
+    [0, 1, 2]
+    """
 
     def __init__(self, size: int, seed: int = 0) -> None:
         super().__init__(torch.arange(size), seed)

@@ -1,4 +1,4 @@
-"""The remedy for the statistical skew (Nguyen et al., section 2.1.1)."""
+"""Balance the groups by repeating rows (Nguyen et al., section 2.1.1)."""
 
 import torch
 from torch import Tensor
@@ -7,9 +7,16 @@ from unskew.sampling.base import EpochSampler, rows_by_group
 
 
 class UpsampleSampler(EpochSampler):
-    """Every group repeated up to the largest group's size. `groups` holds each row's group.
+    """Repeats the rows of each group until it is as large as the largest group.
 
-    A group's rows are repeated equally often, and those that fill the remainder change from epoch to epoch.
+    The rows of a group are repeated equally often. Those that fill the remainder change from epoch to epoch.
+
+    Args:
+        groups: The group index of each row.
+        seed: Determines the draws, together with the epoch.
+
+    >>> sorted(UpsampleSampler(torch.tensor([0, 0, 0, 1])))
+    [0, 1, 2, 3, 3, 3]
     """
 
     def __init__(self, groups: Tensor, seed: int = 0) -> None:
@@ -21,6 +28,6 @@ class UpsampleSampler(EpochSampler):
         return self.group_size * len(self.members)
 
     def draw(self, epoch: int) -> Tensor:
-        generator, places = self.generator(epoch), torch.arange(self.group_size)
-        grown = [rows[torch.randperm(len(rows), generator=generator)][places % len(rows)] for rows in self.members]
-        return torch.cat(grown)[torch.randperm(len(self), generator=generator)]
+        generator, indices = self.generator(epoch), torch.arange(self.group_size)
+        full = [rows[torch.randperm(len(rows), generator=generator)][indices % len(rows)] for rows in self.members]
+        return torch.cat(full)[torch.randperm(len(self), generator=generator)]
