@@ -1,7 +1,8 @@
 """An encoder gives the features that its own library gives, with its own preprocessing."""
 
 import json
-import socket
+import socketserver
+import threading
 
 import numpy as np
 import pytest
@@ -120,10 +121,15 @@ def test_an_mlp_too_large_to_allocate_is_refused(table, tmp_path):
 
 @pytest.fixture
 def silent_hub(tmp_path, monkeypatch):
-    """An empty hub cache in `tmp_path`, and a hub that accepts connections and never answers."""
-    with socket.create_server(("127.0.0.1", 0), backlog=64) as server:
-        server.setblocking(False)
-        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+    """Yield the connections made to a hub that never answers. The hub cache is `tmp_path`."""
+    connections = []
+
+    def stay_silent(_, client, __):
+        connections.append(client)
+        threading.Event().wait(0.1)  # then hang up, so that a request fails a test instead of blocking it
+
+    with socketserver.TCPServer(("127.0.0.1", 0), stay_silent) as server:
+        address = f"http://127.0.0.1:{server.server_address[1]}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         for name, value in {
             "ENDPOINT": address,
@@ -131,12 +137,13 @@ def silent_hub(tmp_path, monkeypatch):
             "HF_HUB_CACHE": str(tmp_path),
             "HF_HUB_OFFLINE": False,
             "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_ETAG_TIMEOUT": 0.05,  # so that a request fails this test quickly
         }.items():
             monkeypatch.setattr(constants, name, value)
         monkeypatch.setattr("time.sleep", lambda _: None)
         assert file_download.hf_hub_url("lab/model", "config.json").startswith(address)
-        yield server
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield connections
+        server.shutdown()
 
 
 def snapshot(cache, repository):
@@ -157,12 +164,12 @@ def test_a_cached_model_is_used_without_a_connection(name, silent_hub, tmp_path)
         if "/" not in name:  # timm fetches only the weights of a model that it knows by name
             (folder / "config.json").unlink()
     assert torch.equal(next(encoder_of(name).parameters()), weight)
-    with pytest.raises(BlockingIOError):
-        silent_hub.accept()
+    assert silent_hub == []
 
 
 def test_a_model_cached_without_its_processor_is_used_with_a_warning(silent_hub, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("unskew.models.hub.CONNECTION_TIMEOUT", 0.05)
     transformers_folder(snapshot(tmp_path, "lab/model"))
     assert encoder_of("lab/model").width == 32
+    assert len(silent_hub) <= 2  # one short request for the model, and the client's own for its settings
     assert "ImageNet's mean" in caplog.text
