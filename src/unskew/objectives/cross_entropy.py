@@ -12,6 +12,7 @@ from unskew.errors import UnskewError
 class CrossEntropy(nn.Module):
     """The mean cross-entropy. Groups are ignored.
 
+    >>> import torch
     >>> CrossEntropy()(torch.zeros(2, 2), torch.tensor([0, 1]))
     tensor(0.6931)
     """
@@ -23,6 +24,7 @@ class CrossEntropy(nn.Module):
 def row_losses(logits: Tensor, labels: Tensor) -> Tensor:
     """Return the float32 cross-entropy of each row (…×N), for …×N×C logits and hard or soft labels.
 
+    >>> import torch
     >>> row_losses(torch.tensor([[0.2, 0.8]]).log(), torch.tensor([[0.5, 0.5]]))
     tensor([0.9163])
     """

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from unskew.objectives.cross_entropy import check_shapes
+
 
 class CrossRisk(nn.Module):
     """Trains pairs of models on opposite halves of the rows; each relabels the other's half (Pezeshki et al. 2024).
@@ -30,6 +32,7 @@ class CrossRisk(nn.Module):
 
         `rows` holds the batch's row indices, and `chances` a uniform random number per row that decides label flips.
         """
+        check_shapes(logits, self.labels[0, rows], models=(2 * len(self.labels),))
         classes = logits.shape[-1]
         first, second = logits.unflatten(0, (-1, 2)).transpose(-1, -2).log_softmax(dim=-2).unbind(1)
         in_second, labels = self.in_second[rows], self.labels[:, rows]

@@ -28,9 +28,7 @@ class ConditionalSampler(EpochSampler):
     def __init__(self, values: Tensor, batch_size: int, seed: int = 0) -> None:
         super().__init__(seed)
         if values.ndim != 1 or not len(values):
-            raise UnskewError(
-                f"Conditional sampling needs one attribute value per row, not shape {tuple(values.shape)}."
-            )
+            raise UnskewError(f"Conditional sampling needs one attribute value a row, not shape {tuple(values.shape)}.")
         if batch_size < 1:
             raise UnskewError(f"The batch size must be 1 or more, not {batch_size}.")
         self.size = len(values)
