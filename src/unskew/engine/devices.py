@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -67,8 +68,9 @@ def has_bf16(accelerator: str) -> bool:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     """Make CUDA compute in full float32 inside the block."""
+    backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul]
     with ExitStack() as stack:
-        for backend in (torch.backends.cudnn, torch.backends.cuda.matmul):
+        for backend in backends:
             # From torch 2.9, reading `allow_tf32` is an error if the caller has set `fp32_precision`.
             precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
             stack.callback(setattr, backend, "allow_tf32", precision == "tf32" if precision else backend.allow_tf32)
