@@ -39,8 +39,7 @@ def test_another_shape_is_refused(classifier, shape):
         classifier(torch.zeros(shape))
 
 
-def test_the_onnx_file_takes_features(classifier, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
+def test_the_onnx_file_takes_features(onnxruntime, classifier, tmp_path):
     write_onnx(classifier, tmp_path / "model.onnx")
     (logits,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["logits"], {"features": VECTORS.numpy()})
     np.testing.assert_allclose(logits, LOGITS, atol=1e-6)
