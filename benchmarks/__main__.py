@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import contrastive, growth, supervised
+from benchmarks import contrastive, embeddings, growth, supervised
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 
@@ -16,6 +16,7 @@ MEASURES = {
     "learning-speed": contrastive.learning_speed,
     "group-dro": supervised.group_dro,
     "heads": supervised.heads,
+    "embeddings": embeddings.embeddings,
     "growth": growth.growth,
     "compile": contrastive.compiled,
     "bf16": contrastive.bf16,

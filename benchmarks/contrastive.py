@@ -10,23 +10,25 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks.timing import Ratio, one_epoch, seconds, train
+from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
-from unskew.commands.pretrain import make_task, set_up
 from unskew.commands.settings import PretrainSettings
+from unskew.commands.support.pretraining import prepare
+from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import uint8_images
 from unskew.engine.networks import sgd
 from unskew.engine.settings import HardwareSettings
-from unskew.methods.contrastive import ContrastiveTask
+from unskew.engine.sources import CachedImages
+from unskew.engine.trainer import train
+from unskew.pretraining.task import ContrastiveTask
 
 RECIPE = replace(VIEW_PRESETS["cifar10"], solarize_probability=0)  # lightly's SimCLRTransform has no solarisation
 
 
 def task_of(hardware: Hardware, **options: Any) -> ContrastiveTask:
     options = {"data": "ten-color-mnist", "image_size": 32, "sampler": "uniform", "learning_rate": 0.05} | options
-    task = make_task(*set_up(PretrainSettings.parse(options)), hardware)
+    task = prepare(PretrainSettings.parse(options), decode).task(hardware)
     task.recipe = RECIPE
     return task
 
@@ -53,7 +55,7 @@ class LightlyViews(Dataset):
 def loaders(task: ContrastiveTask) -> dict[str, DataLoader]:
     views = LightlyViews(task)
     return {
-        f"{n} workers": DataLoader(views, task.plan.batch_size, shuffle=True, num_workers=n, persistent_workers=n > 0)
+        f"{n} workers": DataLoader(views, task.config.batch_size, shuffle=True, num_workers=n, persistent_workers=n > 0)
         for n in (0, torch.get_num_threads())
     }
 
@@ -63,7 +65,7 @@ def views(hardware: Hardware) -> Iterator[Ratio]:
 
     def ours() -> None:
         for rows in torch.randperm(2048).split(256):
-            random_views(uint8_images(task.pixels, rows.repeat(2), hardware), RECIPE, 32, torch.default_generator)
+            random_views(CachedImages(task.pixels)[rows.repeat(2)], RECIPE, 32, torch.default_generator)
 
     taken = seconds({"ours": ours} | {name: partial(list, loader) for name, loader in loaders(task).items()}, rounds=5)
     ours_taken, best = taken.pop("ours"), min(taken, key=taken.__getitem__)
@@ -92,7 +94,7 @@ def simclr(hardware: Hardware, model: str, batch_size: int, steps: int) -> Itera
     by_workers = loaders(task)
     tuned = {name: lightly(loader, torch.channels_last) for name, loader in by_workers.items()}
     plain = lightly([*by_workers.values()][-1], torch.contiguous_format)
-    ours = one_epoch(task, task.plan, hardware)
+    ours = one_epoch(task)
     taken = seconds({"ours": ours, "ready": _ready_steps(task, steps), "plain": plain, **tuned})
     pace, best = {name: rows / time for name, time in taken.items()}, min(tuned, key=taken.__getitem__)
     against = {
@@ -109,7 +111,7 @@ def learning_speed(hardware: Hardware) -> Iterator[Ratio]:
 
     def run(**options: Any) -> None:
         task = task_of(hardware, limit=1024, image_size=16, batch_size=128, epochs=12, warmup_epochs=2, **options)
-        train(task, task.plan, hardware)
+        train(task)
 
     kinds = {name: partial(run, sampler="learning-speed", measure=name) for name in ("reuse", "exact")}
     taken = seconds({"uniform": run, **kinds}, warm=False)
@@ -132,15 +134,15 @@ def bf16(hardware: Hardware) -> Iterator[Ratio]:
         tasks = {
             kind.precision: task_of(kind, model="resnet18", limit=64, batch_size=32) for kind in (native, hardware)
         }
-        taken = seconds({name: one_epoch(task, task.plan, task.hardware) for name, task in tasks.items()})
+        taken = seconds({name: one_epoch(task) for name, task in tasks.items()})
         yield Ratio(
             "a SimCLR epoch in bf16, resnet18", "float32", 64 / taken["bf16"], 64 / taken["32"], "images a second"
         )
 
 
 def _ready_steps(task: ContrastiveTask, steps: int) -> Callable[[], None]:
-    rows = torch.arange(task.plan.batch_size)
-    inputs = task.inputs(rows)
+    rows = torch.arange(task.config.batch_size)
+    inputs = task.views(rows)
 
     def run() -> None:
         task.model.train()

@@ -20,12 +20,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from unskew.commands.pretrain import make_task
 from unskew.commands.settings import PretrainSettings, TrainSettings
-from unskew.commands.support.dynamics import speed_curves
-from unskew.commands.support.initial_model import Start, pretraining_start
-from unskew.commands.support.problem import Setup
-from unskew.commands.support.sweeping import run_methods
+from unskew.commands.support.pretraining import PretrainingRun
+from unskew.comparison.methods import compare_methods
+from unskew.comparison.setup import Setup
 from unskew.data.cache import decode
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
@@ -36,14 +34,17 @@ from unskew.datasets.corrupted_cifar10 import CORRUPTIONS
 from unskew.datasets.opening import open_data
 from unskew.datasets.roots import benchmark_root
 from unskew.datasets.ten_color_mnist import COLORS
-from unskew.engine import checkpoints
+from unskew.engine import callbacks
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import outputs_for
-from unskew.engine.loop import fit
-from unskew.methods.bench import run_here
-from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
+from unskew.engine.sources import CachedImages, evaluate
+from unskew.engine.trainer import Trainer, train
+from unskew.methods.erm import ERM
 from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure
+from unskew.models.initial import InitialModel
+from unskew.pretraining.diagnostics import speed_curves
+from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
+from unskew.runs.initial_model import named_model
 
 SETS = {
     "digits": ("ten-color-mnist", 0.95, "digits"),
@@ -74,7 +75,8 @@ def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: 
     pixels = decode(dataset.images.take(dataset.where("train")), SIZE)
     settings = given.model_copy(update=contrastive_defaults(given, len(pixels)))
     warm = work / f"warm-{settings.warmup_epochs}-{settings.measure}-{settings.smoothing}.pt"
-    task = make_task(dataset, pretraining_start(settings, dataset), pixels, settings, hardware)
+    model = named_model(given.model, SIZE, given.seed, lambda: SIZE)
+    task = PretrainingRun(given, settings, dataset, model, pixels).task(hardware)
 
     def keep_the_warm_up(rows: int) -> None:
         if len(task.history) == settings.warmup_epochs - 1 and not warm.exists():
@@ -83,18 +85,18 @@ def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: 
     (work / "run.pt").unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.copy(warm, work / "run.pt")
-    fit(task, task.plan, hardware, work / "run.pt", keep_the_warm_up)
+    train(task, [callbacks.Checkpoint(work / "run.pt"), callbacks.ReportProgress(keep_the_warm_up)])
     return task
 
 
 def probed(task: ContrastiveTask, dataset: Dataset, balanced: Dataset, hardware: Hardware) -> float:
-    settings = TrainSettings(data=dataset.name, select="accuracy")
-    start = Start("pretrained", task.encoder, has_weights=True)
-    setup = Setup(settings, Grouping(dataset, 1), start, decode(dataset.images, SIZE))
-    with tempfile.TemporaryDirectory() as work:
-        [entry], problem = run_methods(["erm"], setup, hardware, Path(work), run_here)
-        model = entry.model(problem)
-    logits = outputs_for(model, decode(balanced.images, SIZE), torch.arange(len(balanced)), hardware)
+    settings, start = TrainSettings(data=dataset.name, select="accuracy"), InitialModel("", task.encoder, True)
+    data = Setup(settings, Grouping(dataset, 1), start).training_data(
+        CachedImages(decode(dataset.images, SIZE)), hardware
+    )
+    trainer = Trainer(hardware)
+    model = compare_methods([ERM()], trainer, data).classifier("erm", trainer)
+    logits = evaluate(model, CachedImages(decode(balanced.images, SIZE)), torch.arange(len(balanced)), hardware)
     groups = Groups.of(balanced.rows["label"], balanced.attributes, dataset.classes)
     return measure(groups, logits.argmax(dim=1).numpy()).group_mean_accuracy
 
@@ -103,16 +105,16 @@ def main(name: str, seed: int, rivals: list[dict[str, Any]]) -> None:
     benchmark, aligned, views = SETS[name]
     dataset, balanced = data(benchmark, aligned), data(benchmark, UNCORRELATED)
     balanced = balanced.take(balanced.where("validation"))
-    checkpoints.TIME_SHARE = float("inf")
+    callbacks.TIME_SHARE = float("inf")
     with tempfile.TemporaryDirectory() as work:
         for options in sorted(rivals, key=lambda options: "sampler" in options):  # only ours saves all the state
             base = {"data": benchmark, "model": "small-cnn", "image_size": SIZE, "views": views, "seed": seed}
             given = PretrainSettings.parse(base | options)
             hardware = Hardware.start(given)
             task = pretrained(dataset, given, Path(work), hardware)
-            train, speeds = dataset.take(dataset.where("train")), torch.stack(task.speeds).numpy()
-            auroc = {epoch: speed_curves(train, speeds[:epoch])[1] for epoch in range(5, len(speeds) + 1, 5)}
-            figures = {"group_mean": probed(task, dataset, balanced, hardware), "auroc": auroc, **task.latest()}
+            rows, speeds = dataset.take(dataset.where("train")), torch.stack(task.speeds).numpy()
+            auroc = {epoch: speed_curves(rows, speeds[:epoch])[1] for epoch in range(5, len(speeds) + 1, 5)}
+            figures = {"group_mean": probed(task, dataset, balanced, hardware), "auroc": auroc, **task.metrics()}
             print(json.dumps({"set": name, "seed": seed, "options": options, **figures}), flush=True)
 
 

@@ -1,14 +1,12 @@
 """Timing rivals in turns, so that a machine's slow minute hits them all."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from unskew.engine.hardware import Hardware
-from unskew.engine.loop import Plan, Task, fit
+from unskew.engine.task import Task
+from unskew.engine.trainer import train
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,14 @@ def seconds(rivals: Mapping[str, Callable[[], object]], rounds: int = 3, *, warm
     return {name: statistics.median(taken[warm:]) for name, taken in times.items()}
 
 
-def train(task: Task, plan: Plan, hardware: Hardware) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        fit(task, plan, hardware, Path(folder, "checkpoint.pt"), lambda rows: None)
+def one_epoch(task: Task, *, validate: bool = True) -> Callable[[], None]:
+    """Return a function that runs one epoch of the real loop, with or without its validation or speed measurement."""
+    task.config = replace(task.config, epochs=1)
+    if not validate:
+        task.end_epoch = lambda loss: False  # type: ignore[method-assign]
 
+    def run() -> None:
+        task.epoch = 0
+        train(task)
 
-def one_epoch(task: Task, plan: Plan, hardware: Hardware, *, stock: bool = True) -> Callable[[], None]:
-    """An epoch of the real loop, ending before its checkpoint. `stock` keeps the validation or measuring."""
-    take_stock = task.end_epoch
-    task.end_epoch = lambda epoch, loss: stock and take_stock(epoch, loss) and False  # type: ignore[method-assign]
-    return lambda: train(task, replace(plan, epochs=1), hardware)
+    return run

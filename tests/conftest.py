@@ -1,11 +1,17 @@
 import os
+import shutil
+import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import unskew
 from tests import scenes
+from tests.data import layouts
 from unskew.cli.app import app
 
 # Before torch is imported. The models are tiny, and the tests run side by side.
@@ -18,6 +24,15 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("UNSKEW_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _only_built_in_methods():
+    """A method that one test registers must not join the comparisons of the next."""
+    yield
+    if registry := sys.modules.get("unskew.methods.registry"):
+        for name in [name for name, kind in registry._METHODS.items() if not kind.__module__.startswith("unskew.")]:
+            del registry._METHODS[name]
 
 
 @pytest.fixture
@@ -74,3 +89,29 @@ def onnxruntime():
 def cli():
     """Call it with a command's words, for its exit code, stdout and stderr."""
     return lambda *words: CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture
+def desk(table, tmp_path, monkeypatch):
+    """A working directory with the files that the docs speak of, and defaults that train in moments."""
+    from unskew.selection import grids
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(table.parent / "images", "images")
+    scans = pd.read_csv(table).drop(columns="split")
+    scans.assign(age=20 + scans.index % 60).to_csv("scans.csv", index=False)
+    scans.assign(score=scans.index % 10 / 10).to_csv("scores.csv", index=False)
+    np.save("embeddings.npy", np.random.default_rng(0).normal(size=(len(scans), 4)))
+    by_path = scans.assign(path=scans["label"] + "/" + scans["path"].str.removeprefix("images/"))
+    for source, target in zip(scans["path"], by_path["path"], strict=True):
+        Path("photos", target).parent.mkdir(parents=True, exist_ok=True)
+        Path("photos", target).hardlink_to(source)
+    by_path.sort_values("path").to_csv("hospitals.csv", index=False)
+    for layout in (layouts.chexpert, layouts.nih, layouts.camelyon):
+        layout(tmp_path)
+    monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.commands.support.pretraining.DEFAULT_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
+    for name in ("HEADS", "FROM_SCRATCH", "USER_MODULE"):
+        grid = getattr(grids, name)
+        monkeypatch.setattr(grids, name, replace(grid, config=replace(grid.config, epochs=1), pairs=((0.05, 0.001),)))

@@ -40,3 +40,11 @@ def edited(table, name, change):
     changed = change(frame)
     (frame if changed is None else changed).to_csv(table.with_name(name), index=False)
     return table.with_name(name)
+
+
+def embeddings(rows, correlation, seed):
+    """Return two features, labels and hospitals. A noisy feature follows the label, and a clean one the hospital."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(2, size=rows)
+    hospital = np.where(generator.random(rows) < correlation, labels, 1 - labels)
+    return np.c_[labels, 3 * hospital] + generator.normal(scale=0.5, size=(rows, 2)), labels, hospital

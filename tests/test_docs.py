@@ -2,18 +2,13 @@
 
 import re
 import shlex
-import shutil
-from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import typer
 
 from scripts import results
-from tests.data import layouts
 from unskew.cli.app import app
-from unskew.commands.support import problem as posing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,23 +21,6 @@ def blocks(page):
 def commands(text):
     lines = [shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines() if "unskew " in line]
     return [words[words.index("unskew") + 1 :] for words in lines if "unskew" in words]
-
-
-@pytest.fixture
-def desk(table, tmp_path, monkeypatch):
-    """A folder with the files that the docs speak of, and defaults that train in moments."""
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(table.parent / "images", "images")
-    scans = pd.read_csv(table).drop(columns="split")
-    scans.assign(age=20 + scans.index % 60).to_csv("scans.csv", index=False)
-    scans.assign(score=scans.index % 10 / 10).to_csv("scores.csv", index=False)
-    for layout in (layouts.chexpert, layouts.nih, layouts.camelyon):
-        layout(tmp_path)
-    monkeypatch.setattr("unskew.commands.support.initial_model.DEFAULT_MODEL", "small-cnn")
-    monkeypatch.setattr("unskew.commands.support.initial_model.DEFAULT_PRETRAIN_MODEL", "small-cnn")
-    monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
-    for grid in ("HEADS", "FROM_SCRATCH"):
-        monkeypatch.setattr(posing, grid, replace(getattr(posing, grid), epochs=1, pairs=((0.05, 0.001),)))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from unskew.lazy import exports
 
 if TYPE_CHECKING:
     from unskew.commands.audit import audit
-    from unskew.commands.compare import compare, train
+    from unskew.commands.compare import compare
     from unskew.commands.demo import demo
     from unskew.commands.discover import discover
     from unskew.commands.export import export
@@ -18,8 +18,19 @@ if TYPE_CHECKING:
     from unskew.commands.pretrain import pretrain
     from unskew.commands.report import report
     from unskew.commands.reproduce import reproduce
+    from unskew.commands.train import train
+    from unskew.engine.sources import Batch
+    from unskew.estimator import RobustClassifier, worst_group_accuracy
+    from unskew.methods.base import Attributes, Method
+    from unskew.methods.registry import register_method
+    from unskew.selection.data import TrainingData
 
 __all__ = [
+    "Attributes",
+    "Batch",
+    "Method",
+    "RobustClassifier",
+    "TrainingData",
     "UnskewError",
     "audit",
     "compare",
@@ -30,26 +41,23 @@ __all__ = [
     "load",
     "predict",
     "pretrain",
+    "register_method",
     "report",
     "reproduce",
     "train",
+    "worst_group_accuracy",
 ]
 __version__ = version("unskew")
-__getattr__ = exports(
-    __name__,
-    audit="commands.audit",
-    compare="commands.compare",
-    demo="commands.demo",
-    discover="commands.discover",
-    export="commands.export",
-    inspect="commands.inspect",
-    load="commands.load",
-    predict="commands.predict",
-    pretrain="commands.pretrain",
-    report="commands.report",
-    reproduce="commands.reproduce",
-    train="commands.compare",
-)
+_CORE = {
+    "Attributes": "methods.base",
+    "Batch": "engine.sources",
+    "Method": "methods.base",
+    "RobustClassifier": "estimator",
+    "TrainingData": "selection.data",
+    "register_method": "methods.registry",
+    "worst_group_accuracy": "estimator",
+}
+__getattr__ = exports(__name__, **{name: _CORE.get(name, f"commands.{name}") for name in __all__})
 
 
 def __dir__() -> list[str]:

@@ -28,6 +28,11 @@ def warn(text: str) -> None:
     logger.warning("%s", text)
 
 
+def current_warnings() -> list[str]:
+    """Return the warnings that the enclosing `collect_warnings` has collected so far."""
+    return list(_warnings.get() or [])
+
+
 @contextmanager
 def collect_warnings() -> Iterator[list[str]]:
     """Yield a list that collects the warnings issued inside the block."""

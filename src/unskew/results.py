@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from unskew.metrics.results import GroupSize, Interval, Metrics, Result
+from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
 
@@ -21,6 +21,8 @@ class Saved(Result):
 
 class ChosenSettings(Result):
     """The trial, epoch and hyperparameters chosen on validation data. Those that do not apply are None."""
+
+    model_config = ConfigDict(extra="allow")  # for the hyperparameters of a user's own method
 
     trial: int | None = None
     epoch: int | None = None
@@ -50,20 +52,38 @@ class Selection(Result):
     test_worst_group_interval: Interval
 
 
-class MethodResult(Result):
+class ValidatedMethod(Result):
+    """A method's selected settings, and its metrics on the validation set."""
+
     method: str
+    description: str = ""
+    needs: str = ""  # the rows on which it needs attributes: train, validation, optional or none
     settings: ChosenSettings
     trials: int
     failed_trials: list[str]  # why each ended early
     selected_on: SelectedOn = "attributes"  # the groups by which its own settings and epoch were chosen
     validation_score: float  # the --select metric, on the groups used to compare the methods
     validation: Metrics
+
+
+class MethodResult(ValidatedMethod):
     test: Metrics
     selections: list[Selection]
 
 
 class Training(MethodResult, Saved):
     """What `train` returns."""
+
+
+class FitResults(Result):
+    """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
+
+    recommended: str
+    tied: list[str]
+    selected_on: SelectedOn
+    methods: dict[str, ValidatedMethod]
+    skipped: dict[str, str]
+    warnings: list[str]
 
 
 class Comparison(Saved):
@@ -74,6 +94,22 @@ class Comparison(Saved):
     selected_on: SelectedOn = "attributes"  # the groups by which the methods were compared
     methods: dict[str, MethodResult]
     skipped: dict[str, str]  # each method that did not run, and why
+
+
+class BalancedTrial(Result):
+    """Validation accuracy by group at the end of one downsampling trial (Nguyen et al., Figure 2)."""
+
+    settings: ChosenSettings
+    groups: list[GroupMetrics]
+
+
+class SpeedCurve(Result):
+    """Mean learning speed by epoch. None for `label` or `aligned` means that it covers them all."""
+
+    label: str | None
+    aligned: bool | None
+    n: int
+    speeds: list[float]
 
 
 class Pretraining(Saved):

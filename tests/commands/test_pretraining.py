@@ -10,9 +10,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import unskew
-from unskew.engine.checkpoints import Checkpoint
 from unskew.errors import UnskewError
-from unskew.methods.contrastive import ContrastiveTask
+from unskew.pretraining.task import ContrastiveTask
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 
@@ -147,20 +146,16 @@ def test_permuting_the_labels_leaves_the_weights_unchanged(scans, pretrain):
 def test_two_and_two_resumed_epochs_equal_four(scans, pretrain, tmp_path, monkeypatch, options):
     options = options | {"unit": "patient", "epochs": 4}
     whole = pretrain(scans, **options)
-    end_epoch, save_if_due, ended = ContrastiveTask.end_epoch, Checkpoint.save_if_due, []
+    end_epoch, ended = ContrastiveTask.end_epoch, []
 
-    def stop_once(task, epoch, loss):
-        ended.append(epoch)
+    def stop_once(task, loss):
+        ended.append(task.epoch - 1)
         if ended == [0, 1, 2]:
             raise KeyboardInterrupt
-        return end_epoch(task, epoch, loss)
-
-    def always_save(checkpoint, state):
-        checkpoint.due = 0
-        save_if_due(checkpoint, state)
+        return end_epoch(task, loss)
 
     monkeypatch.setattr(ContrastiveTask, "end_epoch", stop_once)
-    monkeypatch.setattr(Checkpoint, "save_if_due", always_save)
+    monkeypatch.setattr("unskew.engine.callbacks.TIME_SHARE", float("inf"))
     with pytest.raises(KeyboardInterrupt):
         pretrain(scans, out=tmp_path / "run", **options)
     resumed = pretrain(scans, out=tmp_path / "run", resume=True, **options)

@@ -7,6 +7,7 @@ from unskew.data.sources import ImageArray
 from unskew.engine import features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
+from unskew.engine.sources import CachedImages
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
 
@@ -35,8 +36,8 @@ def encoder(empty_cache):
 
 def encode(encoder, rows, precision="32"):
     pixels = decode(ImageArray("test", lambda: IMAGES, np.arange(20)), 8)
-    return features.cached_features(
-        encoder, pixels, np.array(rows), Hardware.start(HardwareSettings(precision=precision))
+    return features.extract_features(
+        encoder, CachedImages(pixels), Hardware.start(HardwareSettings(precision=precision)), torch.tensor(rows)
     )
 
 
@@ -59,7 +60,7 @@ def test_other_weights_or_another_precision_are_not_served_from_the_cache(encode
 
 
 def test_an_interrupted_pass_keeps_its_whole_shards_and_nothing_else(encoder, empty_cache, monkeypatch):
-    monkeypatch.setattr(features, "BATCHES_A_SHARD", 2)
+    monkeypatch.setattr(features, "BATCHES_PER_SHARD", 2)
     monkeypatch.setattr(Hardware, "evaluation_batch", lambda *_: 3)
     encoder.most = 10
     with pytest.raises(KeyboardInterrupt):

@@ -10,6 +10,8 @@ from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
 from unskew.sampling.uniform import UniformSampler
 
+CPU = Hardware.start(HardwareSettings(device="cpu"))
+
 
 @pytest.fixture(scope="module")
 def rows():
@@ -56,15 +58,13 @@ def test_a_folded_head_gives_the_same_logits_on_plain_features(rows):
 def test_heads_side_by_side_minimise_the_mean_loss_with_their_own_decay(rows):
     features, labels = rows
     encoder = Encoder(Architecture(kind="mlp", name="mlp", image_size=4))
-    learner = HeadLearner(
-        encoder, features, torch.arange(200), ["a", "b"], 200, Hardware.start(HardwareSettings(device="cpu"))
-    )
-    model, optimizer = learner.start([(None, decay) for decay in (0.1, 3)])
+    learner = HeadLearner(encoder, features, torch.arange(200), ["a", "b"], 200, CPU)
+    model, optimizer = learner.create([(None, decay) for decay in (0.1, 3)], CPU)
     for epoch in range(600):
         batch = UniformSampler(200).draw(epoch)
         optimizer.zero_grad()
         sum(
-            torch.nn.functional.cross_entropy(logits, labels[batch]) for logits in model(learner.inputs(batch))
+            torch.nn.functional.cross_entropy(logits, labels[batch]) for logits in model(learner.source[batch])
         ).backward()
         optimizer.step()
     for trial, decay in enumerate((0.1, 3)):
@@ -80,13 +80,11 @@ def test_heads_learn_a_faint_axis_beside_a_loud_one():
     generator = torch.Generator().manual_seed(0)
     features = torch.randn(512, 1, generator=generator) + 0.02 * torch.randn(512, 20, generator=generator)
     labels = (features[:, 0] > features[:, 1]).long()
-    learner = HeadLearner(
-        None, features, torch.arange(512), ["a", "b"], 512, Hardware.start(HardwareSettings(device="cpu"))
-    )
-    model, optimizer = learner.start([(None, 1e-5)])
+    learner = HeadLearner(None, features, torch.arange(512), ["a", "b"], 512, CPU)
+    model, optimizer = learner.create([(None, 1e-5)], CPU)
     for _ in range(150):
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(learner.inputs(torch.arange(512)))[0], labels).backward()
+        torch.nn.functional.cross_entropy(model(learner.source)[0], labels).backward()
         optimizer.step()
     peer = LogisticRegression(C=2 / (512 * 1e-5), tol=1e-10, max_iter=5000)
     peer.fit(learner.standardise(features)[:, :-1].double(), labels)

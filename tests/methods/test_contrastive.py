@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from unskew.commands.support.initial_model import seeded
 from unskew.data.cache import decode
 from unskew.data.sources import ImageArray
+from unskew.engine import trainer
 from unskew.engine.hardware import Hardware
-from unskew.engine.loop import fit
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
-from unskew.methods.contrastive import ContrastiveTask, contrastive_defaults
-from unskew.methods.contrastive_settings import ContrastiveSettings
 from unskew.models.finding import find_model, untrained_encoder
+from unskew.models.initial import seeded
+from unskew.pretraining.settings import ContrastiveSettings
+from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
 
 ROWS = 48
 # No floor and a low quantile, so that most rows are never drawn after the warm-up.
@@ -30,10 +30,10 @@ def task_for(values=None, **options):
 
 
 @pytest.fixture
-def trained(tmp_path_factory):
+def trained():
     def train(**options):
         task = task_for(**options)
-        fit(task, task.plan, task.hardware, tmp_path_factory.mktemp("fit") / "checkpoint.pt", lambda rows: None)
+        trainer.train(task)
         return task
 
     return train
@@ -114,7 +114,7 @@ def test_rows_that_the_first_epoch_misses_do_not_look_faster_for_it(trained, opt
     drawn = torch.isin(torch.arange(ROWS), task.sampler.draw(0))
     assert 10 < drawn.sum() < ROWS - 10
     assert task.speeds[0][~drawn].mean() == pytest.approx(task.speeds[0][drawn].mean(), abs=0.25)
-    assert task.model.projector[1].num_batches_tracked == len(task.sampler.batches(0, task.plan.batch_size))
+    assert task.model.projector[1].num_batches_tracked == len(task.sampler.batches(0, task.config.batch_size))
 
 
 def test_a_speed_is_the_exponential_of_the_plain_cosine(trained):

@@ -7,11 +7,11 @@ import torch
 
 import unskew
 from tests.scenes import scans
-from unskew.methods.catalog import logit_adjustment
-from unskew.methods.glance import misleads
-from unskew.methods.grids import Trial
-from unskew.methods.missed import Missed
+from unskew.methods.glance import affects_full_model
+from unskew.methods.logit_adjustment import LogitAdjustmentMethod
 from unskew.metrics.groups import INFERRED, Groups
+from unskew.selection.grids import Trial
+from unskew.selection.inferred import InferredGroups
 from unskew.selection.validation import ValidationSet
 
 
@@ -20,8 +20,13 @@ def test_logit_adjustment_on_inferred_groups_is_that_on_the_attribute_behind_the
     known = Groups(["a", "b"], [{"site": "x"}, {"site": "y"}], labels, values)
     inferred = Groups(["a", "b"], INFERRED, labels, (labels != values).astype(np.intp))
     logits = torch.randn(1, 150, 2, generator=torch.Generator().manual_seed(0))
+
+    def objective(groups):
+        data = SimpleNamespace(train=groups, group_sizes=torch.from_numpy(groups.sizes))
+        return LogitAdjustmentMethod().objective(data, [Trial(values={"tau": 1})])
+
     first, second = (
-        logit_adjustment(groups, [Trial(tau=1)])(logits, torch.from_numpy(labels), torch.from_numpy(groups.ids))
+        objective(groups)(logits, torch.from_numpy(labels), torch.from_numpy(groups.ids))
         for groups in (known, inferred)
     )
     assert float(second) == pytest.approx(float(first))
@@ -32,35 +37,38 @@ def test_a_glance_chooses_only_where_its_rows_mislead_a_model_that_sees_the_imag
     shortcut = torch.from_numpy(np.where(conflicting, 1 - labels, labels) * 2.0 - 1).float()
     features = torch.stack([shortcut, torch.ones(400)], dim=1)
     problem = SimpleNamespace(
-        learner=SimpleNamespace(inputs=features.__getitem__),
-        train_rows=torch.arange(400),
+        learner=SimpleNamespace(source=features),
+        rows=torch.arange(400),
+        targets=torch.from_numpy(labels),
         train=Groups(["a", "b"], [{}], labels, np.zeros(400, dtype=np.intp)),
-        train_units=None,
-        plan=SimpleNamespace(seed=0),
+        units=None,
+        config=SimpleNamespace(seed=0),
     )
 
     def rows(start, stop):
-        return Missed((np.arange(400) >= start) & (np.arange(400) < stop), np.zeros(0, dtype=bool))
+        return InferredGroups((np.arange(400) >= start) & (np.arange(400) < stop), np.zeros(0, dtype=bool))
 
-    assert misleads(rows(20, 60), problem)
-    assert not misleads(rows(30, 70), problem)
-    assert not misleads(rows(0, 0), problem)
+    assert affects_full_model(rows(20, 60), problem)
+    assert not affects_full_model(rows(30, 70), problem)
+    assert not affects_full_model(rows(0, 0), problem)
 
 
-def test_a_small_inferred_minority_is_filled_up_with_the_nearest_misses_among_the_judges_rows():
+def test_a_small_inferred_minority_is_filled_up_with_the_nearest_misses_among_the_validation_rows():
     labels = np.repeat([0, 1, 2], [200, 200, 40])
     margins = np.concatenate([np.arange(200) - 60.0, np.arange(200) - 4.0, np.arange(40) - 0.0])
     rows = np.arange(0, 440, 2)
-    judge = ValidationSet(rows, Groups(["a", "b", "c"], [{}], labels[rows], np.zeros(220, dtype=np.intp)), min_group=1)
-    plain = Missed(np.zeros(0, dtype=bool), margins < 0)
-    filled = replace(plain, margins=margins).among(judge)
+    validation = ValidationSet(
+        rows, Groups(["a", "b", "c"], [{}], labels[rows], np.zeros(220, dtype=np.intp)), min_group=1
+    )
+    plain = InferredGroups(np.zeros(0, dtype=bool), margins < 0)
+    filled = replace(plain, margins=margins).minority_of(validation)
     assert rows[filled].tolist() == [*range(0, 60, 2), *range(200, 240, 2), *range(400, 410, 2)]
-    assert np.bincount(labels[rows], plain.among(judge)).tolist() == [30, 2, 0]
+    assert np.bincount(labels[rows], plain.minority_of(validation)).tolist() == [30, 2, 0]
 
 
 def test_a_glance_finds_a_tint_behind_a_label_that_only_the_whole_image_shows(tmp_path, monkeypatch):
     """The stripes are a pixel wide, so they blur away, and the glance has only the hospital's tint."""
-    monkeypatch.setattr("unskew.commands.support.problem.SMALLEST_GLANCE", 2)
+    monkeypatch.setattr("unskew.comparison.setup.MIN_THUMBNAIL_SIZE", 2)
     table = scans(tmp_path, sizes={"train": (300, 20), "validation": (100, 60), "test": (60, 60)})
     options = {"attributes": "hospital", "blind": True, "model": "small-cnn", "freeze": True, "epochs": 4}
     result = unskew.compare(

@@ -7,9 +7,8 @@ import pytest
 from unskew.commands.papers.cells import cells_of
 from unskew.commands.papers.departures import departures
 from unskew.commands.papers.recipe import STEP_SETTINGS, RecipeFile
-from unskew.methods.catalog import METHODS
-from unskew.methods.grids import FINE_TUNING
-from unskew.methods.sweep import trials_of
+from unskew.methods.registry import get_method
+from unskew.selection.grids import FINE_TUNING
 
 BRIDGING = {
     "colored-mnist": ("mlp", 50, 128, {(rate, decay) for rate in (1e-2, 1e-3) for decay in (1e-3, 1e-2, 1e-1)}),
@@ -35,13 +34,15 @@ def test_bridging_has_appendix_bs_trials_epochs_batches_and_grids():
     runs = first_steps("bridging")
     assert {(run.data, run.method) for run in runs} == {(data, name) for data in BRIDGING for name in TRIALS_A_PAIR}
     for run in runs:
-        grid = FINE_TUNING.under(run, 5000)
-        trials = trials_of(METHODS[run.method], grid)
-        assert (run.model, grid.epochs, grid.batch_size, {trial.pair() for trial in trials}) == BRIDGING[run.data]
+        grid = FINE_TUNING.with_settings(run, 5000)
+        trials = grid.trials(get_method(run.method).grid)
+        assert (run.model, grid.config.epochs, grid.config.batch_size, {trial.pair() for trial in trials}) == BRIDGING[
+            run.data
+        ]
         assert len(trials) == TRIALS_A_PAIR[run.method] * len(grid.pairs)
-        assert (run.fine_tune, run.validate_every, grid.schedule) == (run.model != "mlp", 1, "constant")
-        assert grid.constants["margin_scale"] == (0.01, 0.05, 0.1, 0.25, 0.5, 0.75)
-        assert grid.constants["adjustment"] == (1, 2, 3, 4, 5)
+        assert (run.fine_tune, run.validate_every, grid.config.schedule) == (run.model != "mlp", 1, "constant")
+        assert grid.given["margin_scale"] == [0.01, 0.05, 0.1, 0.25, 0.5, 0.75]
+        assert grid.given["adjustment"] == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

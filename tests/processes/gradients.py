@@ -1,17 +1,17 @@
 """One step of each objective on 8 rows, and an evaluation of 7. As a script, it does them in two processes."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import torch
 from torch import nn
 
 import unskew
+from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
-from unskew.engine.loop import Plan, Task, fit
-from unskew.engine.schedules import constant
 from unskew.engine.settings import HardwareSettings
+from unskew.engine.task import Task
+from unskew.engine.trainer import train
 from unskew.objectives import GroupDRO, NTXent
 from unskew.sampling.uniform import UniformSampler
 
@@ -19,34 +19,25 @@ LABELS, GROUPS = torch.tensor([0, 0, 0, 1, 1, 1, 1, 0]), torch.tensor([0, 0, 0, 
 
 
 class OneStep(Task):
-    def __init__(self, objective, rows):
+    def __init__(self, objective, rows, hardware):
+        self.config, self.hardware = TrainConfig(epochs=1, batch_size=8), hardware
         torch.manual_seed(0)
         self.model = nn.Sequential(nn.Linear(5, 6), nn.Tanh(), nn.Linear(6, 2))
         self.optimizer = torch.optim.SGD(self.model.parameters(), 0.1)
         self.sampler, self.objective, self.views = UniformSampler(rows), objective, torch.randn(2, 8, 5)
 
-    def inputs(self, rows):
-        return self.views[:, rows]
-
-    def loss(self, outputs, rows):
+    def loss(self, model, rows):
+        outputs = self.forward(model, self.views[:, self.hardware.shard(rows)], len(rows))
         if isinstance(self.objective, NTXent):
             return self.objective(*outputs, rows)
         return self.objective(outputs[0], LABELS[rows], GROUPS[rows])
-
-    def end_epoch(self, epoch, loss):
-        return False
-
-    def latest(self):
-        return {}
 
 
 def measure(devices):
     hardware, found = Hardware.start(HardwareSettings(device="cpu", devices=devices, precision="32")), {}
     for rows in (8, 7):
         for objective in (NTXent(), GroupDRO([3, 3, 1, 1], adjustment=1, step_size=1)):
-            task = OneStep(objective, rows)
-            with tempfile.TemporaryDirectory() as folder:
-                fit(task, Plan(1, 8, constant, 0), hardware, Path(folder, "none"), lambda _: None)
+            train(task := OneStep(objective, rows, hardware))
             name = f"{type(objective).__name__} on {rows}"
             found[name] = torch.cat([parameter.grad.flatten() for parameter in task.model.parameters()])
     found["evaluated"] = hardware.evaluate(lambda batch: batch[:, None], torch.arange(7), 2)[:, 0]

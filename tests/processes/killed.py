@@ -8,9 +8,9 @@ import sys
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from unskew.cli.app import main
-from unskew.engine import checkpoints
+from unskew.engine import callbacks
 
 fatal, steps = int(sys.argv.pop(1)), itertools.count(1)
-checkpoints.TIME_SHARE = float("inf")
+callbacks.TIME_SHARE = float("inf")
 register_optimizer_step_post_hook(lambda *_: next(steps) == fatal and os.kill(os.getpid(), signal.SIGKILL))
 main()

@@ -10,9 +10,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from unskew.methods.contrastive import ContrastiveTask
-from unskew.methods.supervised import SupervisedTask
+from unskew.pretraining.task import ContrastiveTask
 from unskew.runs import layout
+from unskew.selection.task import SupervisedTask
 
 DEADLINE = 300  # seconds; only a hang reaches it
 UNSKEW = [sys.executable, "-m", "unskew"]
@@ -57,14 +57,14 @@ def epochs_ended(stop_at=None, error=KeyboardInterrupt):
     """Yield a list that gets each epoch's number as it ends, in any trial. Raise `error` in the place of one."""
     ended = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unskew.engine.checkpoints.TIME_SHARE", float("inf"))  # a checkpoint after every epoch
+        patch.setattr("unskew.engine.callbacks.TIME_SHARE", float("inf"))  # a checkpoint after every epoch
         for task in (ContrastiveTask, SupervisedTask):
 
-            def end_epoch(self, epoch, loss, original=task.end_epoch):
+            def end_epoch(self, loss, original=task.end_epoch):
                 if len(ended) + 1 == stop_at:
                     raise error
-                ended.append(epoch + 1)
-                return original(self, epoch, loss)
+                ended.append(self.epoch)
+                return original(self, loss)
 
             patch.setattr(task, "end_epoch", end_epoch)
         yield ended

@@ -40,13 +40,14 @@ def test_a_job_that_slurm_requeues_resumes(table, tmp_path):
         give_up = time.monotonic() + DEADLINE
         while not checkpoint.exists() and time.monotonic() < give_up and command.poll() is None:
             time.sleep(0.05)
-        job = next((tmp_path / "sent" / layout.LOGS).rglob("*log.out")).name.split("_")[0]
+        log = max((tmp_path / "sent" / layout.LOGS).rglob("*log.out"), key=os.path.getmtime)
+        job = log.name.split("_")[0]
         subprocess.run(["scontrol", "requeue", job], check=True)
         while b"PENDING" not in subprocess.check_output(["squeue", "--job", job, "--format=%T"]):
             time.sleep(0.5)
         subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)  # Slurm would wait minutes
         finish(command)
-    assert "Resuming" in next((tmp_path / "sent" / layout.LOGS).rglob("*log.out")).read_text()
+    assert "Resuming" in log.read_text()
     unskew.pretrain(table, out=tmp_path / "here", **options)
     assert_same_run(tmp_path / "sent", tmp_path / "here")
 

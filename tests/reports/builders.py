@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unskew.methods.names import NEEDS
+from unskew.methods.registry import all_methods
 from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure
 from unskew.metrics.results import GroupSize
@@ -56,6 +56,7 @@ SETTINGS = {
     "dfr": ChosenSettings(trial=1, inverse_l1=0.3),
     "afr": ChosenSettings(trial=1, gamma=4, anchor=0.01),
 }
+NEEDS = {name: method.needs.value for name, method in all_methods().items()}
 EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "glance"))]
 EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "glance+logit-adjustment"]
 
@@ -141,6 +142,7 @@ def method_result(name, data, accuracies, train_like_score=None, selected_on="at
         method=name,
         settings=settings,
         trials=0 if name == "as-is" else 3,
+        needs=NEEDS[name],
         selected_on="inferred-groups" if selected_on == "attributes" and NEEDS[name] == "none" else selected_on,
         failed_trials=["the loss became NaN in epoch 3"] if name == "group-dro" else [],
         validation_score=score,

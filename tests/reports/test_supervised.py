@@ -1,10 +1,21 @@
 """The pages of `train` and `compare`."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from tests.reports.builders import EVEN, EVERY_METHOD, GUESSING, SKEWED, Data, compare_record, saved, train_record
+from tests.reports.builders import (
+    EVEN,
+    EVERY_METHOD,
+    GUESSING,
+    NEEDS,
+    SKEWED,
+    Data,
+    compare_record,
+    saved,
+    train_record,
+)
 from tests.reports.reader import Page
-from unskew.methods.names import NEEDS
 from unskew.reports.page import render
 from unskew.reports.sections.balanced import diagnosis
 from unskew.reports.sections.methods import describe
@@ -77,8 +88,8 @@ def test_methods_without_epochs_are_named_and_the_others_drawn(page):
 
 @pytest.mark.parametrize("name", NEEDS)
 def test_every_method_is_described(name):
-    assert describe(name) != describe("a later version's")
-    assert describe(name).endswith("Uses no attributes.") == (NEEDS[name] == "none")
+    text = describe(SimpleNamespace(method=name, description=""))
+    assert len(text.split()) > 4 and text.endswith("Uses no attributes.") == (NEEDS[name] == "none")
 
 
 def test_a_run_without_curves_or_rivals_has_no_empty_section(page_of):

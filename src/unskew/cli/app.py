@@ -1,4 +1,4 @@
-"""The `unskew` command. Each subcommand calls the function of its name, and imports it only then."""
+"""The `unskew` command. Each subcommand imports and calls the function of the same name."""
 
 import io
 import json as json_format
@@ -29,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A table with a row an image, a folder, or a benchmark's name.")
+    str, typer.Argument(metavar="DATA", help="A table with one row per image, a folder, or a benchmark's name.")
 ]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 
@@ -43,7 +43,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Find the shortcut an image model leans on, and train one that doesn't. Start with: unskew demo"""
@@ -52,7 +52,7 @@ def _root(
 @app.command()
 @with_flags(settings.DemoSettings)
 def demo(*, json: bool, **options: Any) -> None:
-    """Take an offline tour, on digits whose tint is a shortcut."""
+    """Run an offline demonstration on digits whose tint is a shortcut."""
     from unskew.cli.views import demo_ending
 
     with reporting():
@@ -93,7 +93,7 @@ def train(data: Data, *, json: bool, **options: Any) -> None:
 @app.command()
 @with_flags(settings.PretrainSettings)
 def pretrain(data: Data, *, json: bool, **options: Any) -> None:
-    """Train an encoder without labels, drawing slowly learnt images more often."""
+    """Train an encoder without labels, sampling slowly learned images more often."""
     with reporting(resumable=True):
         result = unskew.pretrain(data, **options)
     _show_run(result, json)
@@ -107,7 +107,7 @@ def audit(
     json: bool,
     **options: Any,
 ) -> None:
-    """Judge any model's predictions by group, from a table alone."""
+    """Evaluate any model's predictions by group, from a table alone."""
     from unskew.cli.views import run_view
     from unskew.commands.audit import audit_record
 
@@ -121,7 +121,7 @@ def audit(
 @app.command()
 @with_flags(settings.DiscoverSettings)
 def discover(run: Run, *, json: bool, **options: Any) -> None:
-    """Find groups that nobody annotated, where a run's model fails."""
+    """Find unannotated groups on which a run's model fails."""
     with reporting():
         result = unskew.discover(run, **options)
     _show_run(result, json)
@@ -131,7 +131,7 @@ def discover(run: Run, *, json: bool, **options: Any) -> None:
 @with_flags(settings.PredictSettings)
 def predict(
     run: Run,
-    images: Annotated[str, typer.Argument(metavar="IMAGES", help="A folder, a table or one image.")],
+    images: Annotated[str | None, typer.Argument(metavar="IMAGES", help="A folder, a table or one image.")] = None,
     *,
     json: bool,
     **options: Any,
@@ -178,7 +178,7 @@ def reproduce(
     json: bool,
     **options: Any,
 ) -> None:
-    """Rerun a paper's tables and figures, with ours beside the published."""
+    """Rerun a paper's tables and figures, and show the results beside the published ones."""
     if listed:
         _list_recipes(json)
         return
@@ -194,7 +194,7 @@ def reproduce(
 def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders.")], *, json: bool, **options: Any
 ) -> None:
-    """Make a run's page again, or set several runs side by side."""
+    """Write a run's report again, or compare several runs in one."""
     with reporting():
         result = unskew.report(*runs, **options)
     _show(result, json, lambda: [plain(f"Wrote {result.file}.")])

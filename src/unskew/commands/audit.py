@@ -1,11 +1,12 @@
 """`unskew audit`. Nothing here imports torch."""
 
 import os
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from unskew.commands.options import AuditOptions, Data, Names, PathLike
 from unskew.commands.settings import AuditSettings
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
@@ -19,18 +20,39 @@ from unskew.results import Audit
 from unskew.runs.record import AuditRecord, DataSummary
 from unskew.runs.writing import check_free, publishing, working_in
 
-TableInput = str | os.PathLike[str] | pd.DataFrame
 
+def audit(
+    table: Data,
+    *,
+    attributes: Names | None = None,
+    unit: str | None = None,
+    score: str | None = None,
+    out: PathLike | None = None,
+    **options: Unpack[AuditOptions],
+) -> Audit:
+    """Evaluate any model's predictions by group. This needs neither the model nor the images.
 
-def audit(table: TableInput, **options: Any) -> Audit:
-    """Evaluate any model's predictions by group, from a file or a DataFrame.
+    Args:
+        table: A path or a DataFrame with labels, and predictions or scores.
+        attributes: The columns that may be shortcuts, such as the hospital.
+        unit: The column that names the patient or other source of each row.
+        score: The column of scores for the positive class. Without it, the column `prediction` is used.
+        out: A run folder to create, with a report. The default is to write nothing.
+        **options: The command's other flags, with `_` for `-`.
 
-    The options are the command's flags, with `_` for `-`.
+    Returns:
+        The metrics of each group with their intervals, and a verdict for each attribute.
+
+    Example:
+        >>> audit = unskew.audit("scores.csv", score="score", positive="sick", attributes="hospital", unit="patient")
+        >>> [verdict.attribute for verdict in audit.verdicts]
+        ['hospital']
     """
-    return audit_record(table, AuditSettings.parse(options)).results
+    main = {"attributes": attributes, "unit": unit, "score": score, "out": out}
+    return audit_record(table, AuditSettings.parse({**main, **options})).results
 
 
-def audit_record(table: TableInput, settings: AuditSettings) -> AuditRecord:
+def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
     """Run the audit and return its full record. With `--out`, also save it as a run folder."""
     folder = settings.out and settings.out.expanduser()
     if folder:

@@ -1,25 +1,38 @@
 """`unskew demo`."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import Unpack
 
 from unskew.commands.compare import compare
+from unskew.commands.options import OutputOptions, PathLike
 from unskew.commands.settings import DemoSettings
 from unskew.datasets.tinted_digits import TABLE, write_tinted_digits
 from unskew.feedback import note
 from unskew.files import cache_entry, cache_folder
-from unskew.methods import catalog
-from unskew.methods.names import THRESHOLDED
 from unskew.results import Comparison
 from unskew.runs.writing import check_free, unused_folder
 
-# The seven of Nguyen et al., and one each of the other kinds.
-METHODS = [*(name for name in catalog.METHODS if name != "logit-adjustment"), THRESHOLDED, "dfr", "jtt"]
+# The seven methods of Nguyen et al., and one of each other kind.
+METHODS = ["erm", "upsample", "downsample", "margin-scaling", "group-dro", "margin-scaling+upsample"]
+METHODS += ["group-dro+upsample", "erm+threshold", "dfr", "jtt"]
 
 
-def demo(**options: Any) -> Comparison:
-    """Run `compare` on digits whose tint is a shortcut. It needs no network."""
-    settings = DemoSettings.parse(options)
+def demo(*, out: PathLike | None = None, seed: int | None = None, **options: Unpack[OutputOptions]) -> Comparison:
+    """Run `compare` on generated digits whose tint is a shortcut. This needs no network.
+
+    Args:
+        out: The run folder to create. The default is a new one under `runs/`.
+        seed: Seeds the training.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The same as `compare`.
+
+    Example:
+        >>> "erm" in unskew.demo(out="runs/tour").methods
+        True
+    """
+    settings = DemoSettings.parse({"out": out, "seed": seed, **options})
     out = settings.out or unused_folder("demo")
     check_free(out.expanduser(), overwrite=settings.overwrite)
     note("The task: tell the digits 0 to 4 from 5 to 9. In training, nearly all low digits are red and high ones blue.")

@@ -3,35 +3,33 @@
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import torch
 
-from unskew.commands.load import model_of
+from unskew.commands.options import DiscoverOptions, Features, PathLike
 from unskew.commands.report import write_record
 from unskew.commands.settings import DiscoverSettings
-from unskew.commands.support.examples import keep_example
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
+from unskew.commands.support.artifacts import save_example
+from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, inputs_fingerprint, versions
+from unskew.commands.support.run_data import open_run_data, path_only
 from unskew.data.cache import Pixels, decode
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import unit_ids
 from unskew.data.matching import matching_columns
 from unskew.data.saving import splits_frame
-from unskew.data.settings import DataSettings
 from unskew.data.skipping import skip_unreadable
 from unskew.data.tables import write_table
-from unskew.datasets.catalog import BENCHMARKS
-from unskew.datasets.opening import open_data
-from unskew.engine.features import cached_features
+from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.linear import Standardiser
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
+from unskew.engine.sources import CachedImages, as_tensor
 from unskew.errors import UnskewError
-from unskew.feedback import collect_warnings, hushed, warn
-from unskew.files import digest
+from unskew.feedback import collect_warnings, warn
 from unskew.metrics.confirming import confirm
 from unskew.metrics.groups import Indices
 from unskew.metrics.halves import hold_out
@@ -41,7 +39,8 @@ from unskew.metrics.slices import Mask, Outcomes, Region, assign
 from unskew.models.encoder import Classifier
 from unskew.results import ColumnMatch, Discovery, Slice
 from unskew.runs import layout
-from unskew.runs.reading import Run, is_run, open_run
+from unskew.runs.initial_model import model_of
+from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import CompareRecord, DiscoverRecord, Example, SlicePictures, TrainRecord
 from unskew.runs.writing import check_free, publishing, unused_folder, working_in
 
@@ -51,7 +50,7 @@ PICTURES = 8
 
 @dataclass(frozen=True)
 class Search:
-    """Every row as the model sees it, and the slices that were proposed. Test rows are only assigned to them."""
+    """The model's features and outputs for every row, and the proposed slices. Test rows propose nothing."""
 
     dataset: Dataset
     rows: Outcomes
@@ -62,9 +61,25 @@ class Search:
 
 
 @out_of_memory_as_error("Use another --device, or a machine with more memory.")
-def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
-    """Find slices of a class where a run's model fails. The options are the command's flags, with `_` for `-`."""
-    settings = DiscoverSettings.parse(options)
+def discover(
+    run: PathLike, *, features: Features | None = None, out: PathLike | None = None, **options: Unpack[DiscoverOptions]
+) -> Discovery:
+    """Find slices of a class on which a run's model fails, without attribute labels.
+
+    Args:
+        run: A run folder of `train` or `compare`, or their result.
+        features: The run's feature vectors, if it was trained on an array or its `.npy` file has moved.
+        out: The run folder to create. The default is a new one under `runs/`.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The slices, with the confirmed ones first, and their accuracies on rows that did not propose them.
+
+    Example:
+        >>> unskew.discover("runs/scans", out="runs/slices").source.name
+        'scans'
+    """
+    settings = DiscoverSettings.parse({"features": path_only(features), "out": out, **options})
     source = open_run(run)
     record = source.record
     if not isinstance(record, TrainRecord | CompareRecord):
@@ -78,13 +93,21 @@ def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
     hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": settings.precision}))
     model = model_of(source)
     assert isinstance(model, Classifier)
-    dataset = _data_of(source, record, settings.root)
+    dataset = open_run_data(source, root=settings.root, features=settings.features or features)
     with collect_warnings() as warnings:
         dataset = skip_unreadable(dataset) if settings.skip_unreadable else dataset
-        pixels = decode(dataset.images, model.image_size)
-        _warn_of_doubts(record, pixels)
-        search = _search(dataset, model, pixels, hardware, settings.seed)
-    slices, order = _confirmed(search, plain_features=_has_plain_features(record))
+        pixels = None
+        if dataset.features is None:
+            pixels = decode(dataset.images, model.image_size)
+            inputs, encoded = (
+                inputs_fingerprint(pixels.digests),
+                extract_features(model.encoder, CachedImages(pixels), hardware),
+            )
+        else:
+            inputs, encoded = inputs_fingerprint(dataset.features), as_tensor(dataset.features)
+        _warn_about_run(record, inputs)
+        search = _search(dataset, model, encoded, settings.seed)
+    slices, order = _confirmed(search, label_free=_is_label_free(record))
     with working_in(folder, {"the command": "discover"}, overwrite=settings.overwrite), publishing(folder) as staged:
         _write_tables(staged, search, order, slices)
         results = Discovery(
@@ -103,38 +126,28 @@ def discover(run: str | os.PathLike[str], **options: Any) -> Discovery:
             versions=versions(TRAINING_LIBRARIES),
             data=record.data.model_copy(update={"skipped": [*record.data.skipped, *dataset.skipped]}),
             results=results,
-            pictures={one.id: _pictures(staged, search, pixels, place) for one, place in shown},
+            pictures={one.id: _pictures(staged, search, pixels, index) for one, index in shown if pixels},
         )
         write_record(staged, found)
     return results
 
 
-def _data_of(source: Run, record: TrainRecord | CompareRecord, root: Path | None) -> Dataset:
-    """The run's own rows, with its attributes among the other columns."""
-    benchmark = BENCHMARKS.get(record.settings["data"])
-    if root is None and benchmark and benchmark.aligned is not None:  # its images are made again from what lies there
-        root = record.settings["root"]
-    with hushed():
-        return open_data(DataSettings(data=str(source.file(layout.SPLITS)), root=root))
-
-
-def _warn_of_doubts(record: TrainRecord | CompareRecord, pixels: Pixels) -> None:
+def _warn_about_run(record: TrainRecord | CompareRecord, fingerprint: str) -> None:
     method = record.results.method if isinstance(record, TrainRecord) else record.results.recommended
     if method.endswith("dfr"):
         warn(f"{method} fitted its head on the validation rows, which hides its errors there. Examine a run of erm.")
-    if record.data.image_fingerprint != digest(pixels.digests.tobytes()):
-        warn("Some images have changed since the run was made, so its model may never have been judged on these.")
+    if record.data.image_fingerprint != fingerprint:
+        warn("Some inputs have changed since the run was made, so its model may never have been evaluated on these.")
 
 
-def _search(dataset: Dataset, model: Classifier, pixels: Pixels, hardware: Hardware, seed: int) -> Search:
-    plain = cached_features(model.encoder, pixels, np.arange(len(dataset)), hardware)
+def _search(dataset: Dataset, model: Classifier, features: torch.Tensor, seed: int) -> Search:
     with torch.no_grad():
-        logits = model.head(plain).numpy()
+        logits = model.head(features).numpy()
     train, validation = dataset.where("train"), dataset.where("validation")
     labels = pd.Index(model.classes).get_indexer(pd.Index(dataset.rows["label"]))
     units = unit_ids(dataset.rows["unit"])
     rows = Outcomes(
-        Standardiser(plain[train])(plain)[:, :-1].numpy(),
+        Standardiser(features[train])(features)[:, :-1].numpy(),
         labels,
         logits,
         np.arange(len(dataset)) if units is None else units,
@@ -146,19 +159,19 @@ def _search(dataset: Dataset, model: Classifier, pixels: Pixels, hardware: Hardw
     return Search(dataset, rows, fitting, confirming, regions, assign(regions, rows.features, labels))
 
 
-def _has_plain_features(record: TrainRecord | CompareRecord) -> bool:
-    """Whether the encoder cannot have learnt the training labels, as one from `--weights` or from a run may have."""
+def _is_label_free(record: TrainRecord | CompareRecord) -> bool:
+    """Return whether the encoder never saw the labels. One from `--weights` or from a run may have."""
     return record.frozen and not record.settings["weights"] and not is_run(Path(record.settings["model"]).expanduser())
 
 
-def _confirmed(search: Search, *, plain_features: bool) -> tuple[list[Slice], list[int]]:
-    """The slices that have confirming rows, the confirmed ones first and each kind worst first, and their regions."""
+def _confirmed(search: Search, *, label_free: bool) -> tuple[list[Slice], list[int]]:
+    """Test the slices on the confirming rows. Return them, confirmed and worst first, with their regions' indices."""
     dataset, rows = search.dataset, search.rows.take(search.confirming)
-    members = [search.slices[search.confirming] == place for place in range(len(search.regions))]
-    training = search.rows.take((dataset.rows["split"] == "train").to_numpy()) if plain_features else None
-    chances = confirm(search.regions, rows, training)
+    members = [search.slices[search.confirming] == index for index in range(len(search.regions))]
+    training = search.rows.take((dataset.rows["split"] == "train").to_numpy()) if label_free else None
+    p_values = confirm(search.regions, rows, training)
     found = {}
-    for place, (region, own, chance) in enumerate(zip(search.regions, members, chances, strict=True)):
+    for index, (region, own, p_value) in enumerate(zip(search.regions, members, p_values, strict=True)):
         if not own.any():
             continue
         of_class = rows.labels == region.label
@@ -167,8 +180,8 @@ def _confirmed(search: Search, *, plain_features: bool) -> tuple[list[Slice], li
             for some in (own, of_class)
         ]
         seen = (search.rows.labels == region.label) & (dataset.rows["split"] != "test").to_numpy()
-        matches = matching_columns(dataset.others[seen], search.slices[seen] == place)
-        found[place] = Slice(
+        matches = matching_columns(dataset.others[seen], search.slices[seen] == index)
+        found[index] = Slice(
             id="",
             label=dataset.classes[region.label],
             n=own.sum(),
@@ -177,26 +190,26 @@ def _confirmed(search: Search, *, plain_features: bool) -> tuple[list[Slice], li
             class_n=of_class.sum(),
             class_accuracy=tallies[1].accuracy[0],
             class_interval=tuple(bound[0] for bound in tallies[1].wilson()),
-            confirmed=chance <= ALPHA,
-            p_value=chance,
-            train_n=np.sum(search.slices[dataset.where("train")] == place),
+            confirmed=p_value <= ALPHA,
+            p_value=p_value,
+            train_n=np.sum(search.slices[dataset.where("train")] == index),
             matches=[ColumnMatch(**asdict(match)) for match in matches[:3]],
         )
-    order = sorted(found, key=lambda place: (not found[place].confirmed, found[place].accuracy))
-    return [found[place].model_copy(update={"id": f"slice-{rank}"}) for rank, place in enumerate(order, start=1)], order
+    order = sorted(found, key=lambda index: (not found[index].confirmed, found[index].accuracy))
+    return [found[index].model_copy(update={"id": f"slice-{rank}"}) for rank, index in enumerate(order, start=1)], order
 
 
 def _write_tables(folder: Path, search: Search, order: list[int], slices: list[Slice]) -> None:
     dataset = search.dataset
-    ids = {place: one.id for place, one in zip(order, slices, strict=True)}
-    names = pd.Series([ids.get(place, NO_SLICE) for place in search.slices.tolist()])
+    ids = {index: one.id for index, one in zip(order, slices, strict=True)}
+    names = pd.Series([ids.get(index, NO_SLICE) for index in search.slices.tolist()])
     write_table(pd.DataFrame({"path": dataset.rows["path"], "slice": names}), folder / layout.SLICES)
     write_table(splits_frame(replace(dataset, attributes=names.to_frame("slice"))), folder / layout.SPLITS)
 
 
-def _pictures(folder: Path, search: Search, pixels: Pixels, place: int) -> SlicePictures:
-    """Validation images from the middle of the slice, and from the middle of the rest of its class."""
-    rows, region = search.rows, search.regions[place]
+def _pictures(folder: Path, search: Search, pixels: Pixels, index: int) -> SlicePictures:
+    """Save typical validation images of the slice, and of the rest of its class."""
+    rows, region = search.rows, search.regions[index]
     of_class = (rows.labels == region.label) & (search.fitting | search.confirming)
 
     def typical(marked: Mask) -> list[Example]:
@@ -205,10 +218,10 @@ def _pictures(folder: Path, search: Search, pixels: Pixels, place: int) -> Slice
         nearest = some[np.argsort(np.abs(depths - np.median(depths)))[:PICTURES]] if len(some) else some
         classes = search.dataset.classes
         return [
-            keep_example(folder, search.dataset, pixels, row, rows.confidence[row], classes[rows.predictions[row]])
+            save_example(folder, search.dataset, pixels, row, rows.confidence[row], classes[rows.predictions[row]])
             for row in nearest
         ]
 
     return SlicePictures(
-        typical=typical(of_class & (search.slices == place)), rest=typical(of_class & (search.slices < 0))
+        typical=typical(of_class & (search.slices == index)), rest=typical(of_class & (search.slices < 0))
     )

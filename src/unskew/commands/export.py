@@ -1,36 +1,47 @@
 """`unskew export`."""
 
-import os
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import torch
 
-from unskew.commands.load import model_of
+from unskew.commands.options import OutputOptions, PathLike
 from unskew.commands.settings import ExportSettings
+from unskew.commands.support.run_data import open_run_data
 from unskew.data.cache import stream
-from unskew.data.settings import DataSettings
 from unskew.data.tables import read_table
-from unskew.datasets.catalog import BENCHMARKS
-from unskew.datasets.opening import open_data
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
-from unskew.feedback import collect_warnings, hushed, track, warn
+from unskew.feedback import collect_warnings, track, warn
 from unskew.files import atomic, check_new_file
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
 from unskew.models.storage import describe_model
 from unskew.results import Exported
 from unskew.runs import layout
+from unskew.runs.initial_model import model_of
 from unskew.runs.reading import Run, open_run
 
 BATCH_SIZE = 16
 
 
 @out_of_memory_as_error("Export on a machine with more memory.")
-def export(run: str | os.PathLike[str], **options: Any) -> Exported:
-    """Write a run's model to the ONNX file `out`, after checking that onnxruntime and torch give the same outputs."""
-    settings = ExportSettings.parse(options)
+def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[OutputOptions]) -> Exported:
+    """Write a run's model as an ONNX file, after checking that onnxruntime and torch give the same outputs.
+
+    Args:
+        run: A run folder of `train`, `compare` or `pretrain`, or their result.
+        out: The `.onnx` file to write.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The file, the shape of its input, its classes, and the largest difference that the check found.
+
+    Example:
+        >>> unskew.export("runs/scans", out="model.onnx").classes
+        ['healthy', 'sick']
+    """
+    settings = ExportSettings.parse({"out": out, **options})
     file = settings.out.expanduser()
     check_new_file(file, ".onnx", overwrite=settings.overwrite)
     require_onnx()
@@ -63,11 +74,7 @@ def export(run: str | os.PathLike[str], **options: Any) -> Exported:
 
 def _count_changed_predictions(run: Run, model: Classifier) -> tuple[int, int]:
     """Return how many of the run's validation predictions are different in float32, and how many there are."""
-    benchmark = BENCHMARKS.get(run.record.data.name)
-    # splits.csv says where image files are. Only a synthetic benchmark needs --root, to make its images again.
-    root = run.record.settings.get("root") if benchmark and benchmark.aligned is not None else None
-    with hushed():
-        dataset = open_data(DataSettings.parse({"data": str(run.file(layout.SPLITS)), "root": root}), labelled=False)
+    dataset = open_run_data(run)
     images = dataset.images.take(dataset.where("validation"))
     table = read_table(run.file(layout.PREDICTIONS)).cells
     recorded = table["prediction"][table["split"] == "validation"].to_numpy()

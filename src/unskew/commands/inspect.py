@@ -1,11 +1,9 @@
 """`unskew inspect`: check the data before training."""
 
-import os
 from dataclasses import asdict
-from typing import Any
+from typing import Unpack
 
-import pandas as pd
-
+from unskew.commands.options import Data, Features, InspectOptions, Names
 from unskew.commands.settings import InspectSettings
 from unskew.data import findings
 from unskew.data.cache import check_images_once, describe_problems
@@ -16,25 +14,31 @@ from unskew.results import AttributeStrength, Inspection, SuggestedAttribute
 
 
 def inspect(
-    data: str | os.PathLike[str] | pd.DataFrame, *, features: object | None = None, **options: Any
+    data: Data,
+    *,
+    attributes: Names | None = None,
+    unit: str | None = None,
+    features: Features | None = None,
+    **options: Unpack[InspectOptions],
 ) -> Inspection:
-    """Check data before training on it.
+    """Check a data set before training on it.
 
     Args:
-        data: A table's path, a DataFrame, a folder of images or a benchmark's name.
-        features: A .npy file, array, DataFrame or tensor with one row per table row, to use in place of images.
-        options: The command's other flags, with `_` for `-`.
+        data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
+        attributes: The columns that may be shortcuts, such as the hospital.
+        unit: The column that names the patient or other source of each row.
+        features: An N×D array or `.npy` file to use instead of images, with one row per table row.
+        **options: The command's other flags, with `_` for `-`.
 
     Returns:
         The size of each group in each split, the columns that predict the label, and unreadable or leaked images.
 
     Example:
-        >>> import numpy, pandas, unskew
-        >>> table = pandas.DataFrame({"label": ["cat", "dog"] * 50})
-        >>> unskew.inspect(table, features=numpy.ones((100, 8))).splits["train"].n
-        60
+        >>> list(unskew.inspect("scans.csv", attributes="hospital", unit="patient").splits)
+        ['train', 'validation', 'test']
     """
-    settings = InspectSettings.parse({"data": data, "features": features, **options})
+    main: dict[str, object] = {"attributes": attributes, "unit": unit, "features": features}
+    settings = InspectSettings.parse({"data": data, **main, **options})
     with collect_warnings() as warnings:
         dataset = open_data(settings)
         grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation)

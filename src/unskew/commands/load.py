@@ -1,27 +1,24 @@
 """`unskew.load`."""
 
-from os import PathLike
-
-from unskew.errors import UnskewError
+from unskew.commands.options import PathLike
 from unskew.models.encoder import Classifier, Encoder
-from unskew.models.storage import load_model
-from unskew.runs import layout
-from unskew.runs.reading import Run, open_run
-from unskew.runs.record import AuditRecord, DiscoverRecord, ReproduceRecord
+from unskew.runs.initial_model import model_of
+from unskew.runs.reading import open_run
 
 
-def load(run: str | PathLike[str]) -> Classifier | Encoder:
-    """A run's model, on the CPU and in evaluation mode. It needs no network.
+def load(run: PathLike) -> Classifier | Encoder:
+    """Return a run's model, on the CPU and in evaluation mode. This needs no network.
 
-    It takes float RGB in [0, 1], N×3×H×W at any size, and gives a logit for each of its `classes`. After `pretrain`
-    it gives features.
+    Args:
+        run: A run folder, or the result of `train`, `compare` or `pretrain`.
+
+    Returns:
+        An `nn.Module` that takes N×3×H×W float RGB images in [0, 1] at any size, or N×D vectors if the run used
+        `features`. It returns one logit for each of its `classes`, or features after `pretrain`.
+
+    Example:
+        >>> model = unskew.load("runs/scans")
+        >>> model.classes, model(torch.rand(5, 3, 64, 64)).shape
+        (['healthy', 'sick'], torch.Size([5, 2]))
     """
     return model_of(open_run(run))
-
-
-def model_of(run: Run) -> Classifier | Encoder:
-    if isinstance(run.record, AuditRecord | DiscoverRecord | ReproduceRecord):
-        raise UnskewError(
-            f"{run.folder} is a run of {run.record.command}, with no model. Give one of train, compare or pretrain."
-        )
-    return load_model(run.record.model, run.file(layout.MODEL))

@@ -2,34 +2,66 @@
 
 import os
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Unpack
 
+import numpy as np
+import pandas as pd
 import torch
+from torch import Tensor
 
 from unskew.commands.load import load
+from unskew.commands.options import Data, Features, PathLike, PredictOptions
 from unskew.commands.settings import PredictSettings
 from unskew.commands.support.artifacts import prediction_columns
+from unskew.commands.support.run_data import path_only
 from unskew.data.cache import stream
+from unskew.data.features import features_of, load_features
 from unskew.data.listing import find_images
 from unskew.data.skipping import warn_of_skipped
-from unskew.data.tables import table_writer
+from unskew.data.tables import read_table, table_writer
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import place
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
+from unskew.engine.sources import to_device
 from unskew.errors import UnskewError
 from unskew.feedback import track
 from unskew.files import check_new_file
 from unskew.models.encoder import Classifier
 from unskew.results import Predicted, SkippedImage
 
+Batches = Iterator[tuple[Any, Tensor]]  # row indices, and those rows' inputs
+
 
 @out_of_memory_as_error("Lower --batch-size.")
-def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **options: Any) -> Predicted:
-    """Write the class and the probabilities of each image in a folder or a table to the CSV file `out`."""
-    settings = PredictSettings.parse(options)
-    file = settings.out.expanduser()
-    if file.exists() and os.path.exists(images) and file.samefile(images):  # noqa: PTH110
+def predict(
+    run: PathLike,
+    images: Data | None = None,
+    *,
+    features: Features | None = None,
+    out: PathLike | None = None,
+    **options: Unpack[PredictOptions],
+) -> Predicted:
+    """Write the predicted class and the probabilities of each image or feature vector to a CSV file.
+
+    Args:
+        run: A run folder of `train` or `compare`, or their result.
+        images: A folder, a table (a path or a DataFrame) or one image. With `features`, a table only names the rows.
+        features: An N×D array or `.npy` file, for a run that was trained on feature vectors.
+        out: The CSV file to write.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The file, and the number of rows predicted as each class.
+
+    Example:
+        >>> list(unskew.predict("runs/scans", "images", out="predictions.csv").counts)
+        ['healthy', 'sick']
+    """
+    settings = PredictSettings.parse({"features": path_only(features), "out": out, **options})
+    file, features = settings.out.expanduser(), settings.features or features
+    if isinstance(images, str | os.PathLike) and file.exists() and Path(images).exists() and file.samefile(images):
         raise UnskewError(f"--out {file} is the table of images itself. Name another file.")
     check_new_file(file, ".csv", overwrite=settings.overwrite)
     hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": settings.precision}))
@@ -38,19 +70,29 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
         raise UnskewError(
             f"{os.fspath(run)} is an encoder, with no classes to predict. Use it as the --model of train or compare."
         )
-    paths, source = find_images(
-        os.fspath(images), image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable
-    )
-    place(model, hardware)
-    counts = Counter(dict.fromkeys(model.classes, 0))
     problems: dict[int, str] = {}
-    batch_size = settings.batch_size or hardware.evaluation_batch(model.image_size)
-    batches = stream(source, model.image_size, batch_size, problems if settings.skip_unreadable else None)
-    with table_writer(file) as append, track(f"Predicting {len(paths):,} images", len(paths)) as advance:
-        for rows, pixels in batches:
+    if width := model.encoder.architecture.features:
+        if features is None:
+            raise UnskewError(f"{os.fspath(run)} was trained on feature vectors. Give the new ones with --features.")
+        paths, batches = _feature_batches(features, images, width, settings.batch_size or 4096)
+    elif features is not None or images is None:
+        raise UnskewError(
+            f"{os.fspath(run)} was trained on images. Name a folder, a table or an image, and no --features."
+        )
+    else:
+        paths, source = find_images(
+            images, image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable
+        )
+        batch_size = settings.batch_size or hardware.evaluation_batch(model.image_size)
+        decoded = stream(source, model.image_size, batch_size, problems if settings.skip_unreadable else None)
+        batches = ((rows, hardware.send(torch.from_numpy(one)).permute(0, 3, 1, 2) / 255) for rows, one in decoded)
+
+    to_device(model, hardware)
+    counts = Counter(dict.fromkeys(model.classes, 0))
+    with table_writer(file) as append, track(f"Predicting {len(paths):,} rows", len(paths)) as advance:
+        for rows, inputs in batches:
             with hardware.inference():
-                logits = model(hardware.send(torch.from_numpy(pixels)).permute(0, 3, 1, 2) / 255)
-            frame = prediction_columns(logits.cpu(), model.classes)
+                frame = prediction_columns(model(inputs.to(hardware.device)).cpu(), model.classes)
             frame.insert(0, "path", [paths[row] for row in rows])
             append(frame)
             counts.update(frame["prediction"])
@@ -59,3 +101,18 @@ def predict(run: str | os.PathLike[str], images: str | os.PathLike[str], **optio
     if skipped:
         warn_of_skipped(skipped, len(paths))
     return Predicted(file=file, n=len(paths) - len(skipped), counts=counts, skipped=skipped)
+
+
+def _feature_batches(features: Any, table: Any, width: int, batch_size: int) -> tuple[list[str], Batches]:
+    """Return each row's name, which is its path in the table or else its number, and the batches."""
+    if table is None:
+        matrix = load_features(features)
+        names = [str(row) for row in range(len(matrix))]
+    else:
+        cells = read_table(table if isinstance(table, pd.DataFrame) else os.fspath(table))
+        rows, column = features_of(cells, features), cells.find("path")
+        matrix, names = rows.load(), cells.cells[column].tolist() if column else list(map(str, rows.index))
+    if matrix.shape[1] != width:
+        raise UnskewError(f"The model takes {width:,} features per row, and --features has {matrix.shape[1]:,}.")
+    parts = np.array_split(np.arange(len(matrix)), range(batch_size, len(matrix), batch_size))
+    return names, ((part, torch.from_numpy(matrix[part])) for part in parts)

@@ -1,9 +1,9 @@
-"""`unskew report`, and the page that every run is given."""
+"""`unskew report`, and the report that every run gets."""
 
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from unskew.commands.options import OutputOptions, PathLike
 from unskew.commands.settings import ReportSettings
 from unskew.files import atomic, check_new_file
 from unskew.reports.page import render
@@ -13,9 +13,25 @@ from unskew.runs.reading import Run, open_run
 from unskew.runs.record import AnyRecord
 
 
-def report(*runs: str | PathLike[str], **options: Any) -> Reported:
-    """Make a run's page again, or one page that sets several runs side by side."""
-    settings = ReportSettings.parse(options)
+def report(
+    *runs: PathLike, out: PathLike | None = None, no_images: bool | None = None, **options: Unpack[OutputOptions]
+) -> Reported:
+    """Write a run's report again, or one report that compares several runs.
+
+    Args:
+        *runs: Run folders, or the results that stand for them.
+        out: The `.html` file to write. The default is a single run's own report, or `report.html` here.
+        no_images: Whether to leave the data's images out.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The file that was written.
+
+    Example:
+        >>> unskew.report("runs/scans", out="shared.html", no_images=True).file.name
+        'shared.html'
+    """
+    settings = ReportSettings.parse({"out": out, "no_images": no_images, **options})
     opened = [open_run(run) for run in runs]
     own_page = settings.out is None and len(opened) == 1
     file = opened[0].folder / layout.REPORT if own_page else (settings.out or Path(layout.REPORT)).expanduser()
@@ -33,5 +49,5 @@ def write_record(folder: Path, record: AnyRecord) -> None:
 
 
 def _is_ours(file: Path) -> bool:
-    """A page that we made holds nothing that its runs do not, so it may be replaced."""
+    """Return whether unskew wrote this report. If so, it can be made again from its runs, and may be replaced."""
     return file.is_file() and b'<meta name="generator" content="unskew">' in file.read_bytes()[:2000]

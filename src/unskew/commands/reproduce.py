@@ -3,17 +3,19 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, Unpack, overload
 
-from unskew.commands import compare, pretrain
+from unskew.commands.options import PathLike, ReproduceOptions
 from unskew.commands.papers.cells import Cell, Step, cells_of, chosen
 from unskew.commands.papers.departures import departures
 from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.commands.papers.tabulating import Finished
 from unskew.commands.report import write_record
-from unskew.commands.settings import PretrainSettings, ReproduceSettings, TrainSettings
+from unskew.commands.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
+from unskew.commands.support import pretraining, supervised
 from unskew.commands.support.dry_run import ENCODING, READING, Costs
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
+from unskew.data.sample import SampledPixels
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.slurm import Cluster, check_cluster
@@ -25,17 +27,35 @@ from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import DataSummary, ReproduceRecord
 
-Name = str | os.PathLike[str]
 FORWARDED_SETTINGS = {"root", "device", "devices", "nodes", "precision", "loggers"}
 
 
 @overload
-def reproduce(recipe: Name, *, dry_run: Literal[True], **options: Any) -> Estimate: ...
+def reproduce(recipe: PathLike, *, dry_run: Literal[True], **options: object) -> Estimate: ...
 @overload
-def reproduce(recipe: Name, **options: Any) -> Reproduction: ...
-def reproduce(recipe: Name, **options: Any) -> Any:
-    """Run a recipe, given its name or its TOML file. The options are the command's flags, with `_` for `-`."""
-    settings, file = ReproduceSettings.parse(options), RecipeFile.find(os.fspath(recipe))
+def reproduce(
+    recipe: PathLike, *, scale: Scale | None = None, out: PathLike | None = None, **options: Unpack[ReproduceOptions]
+) -> Reproduction: ...
+def reproduce(  # type: ignore[misc]
+    recipe: PathLike, *, scale: Scale | None = None, out: PathLike | None = None, **options: Unpack[ReproduceOptions]
+) -> object:
+    """Rerun the experiments of a paper, and tabulate the results beside the published ones.
+
+    Args:
+        recipe: A recipe's name, or a TOML file.
+        scale: "paper" for the published settings, "cpu" for what two cores can run, or "smoke" for a quick test.
+        out: The folder to create. The default is a new one under `runs/`.
+        **options: The command's other flags, with `_` for `-`. With `dry_run=True`, the result is an estimate.
+
+    Returns:
+        One row per published figure, and the ways in which the runs depart from the paper.
+
+    Example:
+        >>> unskew.reproduce("recipe.toml", out="runs/recipe").scale
+        'paper'
+    """
+    settings = ReproduceSettings.parse({"scale": scale, "out": out, **options})
+    file = RecipeFile.find(os.fspath(recipe))
     scaled = file.at(settings.scale)
     folder = _choose_folder(settings, file)
     check_loggers(settings.loggers)
@@ -103,11 +123,11 @@ def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, fo
         try:
             with hushed():
                 if is_new and len(cell.steps) == 1:
-                    compare.set_up(TrainSettings.parse(first), sampled=True)
+                    supervised.prepare(TrainSettings.parse(first), SampledPixels)
                 else:
-                    compare.check_data(TrainSettings.parse(last))
+                    supervised.check_data(TrainSettings.parse(last))
                 if is_new and len(cell.steps) > 1:
-                    pretrain.set_up(PretrainSettings.parse(first), sampled=True)
+                    pretraining.prepare(PretrainSettings.parse(first), SampledPixels)
         except GatedDataError as error:
             warn(f"Nothing can run on {cell.data}, so its rows stay blank. {error}")
             absent.add(cell.data)

@@ -1,4 +1,4 @@
-"""Each command's settings. No torch here, so that `--help` is quick."""
+"""Each command's settings. This module imports no torch, so that `--help` is quick."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -6,17 +6,17 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.data.settings import DataSettings, PredictionSettings, SkipUnreadable
-from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings
-from unskew.methods.contrastive_settings import ContrastiveSettings
-from unskew.methods.settings import SweepSettings
+from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings, SeedSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts, as_list
+from unskew.pretraining.settings import ContrastiveSettings
+from unskew.selection.settings import FitSettings
 
 LARGEST_IMAGE_SIZE = 4096
 
 
 def _numbers(value: object) -> object:
-    """Several may stand in one text, as in 0,1,2."""
+    """Split a text such as 0,1,2 into a list."""
     values = as_list(value)
     return [part for item in values for part in str(item).split(",")] if isinstance(values, list | tuple) else values
 
@@ -25,7 +25,7 @@ Scale = Literal["paper", "cpu", "smoke"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the results that --out already holds.")]
 NoImages = Annotated[
-    bool, Flag("Output"), Field(description="Keep pictures from the data out of the run and its page.")
+    bool, Flag("Output"), Field(description="Keep the data's images out of the run folder and its report.")
 ]
 Device = Annotated[
     str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
@@ -37,46 +37,42 @@ DryRun = Annotated[
 
 class OutputSettings(Options):
     out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
-        None, description="The run folder to make (a new one under runs/)."
+        None, description="The run folder to create (a new one under runs/)."
     )
     overwrite: Overwrite = False
 
 
 class WorkSettings(LoggerSettings, ClusterSettings, OutputSettings):
-    """Where and how long work is done. None of this changes a result, but for the precision."""
+    """Where the work runs. Only the precision can change a result."""
 
     resume: Annotated[bool, Flag("Output")] = Field(
-        False, description="Go on with the unfinished run in --out, or return its results if it has finished."
+        False, description="Continue the unfinished run in --out, or return its results if it has finished."
     )
     dry_run: DryRun = False
 
     @model_validator(mode="after")
     def _resume_has_a_folder(self) -> Self:
         if self.resume and self.out is None:
-            raise ValueError("--resume needs --out, to name the run that is to go on.")
+            raise ValueError("--resume needs --out, to name the run to continue.")
         return self
 
 
-class RunSettings(WorkSettings, DataSettings):
+class RunSettings(SeedSettings, WorkSettings, DataSettings):
     """What the commands that train have in common."""
 
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
         None, description="mlp, small-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
     )
     image_size: Annotated[int | None, Flag("Model", "PIXELS")] = Field(
-        None, ge=4, le=LARGEST_IMAGE_SIZE, description="Images are squeezed to a square of this side (the model's own)."
-    )
-    seed: Annotated[Seed, Flag("Training", "N")] = Field(
-        0, description="Seeds the weights and the draws, but not the splits."
+        None,
+        ge=4,
+        le=LARGEST_IMAGE_SIZE,
+        description="The side of the square that images are resized to (the model's own).",
     )
     no_images: NoImages = False
 
 
-class SupervisedSettings(SweepSettings, RunSettings):
-    freeze: Annotated[bool, Flag("Model")] = Field(
-        False, description="Train only a head on the encoder's features (the default where it has weights)."
-    )
-    fine_tune: Annotated[bool, Flag("Model")] = Field(False, description="Train the encoder too.")
+class SupervisedSettings(FitSettings, RunSettings):
     weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
         None, description="Your own classifier's state_dict, for the architecture that --model names."
     )
@@ -86,8 +82,6 @@ class SupervisedSettings(SweepSettings, RunSettings):
 
     @model_validator(mode="after")
     def _model_flags_agree(self) -> Self:
-        if self.freeze and self.fine_tune:
-            raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
         if self.weights and not self.model:
             raise ValueError("--weights needs --model, to name its architecture, as in --model resnet50.")
         if self.weights_classes and not self.weights:
@@ -98,11 +92,19 @@ class SupervisedSettings(SweepSettings, RunSettings):
 class TrainSettings(SupervisedSettings):
     method: Annotated[str, Flag("Training", "NAME")] = Field("erm", description="The method to train.")
 
+    @property
+    def asked_methods(self) -> list[str]:
+        return [self.method]
+
 
 class CompareSettings(SupervisedSettings):
     methods: Annotated[Texts, Flag("Training", "NAME", "--method")] = Field(
         [], description="A method to try; repeatable (every one that the data allows)."
     )
+
+    @property
+    def asked_methods(self) -> list[str]:
+        return self.methods
 
 
 class PretrainSettings(ContrastiveSettings, RunSettings):
@@ -122,7 +124,7 @@ class ReproduceSettings(WorkSettings):
         [], description="Run only this data set or method; repeatable."
     )
     root: Annotated[Path | None, Flag("Recipe", "FOLDER")] = Field(
-        None, description="Where the benchmarks lie (UNSKEW_DATA)."
+        None, description="The folder that holds the benchmarks (UNSKEW_DATA)."
     )
 
 
@@ -132,24 +134,29 @@ class DemoSettings(OutputSettings):
 
 class InspectSettings(DataSettings):
     validation: Annotated[ValidationKind, Flag("Data")] = Field(
-        "as-given", description="train-like shows the validation rows cut to the training proportions."
+        "as-given", description="train-like shows the validation set subsampled to the training proportions."
     )
 
 
 class AuditSettings(PredictionSettings):
     tolerance: Annotated[float, Flag("Verdict", "GAP")] = Field(
-        TOLERANCE, gt=0, lt=1, description="A gap that is surely smaller than this counts as no gap."
+        TOLERANCE, gt=0, lt=1, description="A gap whose whole interval is below this counts as no gap."
     )
     min_worst_group: Annotated[float | None, Flag("Verdict", "ACCURACY")] = Field(
         None, ge=0, le=1, description="Exit with 1 if the worst group's accuracy is below this."
     )
-    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(None, description="Also make a run folder with a page.")
+    out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
+        None, description="Also create a run folder with a report."
+    )
     overwrite: Overwrite = False
 
 
 class DiscoverSettings(OutputSettings):
+    features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(
+        None, description="The run's feature vectors, if their file has moved."
+    )
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
-        None, description="Where the run's paths start, if the images have moved."
+        None, description="The folder that the run's image paths are relative to, if the images have moved."
     )
     skip_unreadable: SkipUnreadable = False
     seed: Annotated[int, Flag("Data", "N")] = Field(
@@ -164,17 +171,24 @@ class DiscoverSettings(OutputSettings):
 
 class PredictSettings(Options):
     out: Annotated[Path, Flag("Output", "FILE.csv")] = Field(description="The table to write.")
+    features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(
+        None, description="Feature vectors, for a run that was trained on them."
+    )
     overwrite: Overwrite = False
     image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None, description="A table's column of image paths (path), or a template such as '*/{image_id}.jpg'."
     )
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
-        None, description="Where a table's paths start (its folder)."
+        None, description="The folder that a table's paths are relative to (its own)."
     )
     skip_unreadable: SkipUnreadable = False
-    batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(None, ge=1, description="Images at a time.")
+    batch_size: Annotated[int | None, Flag("Hardware", "ROWS")] = Field(
+        None, ge=1, description="Number of images per batch."
+    )
     device: Device = None
-    precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field("32", description="The encoder's arithmetic.")
+    precision: Annotated[str, Flag("Hardware", "32|bf16")] = Field(
+        "32", description="The encoder's floating-point precision."
+    )
 
 
 class ExportSettings(Options):
@@ -184,7 +198,7 @@ class ExportSettings(Options):
 
 class ReportSettings(Options):
     out: Annotated[Path | None, Flag("Output", "FILE.html")] = Field(
-        None, description="The page to write (one run's own report.html, or report.html here for several)."
+        None, description="The report to write (one run's own report.html, or report.html here for several)."
     )
     overwrite: Overwrite = False
-    no_images: Annotated[bool, Flag("Output")] = Field(False, description="Leave pictures from the data out.")
+    no_images: Annotated[bool, Flag("Output")] = Field(False, description="Leave the data's images out of the report.")

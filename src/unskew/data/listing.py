@@ -1,6 +1,7 @@
 """Listing the image files that a table, a folder or a single path refers to."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -28,14 +29,20 @@ class TablePaths:
 
 
 def find_images(
-    source: str | Path, *, image: str | None = None, root: str | Path | None = None, allow_missing: bool = False
+    source: str | PathLike[str] | pd.DataFrame,
+    *,
+    image: str | None = None,
+    root: str | Path | None = None,
+    allow_missing: bool = False,
 ) -> tuple[list[str], ImageFiles]:
     """Return the images of a folder, a table or one file, as paths to display and as a source to read."""
-    path = Path(source).expanduser()
+    is_frame = isinstance(source, pd.DataFrame)
+    path = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file or folder {path}.")
-    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES and not is_dicom(path):
-        found = table_paths(read_table(path), image, root, path.parent, allow_missing=allow_missing)
+    if is_frame or (path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES and not is_dicom(path)):
+        table = read_table(source if isinstance(source, pd.DataFrame) else path)
+        found = table_paths(table, image, root, path.parent, allow_missing=allow_missing)
         return found.paths.tolist(), image_files(found.paths, found.root)
     for flag, value in (("--image", image), ("--root", root)):
         if value is not None:

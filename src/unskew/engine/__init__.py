@@ -1,1 +1,1 @@
-"""The loop, checkpoints, devices and feature extraction."""
+"""The training loop, devices, checkpoints, executors and feature extraction."""

@@ -1,7 +1,7 @@
-"""A frozen encoder's features, computed once an image and cached.
+"""Computing a frozen encoder's features, and caching those of decoded images.
 
-They are stored by the digest of the image's pixels, in shards that are each written whole. So an interrupted pass
-goes on where it stopped, and another selection of the same images costs nothing.
+Cached features are stored by the digest of each image's pixels, in shards that are written atomically. An interrupted
+pass therefore continues where it stopped, and another selection of the same images costs nothing.
 """
 
 from contextlib import suppress
@@ -14,19 +14,38 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.data.cache import Pixels
+from unskew.data.cache import Pixels, decode
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import float_images, place
+from unskew.engine.sources import CachedImages, Source, evaluate, to_device
 from unskew.errors import UnskewError
-from unskew.feedback import track
+from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
 from unskew.models.encoder import Encoder
 
-BATCHES_A_SHARD = 64
+BATCHES_PER_SHARD = 64
 
 
-def cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> Tensor:
-    """The float32 features of these rows, on the CPU."""
+def extract_features(encoder: Encoder, source: Source, hardware: Hardware, rows: Tensor | None = None) -> Tensor:
+    """Return the float32 features of these rows, or of all rows, on the CPU."""
+    rows = torch.arange(len(source)) if rows is None else rows
+    if isinstance(source, CachedImages):
+        if source.pixels.size == encoder.image_size:
+            return _cached_features(encoder, source.pixels, rows.numpy(), hardware)
+        resized = decode(source.pixels.images.take(rows.numpy()), encoder.image_size)
+        return _cached_features(encoder, resized, np.arange(len(rows)), hardware)
+    with track(f"Encoding {len(rows):,} rows", len(rows)) as advance:
+        return _encode(encoder, source, rows, hardware, advance)
+
+
+def _encode(encoder: Encoder, source: Source, rows: Tensor, hardware: Hardware, advance: Advance) -> Tensor:
+    features = evaluate(to_device(encoder, hardware), source, rows, hardware, advance)
+    encoder.cpu()
+    if not features.isfinite().all():
+        raise UnskewError(f"{encoder.architecture.name} gives features that are not finite. Check its weights.")
+    return features
+
+
+def _cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> Tensor:
     folder = _folder(encoder, hardware)
     digests = pixels.digests[rows].view("S16")
     features = np.empty((len(rows), encoder.width), dtype=np.float32)
@@ -37,29 +56,21 @@ def cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], ha
         return torch.from_numpy(features)
 
     require_free_space(folder, len(missing) * encoder.width * 4, "The features")
-    place(encoder, hardware).eval()
-    batch_size = hardware.evaluation_batch(pixels.size)
-    shard_size = batch_size * BATCHES_A_SHARD * hardware.fabric.world_size
+    shard_size = hardware.evaluation_batch(pixels.size) * BATCHES_PER_SHARD * hardware.fabric.world_size
     with track(f"Encoding {len(missing):,} images", len(missing)) as advance:
         for start in range(0, len(missing), shard_size):
-            places = missing[start : start + shard_size]
-            features[places] = hardware.evaluate(
-                lambda batch: encoder(float_images(pixels, batch, hardware)),
-                torch.from_numpy(rows[places]),
-                batch_size,
-                advance,
-            ).numpy()
-            if not np.isfinite(features[places]).all():
-                raise UnskewError(f"{encoder.architecture.name} gives features that are not finite. Check its weights.")
+            indices = missing[start : start + shard_size]
+            features[indices] = _encode(
+                encoder, CachedImages(pixels), torch.from_numpy(rows[indices]), hardware, advance
+            )
             if hardware.fabric.local_rank == 0:
-                with atomic(folder / f"{digest(digests[places].tobytes())}.npz") as scratch:
-                    np.savez(scratch, digests=digests[places], features=features[places])
-    encoder.cpu()
+                with atomic(folder / f"{digest(digests[indices].tobytes())}.npz") as scratch:
+                    np.savez(scratch, digests=digests[indices], features=features[indices])
     return torch.from_numpy(features)
 
 
 def uncached_count(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> int:
-    """How many of the images have no features in the cache."""
+    """Return how many of the images have no features in the cache."""
     features = np.empty((len(pixels), encoder.width), dtype=np.float32)
     return int(np.sum(~_read_shards(_folder(encoder, hardware), pixels.digests, features)))
 
@@ -69,19 +80,19 @@ def _folder(encoder: Encoder, hardware: Hardware) -> Path:
 
 
 def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Fill in the features that the cache has, and say which those are."""
-    distinct, place_of_row = np.unique(digests, return_inverse=True)
+    """Fill in the features that the cache has, and return a mask of those rows."""
+    distinct, inverse = np.unique(digests, return_inverse=True)
     found = np.zeros(len(distinct), dtype=bool)
-    first_row = np.unique(place_of_row, return_index=True)[1]
+    first_row = np.unique(inverse, return_index=True)[1]
     for path in sorted(folder.glob("[!.]*.npz")):
         # A truncated or deleted shard is ignored, so its features are computed again.
         with suppress(BadZipFile, EOFError, ValueError, OSError), path.open("rb") as file, np.load(file) as shard:
             stored = shard["digests"]
-            places = np.searchsorted(distinct, stored).clip(max=len(distinct) - 1)
-            wanted = distinct[places] == stored
+            indices = np.searchsorted(distinct, stored).clip(max=len(distinct) - 1)
+            wanted = distinct[indices] == stored
             if wanted.any():
-                features[first_row[places[wanted]]] = shard["features"][wanted]
-                found[places[wanted]] = True
-    twins = np.flatnonzero(first_row[place_of_row] != np.arange(len(digests)))
-    features[twins] = features[first_row[place_of_row[twins]]]
-    return found[place_of_row]
+                features[first_row[indices[wanted]]] = shard["features"][wanted]
+                found[indices[wanted]] = True
+    duplicates = np.flatnonzero(first_row[inverse] != np.arange(len(digests)))
+    features[duplicates] = features[first_row[inverse[duplicates]]]
+    return found[inverse]

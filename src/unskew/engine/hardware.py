@@ -6,13 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import torch
 import torch.distributed
 from lightning_fabric import Fabric
-from lightning_fabric.loggers import Logger
 from lightning_fabric.plugins import environments
 from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
@@ -33,7 +32,6 @@ class Hardware:
 
     fabric: Fabric
     bf16: bool
-    loggers: list[Logger] = field(default_factory=list)  # empty except on rank zero
 
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:

@@ -1,4 +1,4 @@
-"""Linear heads on a frozen encoder's features. All of a sweep's heads train together, as one matrix product."""
+"""Linear heads on frozen features. All heads of a sweep train together, as one matrix product."""
 
 import copy
 from collections.abc import Sequence
@@ -8,22 +8,24 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from unskew.engine.config import MOMENTUM
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Pair, Weights
 from unskew.engine.linear import Standardiser
-from unskew.engine.loop import MOMENTUM
+from unskew.engine.sources import Source, load_inputs
 from unskew.models.encoder import Classifier, Encoder
 
-MOST_VALUES = 2**27  # in the heads' weights, or their logits for the whole data set
+MAX_VALUES = 2**27  # in the weights of one job's heads, or in their logits for the whole data set
 AVERAGED_STEPS = 32
-AXIS_ROWS = 50_000
+STATISTICS_ROWS = 50_000  # the most training rows from which means and principal axes are estimated
+CHUNK_ROWS = 4096
 NOISE, DAMPING = 2.5, 1e-4
 
 
 class Heads(nn.Module):
-    """rows × (features + 1) -> heads × rows × classes. The last input is 1, so the last weight is the bias.
+    """Maps rows × (features + 1) to heads × rows × classes. The last input is 1, so the last weight is the bias.
 
-    Evaluation uses a moving average of the weights. Validation would otherwise choose among SGD's noise.
+    Evaluation uses a moving average of the weights, because validation would otherwise select on SGD's noise.
     """
 
     average: Tensor
@@ -42,10 +44,10 @@ class Heads(nn.Module):
 
 
 class HeadsSGD(Optimizer):
-    """SGD with momentum. `rates` is heads × inputs, each head has its own weight decay, and biases do not decay."""
+    """SGD with momentum, a learning rate per head and input, and a weight decay per head. Biases do not decay."""
 
     def __init__(self, heads: Heads, rates: Tensor, weight_decays: Sequence[float]) -> None:
-        super().__init__([heads.weight], {"lr": 1.0})  # the schedule's factor on every head's rate
+        super().__init__([heads.weight], {"lr": 1.0})  # the schedule's factor on every rate
         self.rates = rates.to(heads.weight)[:, None]
         self.decays = heads.weight.new_tensor(weight_decays).view(-1, 1, 1).repeat(1, 1, heads.weight.shape[-1])
         self.decays[..., -1] = 0
@@ -62,10 +64,11 @@ class HeadsSGD(Optimizer):
 
 
 class HeadLearner:
-    """Heads on features that are standardised by the training rows, so that one grid serves every encoder.
+    """Trains heads on features that are standardised by the training rows, so that one grid suits every encoder.
 
-    They train along the features' principal axes. That leaves the objective as it is, and lets each axis have the rate
-    that its curvature allows. With one rate for all, the faint axes that hold what a shortcut hides are never learnt.
+    The features are also rotated onto their principal axes. This leaves the objective unchanged, and lets each axis
+    have the learning rate that its variance allows. With one rate for all, low-variance axes are never learned, and
+    those often carry the signal that a shortcut hides.
     """
 
     min_steps = 32
@@ -73,48 +76,42 @@ class HeadLearner:
     def __init__(
         self,
         encoder: Encoder,
-        features: Tensor,
+        features: Source,
         train_rows: Tensor,
         classes: list[str],
         batch_size: int,
         hardware: Hardware,
     ) -> None:
-        self.encoder, self.classes, self.hardware = encoder, classes, hardware
-        self.standardise = Standardiser(features[train_rows])
-        standardised = self.standardise(features)
-        sample = standardised[train_rows[:: 1 + len(train_rows) // AXIS_ROWS], :-1]
-        self.variances, self.axes = hardware.broadcast(_principal_axes(sample))
-        for part in standardised.split(4096):
-            part.copy_(part @ self.axes)
-        self.turned = standardised.to(hardware.device)
-        # A batch's noise grows with the number of axes that learn at full pace, and momentum multiplies it.
-        self.caution = max(1.0, NOISE * features.shape[1] / batch_size)
-        self.side_by_side = max(1, MOST_VALUES // (len(classes) * max(features.shape)))
+        self.encoder, self.classes = encoder, classes
+        sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
+        self.standardise, width = Standardiser(sample), sample.shape[1]
+        self.variances, self.axes = hardware.broadcast(_principal_axes(sample, self.standardise))
+        del sample
+        self.source = torch.empty(len(features), width + 1, device=hardware.device)
+        for rows in torch.arange(len(features)).split(CHUNK_ROWS):
+            self.source[rows[0] : rows[-1] + 1] = self.standardise(features[rows]) @ self.axes
+        # Gradient noise grows with the number of axes and shrinks with the batch size, and momentum multiplies it.
+        self.noise_factor = max(1.0, NOISE * width / batch_size)
+        self.trials_per_job = max(1, MAX_VALUES // (len(classes) * max(len(features), width)))
 
     def rates(self, learning_rate: float | None, weight_decay: float) -> Tensor:
-        """For each axis. A given rate holds for all, which is plain SGD."""
+        """Return a learning rate per axis. A given rate applies to all axes, which is plain SGD."""
         if learning_rate is not None:
             return torch.full_like(self.variances, learning_rate)
-        return 1 / (self.caution * self.variances + 10 * weight_decay + DAMPING)
+        return 1 / (self.noise_factor * self.variances + 10 * weight_decay + DAMPING)
 
-    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
-        heads = Heads(len(pairs), len(self.classes), len(self.axes)).to(self.hardware.device)
+    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+        heads = Heads(len(pairs), len(self.classes), len(self.axes)).to(hardware.device)
         return heads, HeadsSGD(heads, torch.stack([self.rates(*pair) for pair in pairs]), [decay for _, decay in pairs])
-
-    def inputs(self, rows: Tensor) -> Tensor:
-        return self.turned.index_select(0, self.hardware.send(rows))
-
-    def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
-        return self.hardware.evaluate(lambda batch: model(self.inputs(batch)), rows, 8192)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         return {"head": model.get_buffer("average")[trial].cpu() @ self.axes.T}
 
-    def predict(self, weights: Weights, rows: Tensor) -> Tensor:
-        return (self.inputs(rows) @ (weights["head"] @ self.axes).to(self.hardware.device).T).cpu()
+    def predict(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        return self._project(weights["head"] @ self.axes, rows, hardware)
 
-    def features(self, weights: Weights, rows: Tensor) -> Tensor:
-        return self.inputs(rows).cpu() @ self.axes[:-1].T
+    def features(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        return self._project(self.axes[:-1], rows, hardware)
 
     def head(self, weights: Weights) -> Tensor:
         return weights["head"]
@@ -123,17 +120,22 @@ class HeadLearner:
         return {"head": head}
 
     def classifier(self, weights: Weights) -> Classifier:
-        """The standardisation is folded into the head."""
         classifier = Classifier(copy.deepcopy(self.encoder).cpu(), self.classes)
         head = self.standardise.fold(weights["head"])
         classifier.head.load_state_dict({"weight": head[:, :-1], "bias": head[:, -1]})
         return classifier.eval()
 
+    def _project(self, matrix: Tensor, rows: Tensor, hardware: Hardware) -> Tensor:
+        outputs, matrix = torch.empty(len(rows), len(matrix)), matrix.to(hardware.device)
+        for chunk, part in zip(rows.split(CHUNK_ROWS), outputs.split(CHUNK_ROWS), strict=True):
+            part.copy_(load_inputs(self.source, chunk, hardware) @ matrix.T)
+        return outputs
 
-def _principal_axes(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The variance along each, and the axes as columns. One more, the bias, comes last and is not turned."""
-    moments = sum((part.T @ part).double() for part in features.split(4096)) / len(features)
-    variances, axes = torch.linalg.eigh(moments)
-    axes *= axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()  # the same on any machine that resumes
+
+def _principal_axes(features: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
+    """Return the variance along each principal axis, and the axes as columns. The bias is added as a last axis."""
+    chunks = (standardise(chunk)[:, :-1] for chunk in features.split(CHUNK_ROWS))
+    variances, axes = torch.linalg.eigh(sum((chunk.T @ chunk).double() for chunk in chunks) / len(features))
+    axes *= axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()  # the same signs on any machine that resumes
     one = torch.ones(1, 1)
     return torch.cat([variances.clamp(min=0).float(), one[0]]), torch.block_diag(axes.float(), one)

@@ -1,4 +1,4 @@
-"""The two things that a sweep can train, heads on frozen features or a whole network, look alike to it."""
+"""The interface that linear heads and whole networks share, so that a method can train either."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -6,42 +6,39 @@ from typing import Protocol
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from unskew.engine.hardware import Hardware
+from unskew.engine.sources import Source
 from unskew.models.encoder import Classifier
 
 Weights = dict[str, Tensor]
-Pair = tuple[float | None, float]  # a learning rate, which heads can do without, and a weight decay
+Pair = tuple[float | None, float]  # a learning rate (None lets linear heads choose their own) and a weight decay
 
 
 class Learner(Protocol):
-    """Rows are places in the whole data set. A learner sees no labels."""
+    """Creates models for the inputs in `source`, and evaluates their saved weights. It sees no labels."""
 
-    side_by_side: int  # how many trials one model should hold
-    min_steps: int  # an epoch passes over the sampler's rows again until it has this many batches
+    @property
+    def source(self) -> Source: ...
 
-    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
-        """A new model and its optimiser, with a trial for each learning rate and weight decay.
+    trials_per_job: int  # how many trials train side by side in one model
+    min_steps: int  # an epoch repeats the sampler until it has this many batches
 
-        Its outputs are trials × rows × classes.
-        """
-
-    def inputs(self, rows: Tensor) -> Tensor: ...
-
-    def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
-        """The model's outputs in evaluation mode, on the CPU."""
+    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+        """Return a new model with one trial per pair, and its optimiser. Its outputs are trials × rows × classes."""
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
-        """A copy of what one of the model's trials has learnt so far."""
+        """Return a copy of the current weights of one of the model's trials."""
 
-    def predict(self, weights: Weights, rows: Tensor) -> Tensor:
-        """rows × classes logits, on the CPU."""
+    def predict(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        """Return the logits of these rows, computed in float32."""
 
-    def features(self, weights: Weights, rows: Tensor) -> Tensor:
-        """What the last layer takes, on the CPU."""
+    def features(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        """Return the inputs of the last layer for these rows, computed in float32."""
 
     def head(self, weights: Weights) -> Tensor:
-        """The last layer: classes × (features + 1), with the bias last."""
+        """Return the last layer as classes × (features + 1), with the bias in the last column."""
 
     def with_head(self, weights: Weights, head: Tensor) -> Weights: ...
 
     def classifier(self, weights: Weights) -> Classifier:
-        """The whole model, from images to logits."""
+        """Return the complete model, from the user's inputs to logits."""

@@ -1,57 +1,49 @@
-"""A whole network, trained on images."""
+"""Training a whole network."""
 
 import copy
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from unskew.data.cache import Pixels
+from unskew.engine.config import MOMENTUM
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import float_images, outputs_for, place
 from unskew.engine.learner import Pair, Weights
-from unskew.engine.loop import MOMENTUM
+from unskew.engine.sources import Source, evaluate, to_device
 from unskew.models.encoder import Classifier
 
 
-class SideBySide(nn.ModuleList):
-    """Classifiers as one model, whose logits are classifiers × rows × classes."""
+class Ensemble(nn.ModuleList):
+    """Runs several classifiers on the same inputs, and returns classifiers × rows × classes logits."""
 
-    def forward(self, images: Tensor) -> Tensor:
-        return torch.stack([classifier(images) for classifier in self])
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([classifier(inputs) for classifier in self])
 
 
+@dataclass
 class NetworkLearner:
-    """Every trial starts from the same weights."""
+    """Trains copies of the classifier `initial`, so that every trial starts from the same weights."""
 
-    side_by_side = 1
+    initial: Classifier
+    source: Source
+    min_steps: int = 1
+    trials_per_job: int = 1
 
-    def __init__(self, initial: Classifier, pixels: Pixels, hardware: Hardware, min_steps: int = 1) -> None:
-        self.initial, self.pixels, self.hardware, self.min_steps = initial, pixels, hardware, min_steps
-
-    def start(self, pairs: Sequence[Pair]) -> tuple[nn.Module, Optimizer]:
-        model = SideBySide(trainable(copy.deepcopy(self.initial), self.hardware) for _ in pairs)
-        optimizer = sgd(model[0], *pairs[0])
-        for classifier, (rate, decay) in zip(model[1:], pairs[1:], strict=True):
-            optimizer.add_param_group({"params": _learnt(classifier), "lr": rate, "weight_decay": decay})
-        return model, optimizer
-
-    def inputs(self, rows: Tensor) -> Tensor:
-        return float_images(self.pixels, rows, self.hardware)
-
-    def logits(self, model: nn.Module, rows: Tensor) -> Tensor:
-        return outputs_for(model, self.pixels, rows, self.hardware.in_float32())
+    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+        model = Ensemble(prepare_for_training(copy.deepcopy(self.initial), hardware) for _ in pairs)
+        return model, sgd(model, pairs)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         state = model.get_submodule(str(trial)).state_dict()
         return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}
 
-    def predict(self, weights: Weights, rows: Tensor) -> Tensor:
-        return self.logits(place(self.classifier(weights), self.hardware), rows)
+    def predict(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        return self._evaluate(self.classifier(weights), rows, hardware)
 
-    def features(self, weights: Weights, rows: Tensor) -> Tensor:
-        return self.logits(place(self.classifier(weights).encoder, self.hardware), rows)
+    def features(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
+        return self._evaluate(self.classifier(weights).encoder, rows, hardware)
 
     def head(self, weights: Weights) -> Tensor:
         return torch.cat([weights["head.weight"], weights["head.bias"][:, None]], dim=1)
@@ -61,27 +53,30 @@ class NetworkLearner:
 
     def classifier(self, weights: Weights) -> Classifier:
         classifier = copy.deepcopy(self.initial)
-        classifier.load_state_dict(weights)
+        classifier.load_state_dict(classifier.state_dict() | weights)
         return classifier.eval()
 
-
-def trainable(network: nn.Module, hardware: Hardware) -> nn.Module:
-    """A network on the device. On several GPUs batch norm sees the whole batch; torch has no such layer for CPUs."""
-    if hardware.fabric.world_size > 1 and hardware.device.type == "cuda":
-        plain = all(type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d) for layer in network.modules() if _is_norm(layer))
-        network = nn.SyncBatchNorm.convert_sync_batchnorm(network) if plain else network
-    return place(network, hardware)
+    def _evaluate(self, network: nn.Module, rows: Tensor, hardware: Hardware) -> Tensor:
+        return evaluate(to_device(network, hardware), self.source, rows, hardware.in_float32())
 
 
-def sgd(network: nn.Module, learning_rate: float | None, weight_decay: float) -> Optimizer:
-    assert learning_rate is not None
-    return torch.optim.SGD(_learnt(network), learning_rate, momentum=MOMENTUM, weight_decay=weight_decay, fused=True)
+def prepare_for_training(network: nn.Module, hardware: Hardware) -> nn.Module:
+    """Move a network to the device. On several GPUs, batch norm is synchronised; torch cannot do that on CPUs."""
+    norms = {type(layer) for layer in network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)}
+    # timm's subclasses of batch norm contain an activation, which torch's conversion would drop.
+    if hardware.fabric.world_size > 1 and hardware.device.type == "cuda" and norms <= {nn.BatchNorm1d, nn.BatchNorm2d}:
+        network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+    return to_device(network, hardware)
 
 
-def _learnt(network: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in network.parameters() if parameter.requires_grad]
-
-
-def _is_norm(layer: nn.Module) -> bool:
-    """timm's subclasses hold an activation, which torch's conversion would drop."""
-    return isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)
+def sgd(networks: Sequence[nn.Module] | Ensemble, pairs: Sequence[Pair]) -> Optimizer:
+    """Return SGD with momentum, in which each network has its own learning rate and weight decay."""
+    groups = [
+        {
+            "params": [weight for weight in network.parameters() if weight.requires_grad],
+            "lr": rate,
+            "weight_decay": decay,
+        }
+        for network, (rate, decay) in zip(networks, pairs, strict=True)
+    ]
+    return torch.optim.SGD(groups, momentum=MOMENTUM, fused=True)

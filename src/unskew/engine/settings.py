@@ -21,6 +21,12 @@ _RESERVED_OPTIONS = {
 } | dict.fromkeys(("array", "output", "error", "open-mode", "signal", "wrap", "wait"), "")
 
 
+class SeedSettings(Options):
+    seed: Annotated[int, Flag("Training", "N")] = Field(
+        0, ge=0, lt=2**32, description="Seeds the initial weights and the sampling, but not the splits."
+    )
+
+
 class HardwareSettings(Options):
     device: Annotated[str | None, Flag("Hardware", "NAME")] = Field(
         None, description="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)."

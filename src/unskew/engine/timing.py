@@ -1,50 +1,42 @@
-"""Timing a few steps, for an estimate of the whole."""
+"""Timing a few steps, to estimate how long a whole run takes."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from unskew.engine.hardware import Hardware
-from unskew.engine.loop import Plan, Task, fit
+from unskew.engine.task import Task
+from unskew.engine.trainer import train_step
 
 ENOUGH_SECONDS = 0.3
-FEWEST_STEPS, MOST_STEPS = 3, 24
+MIN_STEPS, MAX_STEPS = 3, 24
 
 
-class _Timed(Exception):
-    """Ends the training."""
+def training_time(task: Task) -> float:
+    """Return the median training time per sample, in seconds, after one warm-up step."""
+    task.objective.to(task.hardware.device)
+    task.model.train()
+    times: list[float] = []
+    start = _now(task.hardware)
+    with torch.random.fork_rng(devices=[]):
+        for rows in task.sampler.batches(0, task.config.batch_size)[:MAX_STEPS]:
+            before = _now(task.hardware)
+            train_step(task, task.model, rows)
+            times.append((_now(task.hardware) - before) / len(rows))
+            if len(times) >= MIN_STEPS and before - start > ENOUGH_SECONDS:
+                break
+    return statistics.median(times[1:] or times)
 
 
-def training_pace(task: Task, plan: Plan, hardware: Hardware) -> float:
-    """Seconds a row, over the first steps of the real loop. The very first is left out, since it sets things up."""
-    most = min(MOST_STEPS, len(task.sampler.batches(0, plan.batch_size)))
-    paces: list[float] = []
-    started = last = _now(hardware)
-
-    def advance(rows: int) -> None:
-        nonlocal last
-        before, last = last, _now(hardware)
-        paces.append((last - before) / rows)
-        if len(paces) == most or (len(paces) >= FEWEST_STEPS and last - started > ENOUGH_SECONDS):
-            raise _Timed
-
-    with tempfile.TemporaryDirectory() as folder, suppress(_Timed):
-        fit(task, plan, hardware, Path(folder, "checkpoint"), advance)
-    return statistics.median(paces[1:] or paces)
-
-
-def evaluation_pace(evaluate: Callable[[Tensor], object], rows: Tensor, hardware: Hardware) -> float:
-    """Seconds a row, at the second time of asking."""
+def evaluation_time(evaluate: Callable[[Tensor], object], rows: Tensor, hardware: Hardware) -> float:
+    """Return the evaluation time per sample, in seconds, after one warm-up pass."""
     evaluate(rows)
-    started = _now(hardware)
+    start = _now(hardware)
     evaluate(rows)
-    return (_now(hardware) - started) / len(rows)
+    return (_now(hardware) - start) / len(rows)
 
 
 def _now(hardware: Hardware) -> float:

@@ -1,1 +1,16 @@
-"""The remedies, and the sweeps that tune them."""
+"""The methods, one per file. Importing a method's module registers it, and results list them in this order."""
+
+from unskew.methods import (  # noqa: F401, I001
+    as_is,
+    erm,
+    erm_threshold,
+    upsample,
+    downsample,
+    margin_scaling,
+    group_dro,
+    upsampled,
+    logit_adjustment,
+    dfr,
+    jtt,
+    afr,
+)

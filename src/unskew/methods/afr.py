@@ -1,70 +1,75 @@
-"""Automatic feature reweighting (Qiu et al. 2023): refit ERM's head on fresh rows, with its doubts weighted up."""
+"""Automatic feature reweighting (Qiu et al. 2023)."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.engine.learner import Weights
 from unskew.engine.linear import Standardiser, fit_linear
-from unskew.methods.bench import Bench
-from unskew.methods.candidates import Candidate, judge_models
-from unskew.methods.catalog import METHODS
-from unskew.methods.entries import Entry, from_weights
-from unskew.methods.grids import Trial
-from unskew.methods.names import ERM
-from unskew.methods.problem import Problem
-from unskew.methods.sweep import SweepJob, jobs_of, run_sweep, trials_of
+from unskew.engine.trainer import Trainer
+from unskew.methods.base import Attributes, Method
+from unskew.methods.registry import register_method
 from unskew.metrics.halves import hold_out
+from unskew.selection.candidates import score_models
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+from unskew.selection.grids import Trial
+from unskew.selection.sweep import SweepJob, sweep_jobs
 
-HELD_OUT = 0.2
+HELD_OUT_SHARE, MAX_HELD_OUT_ROWS = 0.2, 10_000
 GAMMAS = (0, 2, 4, 6, 8, 12)
-ANCHORS = (0.001, 0.01, 0.1, 1)
-MOST_ROWS = 10_000
+ANCHORS = (0.001, 0.01, 0.1, 1)  # the weight of the penalty on the distance from ERM's head
+
+
+@register_method
+class AFR(Method):
+    """Automatic feature reweighting: refit the last layer on held-out training rows, with more weight on those that the
+    model gets wrong (γ) and a penalty on moving away from the old layer (λ)."""
+
+    needs = Attributes.NONE
+
+    def jobs(self, data: TrainingData) -> list[SweepJob]:
+        rest = data.subset(np.flatnonzero(~_held_out(data)))
+        return sweep_jobs("afr, first stage", self, rest, data.grid.trials({}), self.sampler(rest, data.config.seed))
+
+    def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
+        first = super().fit(trainer, data)
+        if not first.best:
+            return first
+        erm = first.best[data.criterion._replace(select="accuracy")]
+        held = data.subset(np.flatnonzero(_held_out(data)))
+        raw = first.features(erm, torch.cat([held.rows, data.validation_rows]), trainer)
+        standardise = Standardiser(raw[: len(held)])
+        features, start = (
+            standardise(raw[: len(held)]),
+            standardise.unfold(data.learner.head(first.weights(erm, trainer))),
+        )
+
+        probability = (features @ start.T).softmax(dim=1)[torch.arange(len(held)), held.targets]
+        pairs = list(itertools.product(GAMMAS, ANCHORS))
+        gammas, anchors = torch.tensor(pairs).T
+        row_weights = afr_weights(probability, held.targets, gammas)
+        [heads] = fit_linear(features[None], held.targets[None], row_weights[None], start, l2=anchors)
+
+        trials = {n: Trial(values={"gamma": gamma, "anchor": anchor}) for n, (gamma, anchor) in enumerate(pairs, 1)}
+        scores = score_models(standardise(raw[len(held) :]) @ heads.mT, list(trials), 0, data)
+        best = {
+            criterion: replace(one, key=erm.key, head=standardise.fold(heads[one.trial - 1]))
+            for criterion, one in scores.best.items()
+        }
+        return FittedMethod(data.learner, best, data.selected_on, trials)
 
 
 def afr_weights(true_class_probability: Tensor, labels: Tensor, gamma: Tensor) -> Tensor:
-    """For each γ, weights ∝ exp(−γ·p)/n_class that sum to one."""
+    """Return, for each γ, row weights proportional to exp(−γ·p)/n_class that sum to one."""
     return (-gamma[:, None] * true_class_probability - labels.bincount()[labels].log()).softmax(dim=1)
 
 
-def held_rows(problem: Problem) -> NDArray[np.bool_]:
-    share = min(HELD_OUT, MOST_ROWS / len(problem.train_rows))
-    held = hold_out(problem.train.labels, problem.train_units, share, problem.plan.seed)
+def _held_out(data: TrainingData) -> NDArray[np.bool_]:
+    held = hold_out(data.train.labels, data.units, min(HELD_OUT_SHARE, MAX_HELD_OUT_ROWS / len(data)), data.config.seed)
     if not held.any():
         held[-1] = True
     return held
-
-
-def first_stage_jobs(bench: Bench) -> list[SweepJob]:
-    most = bench.problem.on_rows(np.flatnonzero(~held_rows(bench.problem)))
-    return jobs_of("afr, first stage", METHODS[ERM], most, trials_of(METHODS[ERM], bench.grid))
-
-
-def afr(bench: Bench) -> Entry:
-    problem, learner, held = bench.problem, bench.problem.learner, held_rows(bench.problem)
-    first = run_sweep(bench, first_stage_jobs(bench))
-    if not first.best:
-        return Entry.failed("afr", first.failures)
-    erm = first.weights(first.best[problem.criterion._replace(select="accuracy")])
-
-    plain, labels = (
-        learner.features(erm, problem.train_rows[torch.from_numpy(held)]),
-        torch.from_numpy(problem.train.labels[held]),
-    )
-    standardise = Standardiser(plain)
-    features, start = standardise(plain), standardise.unfold(learner.head(erm))
-    probability = (features @ start.T).softmax(dim=1)[torch.arange(len(labels)), labels]
-    pairs = list(itertools.product(GAMMAS, ANCHORS))
-    gammas, anchors = torch.tensor(pairs).T
-    row_weights = afr_weights(probability, labels, gammas)
-    [heads] = fit_linear(features[None], labels[None], row_weights[None], start, l2=anchors)
-    logits = standardise(learner.features(erm, problem.validation_rows)) @ heads.mT
-
-    def weights(candidate: Candidate) -> Weights:
-        return learner.with_head(erm, standardise.fold(heads[candidate.trial - 1]))
-
-    trials = {number: Trial(gamma=gamma, anchor=anchor) for number, (gamma, anchor) in enumerate(pairs, start=1)}
-    return from_weights("afr", judge_models(logits, list(trials), 0, problem).best, weights, trials, problem)

@@ -1,49 +1,52 @@
-"""Just train twice (Liu et al. 2021): train briefly, then again with that model's errors repeated."""
-
-from dataclasses import replace
+"""Just train twice (Liu et al. 2021)."""
 
 import torch
 from torch import Tensor
 
-from unskew.methods.bench import Bench
-from unskew.methods.catalog import METHODS, Method, cross_entropy
-from unskew.methods.entries import Entry, swept
-from unskew.methods.grids import Trial
-from unskew.methods.names import ERM
-from unskew.methods.sweep import SweepJob, jobs_of, run_sweep, trials_of
+from unskew.engine.trainer import Trainer
+from unskew.methods.base import Attributes, Method
+from unskew.methods.registry import register_method
 from unskew.sampling.boosted import BoostedSampler
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+from unskew.selection.grids import Trial
+from unskew.selection.sweep import SweepJob, sweep_jobs
 
-BRIEF_SHARE = 0.1  # of the epochs
-
-
-def jtt(bench: Bench) -> Entry:
-    problem = bench.problem
-    first = run_sweep(bench, brief_jobs(bench))
-    if not first.best:
-        return Entry.failed("jtt", first.failures)
-    logits = problem.learner.predict(first.weights(first.best[problem.criterion]), problem.train_rows)
-    errors = logits.argmax(dim=1) != torch.from_numpy(problem.train.labels)
-    return swept(run_sweep(bench, boosted_jobs(bench, errors)))
+FIRST_STAGE_SHARE = 0.1  # of the epochs
+ERROR_WEIGHTS, NETWORK_ERROR_WEIGHTS = (0.5, 1, 2), (1,)  # the repeated errors' total, relative to the other rows
 
 
-def brief_jobs(bench: Bench) -> list[SweepJob]:
-    """A model that has had the time and the freedom to learn its training rows by heart has no errors to offer."""
-    problem, grid = bench.problem, bench.grid
-    epochs = max(1, round(BRIEF_SHARE * grid.epochs))
-    brief = replace(problem, plan=replace(problem.plan, epochs=epochs), validate_every=epochs)
-    trial = Trial(*min(grid.pairs, key=lambda pair: abs(pair[1] - 1)))
-    return jobs_of("jtt, first stage", METHODS[ERM], brief, [trial])
+@register_method
+class JTT(Method):
+    """Just train twice: train briefly, then train again with the first model's errors repeated."""
 
+    needs = Attributes.NONE
 
-def boosted_jobs(bench: Bench, errors: Tensor) -> list[SweepJob]:
-    problem, grid = bench.problem, bench.grid
-    odds = int((~errors).sum()) / max(1, int(errors.sum()))
-    jobs: list[SweepJob] = []
-    for place, repeats in enumerate(dict.fromkeys(max(1, round(share * odds) - 1) for share in grid.error_shares)):
-        trials = [replace(trial, repeats=repeats) for trial in trials_of(METHODS[ERM], grid)]
-        jobs += jobs_of("jtt", _boosting(errors, repeats), problem, trials, first=1 + place * len(trials))
-    return jobs
+    def jobs(self, data: TrainingData) -> list[SweepJob]:
+        """Return a short, regularised first stage. A model that memorised the training set would make no errors."""
+        epochs = max(1, round(FIRST_STAGE_SHARE * data.config.epochs))
+        trial = Trial(*min(data.grid.pairs, key=lambda pair: abs(pair[1] - 1)))
+        brief = data.with_config(epochs=epochs, validate_every=epochs)
+        return sweep_jobs("jtt, first stage", self, brief, [trial], self.sampler(data, data.config.seed))
 
+    def later_jobs(self, data: TrainingData, errors: Tensor | None = None) -> list[SweepJob]:
+        errors = torch.arange(len(data)) % 10 == 0 if errors is None else errors
+        odds = int((~errors).sum()) / max(1, int(errors.sum()))
+        weights = ERROR_WEIGHTS if data.frozen else NETWORK_ERROR_WEIGHTS
+        jobs = []
+        for index, repeats in enumerate(dict.fromkeys(max(1, round(weight * odds) - 1) for weight in weights)):
+            trials, sampler = (
+                data.grid.trials({"repeats": [repeats]}),
+                BoostedSampler(errors, repeats, data.config.seed),
+            )
+            jobs += sweep_jobs(self.name, self, data, trials, sampler, first=1 + index * len(trials))
+        return jobs
 
-def _boosting(errors: Tensor, repeats: int) -> Method:
-    return Method(lambda problem: BoostedSampler(errors, repeats, problem.plan.seed), cross_entropy)
+    def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
+        first = super().fit(trainer, data)
+        if not first.best:
+            return first
+        errors = first.logits(first.best[data.criterion], data.rows, trainer).argmax(dim=1) != data.targets
+        jobs = self.later_jobs(data, errors)
+        trainer.run(jobs, "Training jtt")
+        return FittedMethod.from_jobs(jobs, trainer)

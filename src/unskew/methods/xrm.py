@@ -1,98 +1,78 @@
-"""Cross-risk minimisation (Pezeshki et al. 2024): groups inferred from the mistakes of twin models."""
+"""Cross-risk minimisation (Pezeshki et al. 2024), which infers groups from the errors of twin models."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from unskew.engine.loop import Task
-from unskew.methods.bench import Bench
-from unskew.methods.grids import Trial
-from unskew.methods.jobs import Job, lengthened, side_by_side
-from unskew.methods.missed import Missed
-from unskew.methods.problem import Problem
+from unskew.engine.hardware import Hardware
+from unskew.engine.sources import evaluate, load_inputs
+from unskew.engine.task import Task
+from unskew.engine.trainer import Trainer
+from unskew.methods.erm import ERM
 from unskew.metrics.halves import hold_out
 from unskew.objectives.cross_risk import CrossRisk
-from unskew.sampling.base import EpochSampler, mixed_seed
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import mixed_seed
+from unskew.selection.data import TrainingData
+from unskew.selection.inferred import InferredGroups
+from unskew.selection.sweep import SweepJob
 
-EPOCH_SHARE = 0.25  # the labels settle early
-
-
-def find_missed(bench: Bench) -> Missed | None:
-    """The rows that either twin gets wrong, of the twins that flipped the most labels. None if all diverged."""
-    jobs = twin_jobs(bench)
-    bench.run("Inferring groups", jobs)
-    best = max((job.outcome(bench.work) for job in jobs), key=lambda outcome: outcome["flips"])
-    return Missed(best["train"].numpy(), best["validation"].numpy()) if best["flips"] >= 0 else None
+EPOCH_SHARE = 0.25  # the flipped labels settle early
 
 
-def twin_jobs(bench: Bench) -> list["TwinJob"]:
-    plan = bench.problem.plan
-    problem = replace(bench.problem, plan=replace(plan, epochs=max(1, round(EPOCH_SHARE * plan.epochs))))
-    trials, width = [Trial(*pair) for pair in bench.grid.pairs], max(1, problem.learner.side_by_side // 2)
-    return [TwinJob("xrm, twins", problem, some) for some in side_by_side(trials, width)]
+def xrm_groups(trainer: Trainer, data: TrainingData) -> InferredGroups | None:
+    """Return the rows that either twin misclassifies, for the pair that flipped most labels. None if all diverged."""
+    jobs = twin_jobs(data)
+    trainer.run(jobs, "Inferring groups")
+    best = max((trainer.store[job.name] for job in jobs), key=lambda result: result["flips"])
+    return InferredGroups(best["train"].numpy(), best["validation"].numpy()) if best["flips"] >= 0 else None
 
 
-@dataclass(frozen=True)
-class TwinJob(Job):
-    """A pair of twins for each trial."""
+def twin_jobs(data: TrainingData) -> list["TwinJob"]:
+    jobs = ERM().jobs(data.with_config(epochs=max(1, round(EPOCH_SHARE * data.config.epochs))))
+    return [TwinJob("xrm, twins", job.method, job.data, job.trials, job.sampler) for job in jobs]
 
-    @property
-    def name(self) -> str:
-        return f"twins/{min(self.trials)}"
 
-    def sampler(self) -> EpochSampler:
-        return lengthened(UniformSampler(len(self.problem.train_rows), self.problem.plan.seed), self.problem)
+class TwinJob(SweepJob):
+    """Trains a pair of twins for each trial."""
 
-    def task(self) -> "TwinTask":
-        return TwinTask(self.problem, list(self.trials.values()), self.sampler())
+    def task(self, hardware: Hardware) -> "TwinTask":
+        return TwinTask(self, hardware)
 
-    def finish(self, task: "TwinTask", folder: Path) -> dict[str, Any]:
-        problem = self.problem
-        task.model.eval()
+    def results(self, task: Any) -> dict[str, Any]:
+        data = self.data
         train, validation = (
-            problem.learner.logits(task.model, rows).unflatten(0, (-1, 2))
-            for rows in (problem.train_rows, problem.validation_rows)
+            evaluate(task.model, data.learner.source, rows, task.hardware).unflatten(0, (-1, 2))
+            for rows in (data.rows, data.validation_rows)
         )
-        flips = (task.objective.labels.cpu() != task.labels).sum(dim=1).where(train.sum(dim=(1, 2, 3)).isfinite(), -1)
-        pair = int(flips.argmax())
-        validation_labels = torch.from_numpy(problem.judges["as-given"].groups.labels)
-        return {
-            "flips": int(flips[pair]),
-            "train": (train[pair].argmax(dim=-1) != task.labels).any(dim=0),
-            "validation": (validation[pair].argmax(dim=-1) != validation_labels).any(dim=0),
+        flips = (task.objective.labels.cpu() != data.targets).sum(dim=1).where(train.sum(dim=(1, 2, 3)).isfinite(), -1)
+        pair, validation_targets = int(flips.argmax()), torch.from_numpy(data.validation["as-given"].groups.labels)
+        errors = {
+            "train": (train[pair].argmax(dim=-1) != data.targets).any(dim=0),
+            "validation": (validation[pair].argmax(dim=-1) != validation_targets).any(dim=0),
         }
+        return {self.name: {"flips": int(flips[pair]), **errors}}
+
+    def obsolete(self, store: object) -> set[str]:
+        return set()
 
 
 class TwinTask(Task):
-    objective: CrossRisk
+    def __init__(self, job: TwinJob, hardware: Hardware) -> None:
+        data = self.data = job.data
+        self.config, self.hardware, self.sampler = data.config, hardware, job.sampler
+        pairs = [trial.pair() for trial in job.trials.values() for _ in range(2)]
+        self.model, self.optimizer = data.learner.create(pairs, hardware)
+        in_second = torch.from_numpy(hold_out(data.train.labels, data.units, 0.5, data.config.seed))
+        self.objective = CrossRisk(data.targets, in_second, len(job.trials))
+        self.generator = torch.Generator().manual_seed(mixed_seed(data.config.seed))  # the same in every process
 
-    def __init__(self, problem: Problem, trials: list[Trial], sampler: EpochSampler) -> None:
-        seed = problem.plan.seed
-        self.problem, self.labels = problem, torch.from_numpy(problem.train.labels)
-        self.model, self.optimizer = problem.learner.start([trial.pair() for trial in trials for _ in range(2)])
-        self.sampler = sampler
-        in_second = torch.from_numpy(hold_out(problem.train.labels, problem.train_units, 0.5, seed))
-        self.objective = CrossRisk(self.labels, in_second, len(trials))
-        self.generator = torch.Generator().manual_seed(mixed_seed(seed))  # the same in every process
-
-    def inputs(self, rows: Tensor) -> Tensor:
-        return self.problem.learner.inputs(self.problem.train_rows.index_select(0, rows))
-
-    def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
-        # A row that stands twice in a batch gets one chance, so that the order of two writes cannot matter.
-        distinct, places = rows.unique(return_inverse=True)
-        chances = torch.rand(len(distinct), generator=self.generator)[places]
-        return self.objective(outputs, *map(self.problem.hardware.send, (rows, chances)))
-
-    def end_epoch(self, epoch: int, loss: Tensor) -> bool:
-        return bool(loss.isfinite().any())
-
-    def latest(self) -> dict[str, float]:
-        return {}
+    def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
+        inputs = load_inputs(self.data.learner.source, self.data.rows[self.hardware.shard(rows)], self.hardware)
+        # A row that is drawn twice in a batch gets one random number, so that the order of two writes cannot matter.
+        distinct, inverse = rows.unique(return_inverse=True)
+        chances = torch.rand(len(distinct), generator=self.generator)[inverse]
+        return self.objective(self.forward(model, inputs, len(rows)), *map(self.hardware.send, (rows, chances)))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"generator": self.generator.get_state()}

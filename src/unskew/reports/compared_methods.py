@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from unskew.methods.names import AS_IS, ERM, NEEDS
 from unskew.metrics.rules import Rule, SelectedOn
 from unskew.results import MethodResult
 from unskew.runs.record import CompareRecord, TrainRecord
 
-BASELINES = {AS_IS: "your model (as-is)", ERM: "ordinary training (erm)"}
+BASELINES = {"as-is": "your model (as-is)", "erm": "ordinary training (erm)"}
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,7 @@ class ComparedMethods:
         rule = self.record.select
         if method.selected_on != "classes" or rule == "accuracy":
             return rule
-        inferred = any(NEEDS.get(name) == "none" for name in self.methods)
-        return "worst-class" if inferred or rule == "worst-group" else rule
+        return "worst-class" if method.needs == "none" or rule == "worst-group" else rule
 
     def roles(self, method: str) -> tuple[str, ...]:
         if len(self.methods) == 1:

@@ -4,17 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from unskew.metrics.results import GroupMetrics, Result
+from unskew.metrics.results import Result
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.models.architecture import SavedModel
 from unskew.results import (
     Audit,
-    ChosenSettings,
+    BalancedTrial,
     Comparison,
     Discovery,
     Pretraining,
     Reproduction,
     SkippedImage,
+    SpeedCurve,
     SplitSizes,
     Training,
 )
@@ -42,22 +43,6 @@ class Example(Result):
     attributes: dict[str, str]
     prediction: str | None = None
     value: float  # the predicted class's probability, or the learning speed
-
-
-class BalancedTrial(Result):
-    """Validation accuracy by group at the end of one downsampling trial (Nguyen et al., Figure 2)."""
-
-    settings: ChosenSettings
-    groups: list[GroupMetrics]
-
-
-class SpeedCurve(Result):
-    """Mean learning speed by epoch. None for `label` or `aligned` means that it covers them all."""
-
-    label: str | None
-    aligned: bool | None
-    n: int
-    speeds: list[float]
 
 
 class Record(Result):

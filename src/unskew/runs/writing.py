@@ -94,17 +94,13 @@ def claim(folder: Path, identity: Mapping[str, Any]) -> None:
     """Record this run's identity in a locked folder. If it holds unfinished work, check that the identity is equal."""
     work = folder / layout.UNFINISHED
     if (work / IDENTITY).exists() and any(path.name not in (LOCK, IDENTITY, JOBS, LOG_NAME) for path in work.iterdir()):
-        check_claim(folder, identity)
+        check_same(folder, json.loads((work / IDENTITY).read_bytes()), identity)
         note(f"Resuming the unfinished run in {folder}.")
         return
     _clear(work, JOBS)
     for name, text in ((LOG_NAME, f"{folder.absolute().name}-{new_stamp()}"), (IDENTITY, json.dumps(identity))):
         with atomic(work / name) as temporary:
             temporary.write_text(text, encoding="utf-8")
-
-
-def check_claim(folder: Path, identity: Mapping[str, Any]) -> None:
-    check_same(folder, json.loads((folder / layout.UNFINISHED / IDENTITY).read_bytes()), identity)
 
 
 def log_name(folder: Path) -> str:

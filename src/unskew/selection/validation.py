@@ -1,4 +1,4 @@
-"""Scoring validation predictions, so that settings, epochs and methods can be chosen."""
+"""Scoring validation predictions, in order to select hyperparameters, epochs and methods."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from unskew.metrics.rules import Rule
 
 @dataclass(frozen=True)
 class ValidationSet:
-    """One set of validation rows. `rows` are their places among all the validation rows."""
+    """All or some of the validation rows, with their groups. `rows` are indices among all validation rows."""
 
     rows: Indices
     groups: Groups
@@ -25,12 +25,12 @@ class ValidationSet:
         return self.groups.sizes
 
     def hits(self, predictions: NDArray[np.integer]) -> Floats:
-        """Correct rows by group, for several models' predictions: models × rows -> models × groups."""
+        """Count the correct predictions of several models in each group: models × rows -> models × groups."""
         ids, count = self.groups.ids, self.groups.count
         return np.stack([np.bincount(ids, correct, count) for correct in predictions == self.groups.labels])
 
     def score(self, hits: Floats, rule: Rule) -> Floats:
-        """The figure that `rule` names: … × groups -> …. Rounded, so that equal fractions tie."""
+        """Return the metric that `rule` names for each model's `hits`, rounded so that equal fractions tie."""
         sizes = self.sizes
         if rule == "accuracy":
             return np.round(hits.sum(axis=-1) / sizes.sum(), 12)
@@ -43,10 +43,10 @@ class ValidationSet:
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:
-    """The groups with at least `min_group` rows.
+    """Return a mask of the groups that count in selection: those with at least `min_group` rows.
 
-    Where those cover fewer than two classes, always answering with one class would look perfect, so then each class's
-    largest group decides too.
+    If those cover fewer than two classes, a constant prediction would look perfect. In that case the largest group of
+    each class counts as well.
     """
     by_class = sizes.reshape(classes, -1)
     largest = by_class.max(axis=1, keepdims=True)

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unskew.commands.compare import train
 from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe
 from unskew.commands.pretrain import pretrain
-from unskew.commands.support.lineup import check_names
 from unskew.commands.support.workspace import FREE_TO_CHANGE
+from unskew.commands.train import train
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError, did_you_mean, listing
 from unskew.files import digest
-from unskew.methods.names import NEEDS
+from unskew.methods.registry import all_methods, get_method
 from unskew.runs import layout
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.writing import check_same
@@ -102,7 +101,7 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
                 options[key] = str((start / Path(str(options[key])).expanduser()).absolute())
         try:
             STEP_SETTINGS[command].parse(options)
-            check_names([str(options["method"])] if "method" in options else [])
+            get_method(str(options.get("method", "erm")))
         except UnskewError as error:
             raise UnskewError(f"In the recipe, {of_method} on {data}: {error}") from None
         return Step(
@@ -113,7 +112,7 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
     if not own.pretrains and not own.encoder:
         return Cell(data, method, seed, [step("train", method, named=True)])
     first = step("pretrain", own.encoder or method)
-    probe = step("train", method, named=method in NEEDS)
+    probe = step("train", method, named=method in all_methods())
     return Cell(data, method, seed, [first, replace(probe, encoder=first.folder)])
 
 

@@ -1,52 +1,77 @@
-"""The files that `train` and `compare` leave in a run folder."""
+"""The tables and example images that a run folder holds."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from torch import Tensor
 
-from unskew.commands.support.examples import EXAMPLE_COUNT, keep_example
-from unskew.commands.support.scoring import Scored
+from unskew.comparison.methods import MethodComparison
+from unskew.comparison.scoring import ScoredMethod
 from unskew.data.cache import Pixels
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
 from unskew.data.predictions import PROBABILITY
 from unskew.data.saving import attribute_columns, splits_frame
 from unskew.data.tables import write_table
-from unskew.methods.entries import Entry
 from unskew.metrics.results import GroupSize
 from unskew.runs import layout
 from unskew.runs.record import Example
 
+EXAMPLE_COUNT = 12
+MAX_EXAMPLE_SIZE = 160
+
+
+def save_example(
+    folder: Path, dataset: Dataset, pixels: Pixels, row: int, value: float, prediction: str | None = None
+) -> Example:
+    """Save a row's image, as the model saw it, in the run folder for the report."""
+    image = Image.fromarray(pixels[[row]][0])
+    image.thumbnail((MAX_EXAMPLE_SIZE, MAX_EXAMPLE_SIZE))
+    (folder / layout.EXAMPLES).mkdir(exist_ok=True)
+    image.save(folder / layout.EXAMPLES / f"{row}.png")
+    return Example(
+        file=f"{row}.png",
+        path=dataset.rows["path"].iloc[row],
+        label=dataset.rows["label"].iloc[row],
+        attributes={str(name): values.iloc[row] for name, values in dataset.attributes.items()},
+        prediction=prediction,
+        value=value,
+    )
+
 
 def prediction_columns(logits: Tensor, classes: list[str]) -> pd.DataFrame:
-    """`prediction`, and a probability for each class."""
+    """Return the column `prediction`, and one column of probabilities per class."""
     probabilities = logits.double().softmax(dim=1).numpy()  # float32 would tie confident rows
     frame = pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes])
     frame.insert(0, "prediction", np.array(classes, dtype=object)[logits.argmax(dim=1).numpy()])
     return frame
 
 
-def write_rows(folder: Path, dataset: Dataset, seen: np.ndarray) -> None:
-    """`seen` holds the digests of all images that the run's weights were trained on."""
+def write_rows(folder: Path, dataset: Dataset, seen: list[np.ndarray]) -> None:
+    """Write splits.csv, and the digests of all images that the run's weights were trained on."""
     write_table(splits_frame(dataset), folder / layout.SPLITS)
-    np.save(folder / layout.SEEN_IMAGES, np.unique(seen))
+    np.save(folder / layout.SEEN_IMAGES, np.unique(np.concatenate([np.empty(0, dtype="S16"), *seen])))
 
 
-def write_predictions(folder: Path, dataset: Dataset, scored: Scored) -> None:
+def write_predictions(folder: Path, dataset: Dataset, scored: ScoredMethod) -> None:
     rows = np.concatenate([dataset.where("validation"), dataset.where("test")])
     order = rows.argsort()
-    judged = dataset.take(rows[order])
+    evaluated = dataset.take(rows[order])
     predicted = prediction_columns(torch.cat([scored.validation_logits, scored.test_logits])[order], dataset.classes)
-    parts = [judged.rows[["path", "split", "unit", "label"]], predicted.pop("prediction"), attribute_columns(judged)]
+    parts = [
+        evaluated.rows[["path", "split", "unit", "label"]],
+        predicted.pop("prediction"),
+        attribute_columns(evaluated),
+    ]
     write_table(pd.concat([*parts, predicted], axis=1), folder / layout.PREDICTIONS)
 
 
-def write_history(folder: Path, entries: list[Entry]) -> None:
-    sweeps = {entry.method: entry.sweep for entry in entries if entry.sweep}
-    frames = [sweep.history() for sweep in sweeps.values()] or [
+def write_history(folder: Path, comparison: MethodComparison) -> None:
+    sweeps = {name: fitted.sweep for name, fitted in comparison.fitted.items() if fitted.sweep}
+    frames = [sweep.table() for sweep in sweeps.values()] or [
         pd.DataFrame(columns=["method", "trial", "epoch", "loss"])
     ]
     write_table(pd.concat(frames).dropna(axis=1, how="all") if sweeps else frames[0], folder / layout.HISTORY)
@@ -58,8 +83,8 @@ def write_history(folder: Path, entries: list[Entry]) -> None:
     np.savez_compressed(folder / layout.VALIDATION_PREDICTIONS, allow_pickle=False, **predictions)
 
 
-def keep_errors(folder: Path, grouping: Grouping, pixels: Pixels, scored: Scored) -> list[Example]:
-    """A method's most confident mistakes in its worst test group."""
+def save_errors(folder: Path, grouping: Grouping, pixels: Pixels, scored: ScoredMethod) -> list[Example]:
+    """Save a method's most confident errors in its worst test group."""
     test = grouping.rows("test")
     groups = grouping.of("test")
     confidence, predictions = (values.numpy() for values in scored.test_logits.softmax(dim=1).max(dim=1))
@@ -67,8 +92,8 @@ def keep_errors(folder: Path, grouping: Grouping, pixels: Pixels, scored: Scored
     group = next(group for group in range(groups.count) if groups.key(group) == (worst.label, worst.attributes))
     wrong = np.flatnonzero((groups.ids == group) & (predictions != groups.labels))
     return [
-        keep_example(
-            folder, grouping.dataset, pixels, test[place], confidence[place], groups.classes[predictions[place]]
+        save_example(
+            folder, grouping.dataset, pixels, test[index], confidence[index], groups.classes[predictions[index]]
         )
-        for place in wrong[np.argsort(-confidence[wrong], kind="stable")][:EXAMPLE_COUNT]
+        for index in wrong[np.argsort(-confidence[wrong], kind="stable")][:EXAMPLE_COUNT]
     ]

@@ -1,117 +1,114 @@
-"""`--dry-run`: the trials that a command would train, and their time and disk from a few timed steps."""
+"""`--dry-run`: the trials that a command would train, with their time and disk space estimated from a few steps."""
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
-from unskew.commands.support.lineup import Lineup
-from unskew.commands.support.problem import GLANCE_FACTOR, Setup, pose
+from unskew.comparison.methods import data_for_methods
+from unskew.comparison.setup import THUMBNAIL_FACTOR, Setup
 from unskew.data.cache import Pixels, cached
 from unskew.data.sample import SampledPixels
 from unskew.engine.features import uncached_count
 from unskew.engine.hardware import Hardware
-from unskew.engine.images import outputs_for, place
-from unskew.engine.timing import evaluation_pace, training_pace
-from unskew.methods.bench import Bench
-from unskew.methods.contrastive import ContrastiveTask
-from unskew.methods.forecast import Forecast
-from unskew.methods.jobs import Job
-from unskew.methods.xrm import TwinJob
+from unskew.engine.sources import CachedImages, Source, evaluate, to_device
+from unskew.engine.timing import evaluation_time, training_time
+from unskew.methods.base import Attributes, Method
+from unskew.methods.xrm import TwinJob, twin_jobs
 from unskew.metrics.rules import CRITERIA
 from unskew.models.encoder import Encoder
+from unskew.pretraining.task import ContrastiveTask
 from unskew.results import ChosenSettings, Estimate, PlannedTrial, Stage
+from unskew.selection.data import TrainingData
+from unskew.selection.inferred import InferredGroups
+from unskew.selection.sweep import SweepJob
 
 READING, ENCODING = "Reading images", "Encoding images"
-BYTES_A_ROW = 400  # in a run's tables
+BYTES_PER_ROW = 400  # in a run's tables
 CHECKPOINT_COPIES = 4  # weights and momentum, in the old checkpoint and in the one being written
 
 
 @dataclass
 class Costs:
-    """Seconds are by stage."""
-
     trials: list[PlannedTrial] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
     cache_bytes: int = 0
     run_bytes: int = 0
 
     def summed(self, warnings: list[str]) -> Estimate:
-        return Estimate(
-            trials=self.trials,
-            stages=[Stage(name=name, seconds=seconds) for name, seconds in self.seconds.items()],
-            seconds=sum(self.seconds.values()),
-            cache_bytes=self.cache_bytes,
-            run_bytes=self.run_bytes,
-            warnings=warnings,
-        )
+        stages = [Stage(name=name, seconds=seconds) for name, seconds in self.seconds.items()]
+        return Estimate(**vars(self) | {"seconds": sum(self.seconds.values())}, stages=stages, warnings=warnings)
 
 
-def sweep_costs(setup: Setup, lineup: Lineup, hardware: Hardware) -> Costs:
-    """The quick refits of DFR and AFR are left out."""
-    costs, encoder, pixels = Costs(), setup.start.encoder, setup.pixels
-    decoded, features = _reading(costs, pixels), None
-    if setup.frozen:
-        if lacking := len(pixels) if decoded is None else uncached_count(encoder, decoded, hardware):
-            costs.seconds[ENCODING] = lacking * _encoding_pace(encoder, pixels, hardware)
-            costs.cache_bytes += lacking * encoder.width * 4
-        features = torch.randn(len(pixels), encoder.width, generator=torch.Generator().manual_seed(0))
-    jobs = Forecast(Bench(*pose(setup, hardware, features), Path()), lineup.methods).jobs()
-    if setup.small_encoder and ENCODING in costs.seconds and any(isinstance(job, TwinJob) for job in jobs):
-        share = (1 - len(setup.grouping.rows("test")) / len(pixels)) / GLANCE_FACTOR**2
-        costs.seconds[ENCODING] *= 1 + share
-        costs.cache_bytes += round(share * costs.cache_bytes)
-    test_rows = len(setup.grouping.rows("test"))
-    paces: dict[object, tuple[float, float]] = {}
+def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware) -> Costs:
+    """Estimate a comparison. The quick refits of DFR and AFR are left out."""
+    costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
+    features = None
+    if isinstance(source, CachedImages):
+        decoded = _count_reading(costs, source.pixels)
+        if setup.frozen:
+            features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
+            count: float = len(source) if decoded is None else uncached_count(encoder, decoded, hardware)
+            if count and setup.thumbnail_encoder and any(method.needs is Attributes.NONE for method in methods):
+                count += (len(source) - test_rows) / THUMBNAIL_FACTOR**2
+            if count:
+                costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
+                costs.cache_bytes += round(count * encoder.width * 4)
+    jobs = _planned_jobs(methods, setup.training_data(source, hardware, features=features))
+    times: dict[object, tuple[float, float]] = {}
     for job in jobs:
-        problem = job.problem
-        # A network's step costs the same under any objective; that of many heads does not.
-        kind = job.title if setup.frozen else type(job), len(job.trials)
-        if kind not in paces:
-            paces[kind] = _paces(job, hardware.evaluation_batch(1 if setup.frozen else pixels.size))
-        judged = math.ceil(problem.plan.epochs / problem.validate_every) * len(problem.validation_rows)
+        # A network's step takes the same time under any objective, but the step of many heads does not.
+        if (kind := (job.title if setup.frozen else type(job), len(job.trials))) not in times:
+            times[kind] = _times_per_row(job, hardware)
+        config, validation_rows = job.data.config, len(job.data.validation_rows)
+        evaluated = math.ceil(config.epochs / config.validate_every) * validation_rows
         if isinstance(job, TwinJob):
-            judged = len(problem.train_rows) + len(problem.validation_rows)
+            evaluated = len(job.data) + validation_rows
         elif job.title not in costs.seconds:
-            judged += test_rows
-        costs.seconds[job.title] += job.rows * paces[kind][0] + judged * paces[kind][1]
-        costs.trials += [
-            PlannedTrial(
-                method=job.title,
-                settings=ChosenSettings(trial=number, **asdict(trial)),
-                epochs=problem.plan.epochs,
-                rows=job.rows,
-            )
-            for number, trial in job.trials.items()
-        ]
-    kept = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # a best model a criterion
-    costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + kept) + BYTES_A_ROW * len(pixels)
+            evaluated += test_rows
+        costs.seconds[job.title] += job.size * times[kind][0] + evaluated * times[kind][1]
+        for number, trial in job.trials.items():
+            settings = ChosenSettings(trial=number, **trial.settings())
+            costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
+    copies = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # one best model per criterion
+    costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + copies) + BYTES_PER_ROW * len(source)
     return costs
 
 
-def pretraining_costs(task: ContrastiveTask, hardware: Hardware) -> Costs:
+def pretraining_costs(task: ContrastiveTask) -> Costs:
     costs, settings, pixels = Costs(), task.settings, task.pixels
-    _reading(costs, pixels)
+    _count_reading(costs, pixels)
     rows = settings.epochs * len(task.sampler)
-    costs.seconds["Pretraining"] = rows * training_pace(task, task.plan, hardware)
-    a_view = _encoding_pace(task.encoder, pixels, hardware)
+    costs.seconds["Pretraining"] = rows * training_time(task)
+    per_view = _encoding_time(task.encoder, pixels, task.hardware)
     if settings.measure == "exact":
-        costs.seconds["Measuring speeds"] = 2 * a_view * rows / task.measure_every
-    costs.seconds["The spectrum"] = a_view * len(pixels)
+        costs.seconds["Measuring speeds"] = 2 * per_view * rows / task.measure_every
+    costs.seconds["The spectrum"] = per_view * len(pixels)
     chosen = ChosenSettings(trial=1, learning_rate=settings.learning_rate, weight_decay=settings.weight_decay)
     method = f"{settings.objective}, {settings.sampler}"
     costs.trials = [PlannedTrial(method=method, settings=chosen, epochs=settings.epochs, rows=rows)]
     speeds = 3 * 4 * rows  # float32, in both checkpoints and in the run
-    costs.run_bytes = (1 + CHECKPOINT_COPIES) * _bytes(task.model) + speeds + BYTES_A_ROW * len(pixels)
+    costs.run_bytes = (1 + CHECKPOINT_COPIES) * _bytes(task.model) + speeds + BYTES_PER_ROW * len(pixels)
     return costs
 
 
-def _reading(costs: Costs, pixels: Pixels) -> Pixels | None:
-    """Count the decoding, unless the cache has the images: then return them."""
+def _planned_jobs(methods: Sequence[Method], data: TrainingData) -> list[SweepJob]:
+    """Return every job of a comparison. Every tenth row stands in for the minority that would be inferred."""
+    guess = InferredGroups(*(np.arange(len(rows)) % 10 == 0 for rows in (data.rows, data.validation_rows)))
+    given = data_for_methods(methods, data, dict.fromkeys(("xrm", "glance", "selection"), guess))
+    jobs: list[SweepJob] = [*twin_jobs(data)] if any(method.needs is Attributes.NONE for method in methods) else []
+    for method in methods:
+        jobs += method.jobs(given[method.name]) + method.later_jobs(given[method.name])
+    return list({job.name: job for job in jobs}.values())
+
+
+def _count_reading(costs: Costs, pixels: Pixels) -> Pixels | None:
+    """Add the cost of decoding the images, or return them if the cache has them."""
     assert isinstance(pixels, SampledPixels)
     decoded = cached(pixels.images, pixels.size)
     if decoded is None:
@@ -120,17 +117,17 @@ def _reading(costs: Costs, pixels: Pixels) -> Pixels | None:
     return decoded
 
 
-def _encoding_pace(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> float:
-    encode = partial(outputs_for, place(encoder, hardware), pixels, hardware=hardware)
-    return evaluation_pace(encode, torch.arange(hardware.evaluation_batch(pixels.size)), hardware)
+def _encoding_time(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> float:
+    encode = partial(evaluate, to_device(encoder, hardware), CachedImages(pixels), hardware=hardware)
+    return evaluation_time(encode, torch.arange(hardware.evaluation_batch(pixels.size)), hardware)
 
 
-def _paces(job: Job, batch_size: int) -> tuple[float, float]:
-    """Seconds a row, in training and in evaluation."""
-    problem, task = job.problem, job.task()
-    training = training_pace(task, problem.plan, problem.hardware)
-    logits = partial(problem.learner.logits, task.model.eval())
-    return training, evaluation_pace(logits, problem.validation_rows[:batch_size], problem.hardware)
+def _times_per_row(job: SweepJob, hardware: Hardware) -> tuple[float, float]:
+    """Return the seconds per row in training and in evaluation."""
+    task, data = job.task(hardware), job.data
+    rows = data.validation_rows[: 2048 if data.frozen else data.config.batch_size]
+    predict = partial(evaluate, task.model, data.learner.source, hardware=hardware)
+    return training_time(task), evaluation_time(predict, rows, hardware)
 
 
 def _bytes(network: nn.Module) -> int:

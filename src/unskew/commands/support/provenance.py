@@ -4,8 +4,10 @@ import platform
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels
 from unskew.data.dataset import Dataset
@@ -23,7 +25,7 @@ def versions(libraries: Iterable[str]) -> dict[str, str]:
 
 
 def command_line(command: str, arguments: list[str], settings: Options, folder: Path | None) -> list[str]:
-    """The words that give these settings again, with those of a `--config` file spelled out."""
+    """Return the command that repeats a run, with the settings of a `--config` file written out as flags."""
     words = ["unskew", command, *arguments]
     for field, value in settings.model_dump(mode="json", exclude_unset=True).items():
         if field in ("data", "out", "overwrite", "resume") or value is None or value is False:
@@ -33,11 +35,12 @@ def command_line(command: str, arguments: list[str], settings: Options, folder: 
     return words if folder is None else [*words, "--out", str(folder)]
 
 
-def summarise(dataset: Dataset, pixels: Pixels, splits: dict[str, SplitSizes]) -> DataSummary:
+def summarise(dataset: Dataset, pixels: Pixels | None, splits: dict[str, SplitSizes]) -> DataSummary:
+    inputs: Any = dataset.features if pixels is None else pixels.digests
     return DataSummary(
         name=dataset.name,
         fingerprint=fingerprint(dataset.rows, dataset.attributes),
-        image_fingerprint=digest(pixels.digests.tobytes()),
+        image_fingerprint=inputs_fingerprint(inputs),
         classes=dataset.classes,
         attributes=list(dataset.attributes.columns),
         has_units=bool((dataset.rows["unit"] != "").any()),
@@ -46,8 +49,15 @@ def summarise(dataset: Dataset, pixels: Pixels, splits: dict[str, SplitSizes]) -
     )
 
 
+def inputs_fingerprint(inputs: NDArray[Any]) -> str:
+    """Return a hash of the images' digests, or of the feature vectors."""
+    step = 4096 if inputs.ndim == 2 else len(inputs)  # features are hashed in chunks, to avoid a copy of them all
+    parts = [inputs[start : start + step] for start in range(0, len(inputs), step)]
+    return digest(parts[0].tobytes(), *(digest(part.tobytes()) for part in parts[1:]))
+
+
 def fingerprint(*frames: pd.DataFrame) -> str:
-    """A name that changes with any cell or header."""
+    """Return a hash of every cell and header."""
     columns = [column for frame in frames for _, column in frame.items()]
     cells = (pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes() for column in columns)
     return digest([column.name for column in columns], *cells)

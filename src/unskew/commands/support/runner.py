@@ -1,41 +1,88 @@
-"""The course that `train`, `compare` and `pretrain` share, in this process or on a cluster."""
+"""The steps that `train`, `compare` and `pretrain` share, in this process or on Slurm."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
 
 from unskew.commands.settings import RunSettings
-from unskew.commands.support.cluster import run_on_cluster
-from unskew.commands.support.workspace import Command, choose_folder
+from unskew.commands.support.cluster import SlurmExecutor
+from unskew.commands.support.dry_run import Costs
+from unskew.commands.support.workspace import Workspace, choose_folder
+from unskew.data.cache import Pixels, decode
+from unskew.data.sample import SampledPixels
+from unskew.data.sources import ImageSource
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.memory import out_of_memory_as_error
+from unskew.engine.settings import HardwareSettings
+from unskew.engine.trainer import Trainer
 from unskew.feedback import collect_warnings, note
-from unskew.methods.bench import run_here
 from unskew.metrics.results import Result
-from unskew.runs.record import AnyRecord
+from unskew.runs import layout
+from unskew.runs.reading import open_run
+
+ReadImages = Callable[[ImageSource, int], Pixels]  # decodes images at a size: here, in a Slurm job, or only a sample
+
+
+class Experiment(Protocol):
+    """A command whose data and model are open and checked."""
+
+    @property
+    def needs_float32(self) -> bool: ...
+
+    @property
+    def splits_into_jobs(self) -> bool:
+        """Whether its trials are worth a Slurm job each. If not, the whole run is one job."""
+
+    def estimate(self, hardware: Hardware) -> Costs: ...
+
+    def workspace(self, folder: Path, precision: str) -> Workspace: ...
+
+    def run(self, workspace: Workspace, trainer: Trainer) -> None:
+        """Train whatever has not finished yet, and publish the results."""
 
 
 @out_of_memory_as_error()
-def conduct(command: Command, settings: RunSettings) -> Result:
+def run_command(name: str, prepare: Callable[[Any, ReadImages], Experiment], settings: RunSettings) -> Result:
     check_loggers(settings.loggers)
-    if not settings.dry_run:
-        return _run(command, settings).results
     with collect_warnings() as warnings:
-        return command.estimate(settings, Hardware.alone(settings)).summed(warnings)
-
-
-def _run(command: Command, settings: RunSettings) -> AnyRecord:
-    with collect_warnings() as warnings:
-        folder = choose_folder(settings, command.name)
+        if settings.dry_run:
+            experiment = prepare(settings, SampledPixels)
+            return experiment.estimate(_limited(Hardware.alone(settings), experiment)).summed(warnings)
+        folder = choose_folder(settings, name)
         if settings.on_slurm:
-            return run_on_cluster(command, settings, warnings)
+            return _run_on_slurm(prepare, settings, SlurmExecutor(settings, folder, name))
         Hardware.check(settings)
-        study = command.prepare(settings, folder)
-        # Reading the images takes long enough for another run to have taken the name.
-        folder = study.workspace.hardware.broadcast(choose_folder(settings, command.name))
-        workspace = replace(study.workspace, folder=folder)
-        if finished := workspace.finished():
-            return finished
-        if settings.out is None:
-            note(f"Working in {folder}.")
-        with workspace.held(), workspace.logged():
-            return study.complete(workspace, run_here, warnings)
+        experiment = prepare(settings, decode)
+        hardware = _limited(Hardware.start(settings), experiment)
+        # Reading the images takes long enough for another run to have taken the folder's name.
+        workspace = experiment.workspace(hardware.broadcast(choose_folder(settings, name)), hardware.precision)
+        if not workspace.finished():
+            if settings.out is None:
+                note(f"Working in {workspace.folder}.")
+            with hardware.rank_zero_only(workspace.locked()), workspace.trainer(hardware) as trainer:
+                experiment.run(workspace, trainer)
+        return open_run(workspace.folder).record.results
+
+
+def _run_on_slurm(
+    prepare: Callable[[Any, ReadImages], Experiment], settings: RunSettings, executor: SlurmExecutor
+) -> Result:
+    """Coordinate the run from this process, and send all heavy work to jobs."""
+    experiment = prepare(settings, executor.read_images)
+    workspace = experiment.workspace(executor.folder, "32" if experiment.needs_float32 else executor.precision())
+    if not workspace.finished():
+        with workspace.locked():
+            executor.attach(workspace)
+            hardware = Hardware.start(HardwareSettings(device="cpu", precision="32"))
+            trainer = Trainer(hardware, workspace.folder / layout.UNFINISHED, executor)
+            if experiment.splits_into_jobs:
+                experiment.run(workspace, trainer)
+            else:
+                trainer.call("The whole run", partial(experiment.run, workspace))
+    return open_run(workspace.folder).record.results
+
+
+def _limited(hardware: Hardware, experiment: Experiment) -> Hardware:
+    return hardware.in_float32() if experiment.needs_float32 else hardware

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from unskew.methods.names import parts
 from unskew.reports.blocks import Block, Cell, Collapsible, Facts, Section, Table, Text
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sections.ranking import other_rules
@@ -82,7 +81,7 @@ def _notes(compared: ComparedMethods) -> Iterator[str]:
                     f"The settings of {joined(names, most=12)} were chosen without attributes, {how}. The scores "
                     "above then use the same groups for every method."
                 )
-    if names := [name for name in compared.methods if parts(name)[1] == "dfr"]:
+    if names := [name for name in compared.methods if name.rpartition("+")[2] == "dfr"]:
         yield (
             f"Since {joined(names)} learns from validation images, its score here is a held-out one: each half of "
             "them was scored by a last layer fitted on the other half."

@@ -1,38 +1,15 @@
 """What each method does, and why any did not run."""
 
 from unskew.data.dataset import MISSING
-from unskew.methods.names import parts
 from unskew.reports.blocks import Block, Facts, Section, Text
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.wording import capital, joined
+from unskew.results import MethodResult
 from unskew.runs.record import SupervisedRecord
-
-METHODS = {
-    "as-is": "Your own model, untouched.",
-    "erm": "Ordinary training: every image counts the same.",
-    "erm+threshold": "Ordinary training, with the decision threshold that is best on validation data.",
-    "upsample": "Repeats the images of smaller groups until all groups are as large as the largest.",
-    "downsample": "Cuts every group to the size of the smallest.",
-    "margin-scaling": "Asks for a wider margin on the images of each class’s smaller groups.",
-    "group-dro": "Shifts weight, as it trains, to the groups with the highest loss.",
-    "margin-scaling+upsample": "Margin scaling on upsampled groups.",
-    "group-dro+upsample": "Group DRO on upsampled groups.",
-    "logit-adjustment": "Trains with the odds of each label, given the attributes, already added in, so that the model "
-    "gains nothing by learning them. τ is their weight.",
-    "dfr": "Deep feature reweighting: keeps the features of ordinary training, and fits a new last layer on "
-    "validation images, equally many from each group. A smaller C keeps fewer features.",
-    "jtt": "Just train twice: trains briefly, then again with the first model’s errors repeated. Uses no attributes.",
-    "afr": "Automatic feature reweighting: refits the last layer on training images that were set aside, most of all "
-    "on those that the model doubts (γ), and holds it near the old layer (λ). Uses no attributes.",
-}
-SOURCES = {
-    "xrm": "groups inferred from the mistakes of two twin models (cross-risk minimisation)",
-    "glance": "groups inferred from the surest mistakes of a model that sees each image much smaller",
-}
 
 
 def methods(compared: ComparedMethods) -> Section:
-    blocks: list[Block] = [Facts([(name, describe(name)) for name in compared.methods])]
+    blocks: list[Block] = [Facts([(name, describe(method)) for name, method in compared.methods.items()])]
     resampling = [name for name in ("upsample", "downsample") if name in compared.methods]
     if resampling and not _trained_with_attributes(compared.record):
         blocks.append(Text(f"Training had no attributes, so for {joined(resampling)} the groups were the classes."))
@@ -45,11 +22,13 @@ def methods(compared: ComparedMethods) -> Section:
     return Section("The methods" if len(compared.methods) > 1 else "The method", blocks)
 
 
-def describe(name: str) -> str:
-    source, rest = parts(name)
-    if source:
-        return f"Runs {rest} on {SOURCES[source]}. Uses no attributes."
-    return METHODS.get(name, "This version of unskew does not know it.")
+def describe(method: MethodResult) -> str:
+    """Return the description that the run stored. Runs of the first release stored none, so it is looked up."""
+    if method.description:
+        return method.description
+    from unskew.methods import registry  # imports torch
+
+    return registry.describe(registry.get_method(method.method))
 
 
 def _trained_with_attributes(record: SupervisedRecord) -> bool:

@@ -1,6 +1,5 @@
 """What the same sweep selects on other validation data or by other rules (Nguyen et al., Tables 1 and 2)."""
 
-from unskew.methods.names import ERM
 from unskew.metrics.rules import RULES, VALIDATION_KINDS, Criterion
 from unskew.reports.blocks import Block, Cell, Collapsible, Section, Table, Text, accuracy_cell
 from unskew.reports.compared_methods import ComparedMethods
@@ -66,7 +65,7 @@ def _winners(compared: ComparedMethods, criterion: Criterion) -> dict[str, Selec
     best = max((selection.validation_score for selection in ranked.values()), default=0)
     leaders = {name: selection for name, selection in ranked.items() if selection.validation_score == best}
     own = criterion == (compared.record.validation, compared.record.select)
-    wins_ties = compared.recommended.method if own else ERM
+    wins_ties = compared.recommended.method if own else "erm"
     return {wins_ties: leaders[wins_ties]} if wins_ties in leaders else leaders
 
 

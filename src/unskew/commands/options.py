@@ -1,0 +1,145 @@
+"""The keyword arguments of the public functions, for editors and type checkers.
+
+Each key is a command-line flag with `_` for `-`. The settings classes check the values, and hold the defaults and the
+help texts. A test keeps the two in step.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike
+from pandas import DataFrame
+
+from unskew.metrics.rules import Rule, ValidationKind
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = PathLike | DataFrame
+Features: TypeAlias = PathLike | ArrayLike
+Names: TypeAlias = str | Sequence[str]
+Numbers: TypeAlias = float | Sequence[float]
+
+
+class OutputOptions(TypedDict, total=False):
+    overwrite: bool
+    config: PathLike
+
+
+class DeviceOptions(TypedDict, total=False):
+    device: str
+    precision: Literal["32", "bf16", 32]
+
+
+class TableOptions(TypedDict, total=False):
+    split: str
+    where: Names
+    map: Names
+    positive: str
+    min_group: int
+
+
+class ImageOptions(TypedDict, total=False):
+    image: str
+    root: PathLike
+    skip_unreadable: bool
+
+
+class DataOptions(TableOptions, ImageOptions, total=False):
+    aligned: float
+    limit: int
+    data_seed: int
+
+
+class WorkOptions(OutputOptions, DeviceOptions, total=False):
+    resume: bool
+    devices: int
+    nodes: int
+    loggers: Names
+    slurm: bool
+    slurm_partition: str
+    slurm_time: int | str
+    slurm_gpus: int
+    slurm_options: Names
+    slurm_cluster: Literal["slurm", "local"]
+
+
+class RunOptions(WorkOptions, DataOptions, total=False):
+    image_size: int
+    epochs: int
+    batch_size: int
+    seed: int
+    no_images: bool
+
+
+class SupervisedOptions(RunOptions, total=False):
+    label: str
+    freeze: bool
+    fine_tune: bool
+    weights: PathLike
+    weights_classes: Names
+    learning_rate: Numbers
+    weight_decay: Numbers
+    pairs: Names
+    margin_scale: Numbers
+    adjustment: Numbers
+    tau: Numbers
+    validate_every: int
+    blind: bool
+    validation: ValidationKind
+    select: Rule
+    sensitivity: float
+
+
+class PretrainOptions(RunOptions, total=False):
+    label: str
+    attributes: Names
+    pretrained: bool
+    sampler: Literal["learning-speed", "uniform", "conditional"]
+    objective: Literal["nt-xent", "ifm"]
+    views: Literal["cifar10", "celeba", "mimic-cxr", "digits"]
+    learning_rate: float
+    learning_rate_warmup: float
+    weight_decay: float
+    temperature: float
+    epsilon: float
+    projection_size: int
+    quantile: float
+    steepness: float
+    smoothing: float
+    floor: float
+    warmup_epochs: int
+    update_every: int
+    draws: Literal["systematic", "independent"]
+    similarity: Literal["exp", "cosine"]
+    measure: Literal["reuse", "exact"]
+    measure_every: int
+
+
+class ReproduceOptions(WorkOptions, total=False):
+    seeds: int | str | Sequence[int]
+    only: Names
+    root: PathLike
+
+
+class InspectOptions(DataOptions, total=False):
+    label: str
+    validation: ValidationKind
+    config: PathLike
+
+
+class AuditOptions(TableOptions, OutputOptions, total=False):
+    label: str
+    prediction: str
+    threshold: float
+    tolerance: float
+    min_worst_group: float
+
+
+class DiscoverOptions(OutputOptions, DeviceOptions, total=False):
+    root: PathLike
+    seed: int
+    no_images: bool
+
+
+class PredictOptions(OutputOptions, DeviceOptions, ImageOptions, total=False):
+    batch_size: int

@@ -1,0 +1,36 @@
+"""Opening the data of a finished run again."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from unskew.data.dataset import Dataset
+from unskew.data.settings import DataSettings
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.datasets.opening import open_data
+from unskew.errors import UnskewError
+from unskew.feedback import hushed
+from unskew.runs import layout
+from unskew.runs.reading import Run
+
+
+def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -> Dataset:
+    """Return a run's own rows, with its attributes among the other columns. `root` says where the images are now."""
+    settings = run.record.settings
+    benchmark = BENCHMARKS.get(run.record.data.name)
+    # splits.csv says where image files are. Only a synthetic benchmark needs --root, to generate its images again.
+    if root is None and benchmark and benchmark.aligned is not None:
+        root = settings.get("root")
+    if settings.get("model") == "features" and features is None:
+        features = settings["features"]
+        if features is None or not Path(features).expanduser().is_file():
+            raise UnskewError(f"{run.folder} was trained on feature vectors. Give the same ones with --features.")
+    elif settings.get("model") != "features" and features is not None:
+        raise UnskewError(f"{run.folder} was trained on images. Leave --features out.")
+    with hushed():
+        return open_data(DataSettings.parse({"data": run.file(layout.SPLITS), "root": root, "features": features}))
+
+
+def path_only(features: Any) -> Any:
+    """Return `features` if it is a path, which a command line can hold, and None if it is an array."""
+    return features if isinstance(features, str | os.PathLike) else None

@@ -1,0 +1,58 @@
+"""`unskew train`."""
+
+from typing import Literal, Unpack, overload
+
+from unskew.commands.options import Data, Features, Names, PathLike, SupervisedOptions
+from unskew.commands.settings import TrainSettings
+from unskew.commands.support.runner import run_command
+from unskew.commands.support.supervised import prepare
+from unskew.results import Estimate, Training
+
+
+@overload
+def train(data: Data, *, dry_run: Literal[True], **options: object) -> Estimate: ...
+@overload
+def train(
+    data: Data,
+    *,
+    method: str | None = None,
+    attributes: Names | None = None,
+    unit: str | None = None,
+    features: Features | None = None,
+    model: PathLike | None = None,
+    out: PathLike | None = None,
+    **options: Unpack[SupervisedOptions],
+) -> Training: ...
+def train(  # type: ignore[misc]
+    data: Data,
+    *,
+    method: str | None = None,
+    attributes: Names | None = None,
+    unit: str | None = None,
+    features: Features | None = None,
+    model: PathLike | None = None,
+    out: PathLike | None = None,
+    **options: Unpack[SupervisedOptions],
+) -> object:
+    """Train one method, and select its hyperparameters and epoch on the validation set.
+
+    Args:
+        data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
+        method: The method to train. The default is `erm`.
+        attributes: The columns that may be shortcuts, such as the hospital.
+        unit: The column that names the patient or other source of each row.
+        features: An N×D array or `.npy` file to use instead of images, with one row per table row.
+        model: An encoder's name, a model's folder, or an earlier run.
+        out: The run folder to create. The default is a new one under `runs/`.
+        **options: The command's other flags, with `_` for `-`. With `dry_run=True`, the result is an estimate.
+
+    Returns:
+        The selected settings, and validation and test metrics. It can be passed wherever a run folder is expected.
+
+    Example:
+        >>> run = unskew.train("scans.csv", method="upsample", attributes="hospital", unit="patient")
+        >>> [group.name for group in run.test.groups][:2]
+        ['healthy (hospital North)', 'healthy (hospital South)']
+    """
+    main = {"method": method, "attributes": attributes, "unit": unit, "features": features, "model": model, "out": out}
+    return run_command("train", prepare, TrainSettings.parse({"data": data, **main, **options}))

@@ -1,0 +1,124 @@
+"""Measuring fitted methods on the validation set and, once one has been recommended, on the test set."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+from unskew.comparison.methods import MethodComparison
+from unskew.data.grouping import Grouping
+from unskew.engine.trainer import Trainer
+from unskew.methods.registry import describe, get_method
+from unskew.metrics.groups import Indices
+from unskew.metrics.intervals import Floats
+from unskew.metrics.measure import measure
+from unskew.metrics.results import Metrics
+from unskew.results import BalancedTrial, ChosenSettings, MethodResult, Selection, ValidatedMethod
+from unskew.selection.candidates import Candidate, apply_threshold
+from unskew.selection.fitted import FittedMethod
+
+
+@dataclass(frozen=True)
+class ScoredMethod:
+    """A method's results, and the logits of its selected model with the threshold applied."""
+
+    result: MethodResult
+    validation_logits: Tensor  # for all validation rows
+    test_logits: Tensor
+
+
+def validation_result(name: str, comparison: MethodComparison, grouping: Grouping) -> ValidatedMethod:
+    fitted, data = comparison.fitted[name], comparison.data
+    chosen = fitted.best[data.criterion]
+    logits = apply_threshold(chosen.logits, chosen.threshold, data.positive)
+    return ValidatedMethod(
+        method=name,
+        description=describe(get_method(name)),
+        needs=get_method(name).needs.value,
+        settings=_settings(fitted, chosen),
+        trials=len(fitted.trials),
+        failed_trials=fitted.failures,
+        selected_on=fitted.selected_on,
+        validation_score=chosen.score,
+        validation=measure_logits(logits[data.validation[data.criterion.validation].rows], "validation", grouping),
+    )
+
+
+def score_on_test(
+    validated: ValidatedMethod, comparison: MethodComparison, grouping: Grouping, trainer: Trainer
+) -> ScoredMethod:
+    """Evaluate the model that each criterion selects on the test set."""
+    fitted, data = comparison.fitted[validated.method], comparison.data
+    test, by_model = torch.from_numpy(grouping.rows("test")), dict[object, Tensor]()
+
+    def test_logits(candidate: Candidate) -> Tensor:
+        if (model := (candidate.key, id(candidate.head))) not in by_model:
+            by_model[model] = fitted.logits(candidate, test, trainer)
+        return apply_threshold(by_model[model], candidate.threshold, data.positive)
+
+    selections = []
+    for criterion, candidate in fitted.best.items():
+        metrics = _measure(test_logits(candidate).argmax(dim=1).numpy(), "test", grouping)
+        selections.append(
+            Selection(
+                **criterion._asdict(),
+                settings=_settings(fitted, candidate),
+                validation_score=candidate.score,
+                test_n=metrics.n,
+                test_accuracy=metrics.accuracy,
+                test_accuracy_interval=metrics.accuracy_interval,
+                test_worst_group_accuracy=metrics.worst_group_accuracy,
+                test_worst_group_interval=metrics.worst_group_interval,
+            )
+        )
+    chosen = fitted.best[data.criterion]
+    logits = fitted.logits(chosen, data.validation_rows, trainer) if fitted.fitted_on_validation else chosen.logits
+    test_metrics = measure_logits(test_logits(chosen), "test", grouping)
+    result = MethodResult(**dict(validated), test=test_metrics, selections=selections)
+    return ScoredMethod(result, apply_threshold(logits, chosen.threshold, data.positive), test_logits(chosen))
+
+
+def balanced_diagnosis(comparison: MethodComparison, grouping: Grouping) -> list[BalancedTrial]:
+    """Return each downsampling trial's validation accuracy by group, after its last epoch."""
+    sweep = comparison.fitted["downsample"].sweep if "downsample" in comparison.fitted else None
+    if sweep is None or not all(map(grouping.knows_attributes, ("train", "validation"))):
+        return []
+    as_given = replace(grouping, validation="as-given")
+    return [
+        BalancedTrial(
+            settings=ChosenSettings(trial=number, **sweep.trials[number].settings()),
+            groups=_measure(epochs[-1].astype(np.intp), "validation", as_given).groups,
+        )
+        for number, epochs in sweep.validation_predictions().items()
+    ]
+
+
+def measure_logits(logits: Tensor, split: str, grouping: Grouping) -> Metrics:
+    scores = None
+    if grouping.positive is not None:
+        positive = grouping.groups.classes.index(grouping.positive)
+        scores = (logits[:, positive].double() - logits[:, 1 - positive].double()).numpy()
+    return _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
+
+
+def _settings(fitted: FittedMethod, candidate: Candidate) -> ChosenSettings:
+    threshold = None if candidate.threshold is None else float(expit(candidate.threshold))
+    if candidate.trial not in fitted.trials:
+        return ChosenSettings(threshold=threshold)
+    trial = fitted.trials[candidate.trial].settings()
+    return ChosenSettings(trial=candidate.trial, epoch=candidate.epoch or None, threshold=threshold, **trial)
+
+
+def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Floats | None = None) -> Metrics:
+    groups = grouping.of(split)
+    return measure(
+        groups,
+        predictions,
+        units=grouping.units(grouping.rows(split)),
+        train_sizes=grouping.train_sizes_of(groups),
+        positive=grouping.positive,
+        scores=scores,
+        min_group=grouping.min_group,
+    )

@@ -1,0 +1,100 @@
+"""A `Dataset` from labels, attributes and units that the user holds in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unskew.data.attributes import check_groups
+from unskew.data.cells import as_text
+from unskew.data.checks import warn_of_leaks
+from unskew.data.dataset import MISSING, Dataset
+from unskew.data.grouping import unit_ids
+from unskew.data.sources import ImageFiles
+from unskew.data.splitting import assign_splits
+from unskew.errors import UnskewError, quoted
+from unskew.metrics.groups import Groups
+
+
+@dataclass(frozen=True)
+class ArrayDataset(Dataset):
+    """Its classes are in scikit-learn's order, in which the number 2 comes before 10."""
+
+    class_order: list[str] = field(default_factory=list)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.class_order
+
+
+def dataset_from_arrays(
+    parts: Sequence[tuple[Any, ...]], classes: NDArray[Any], validation_fraction: float, seed: int
+) -> Dataset:
+    """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
+
+    Without a validation part, one is held out, stratified by group and keeping each unit whole.
+    """
+    if len(classes) < 2:
+        raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
+    if not 0 < validation_fraction < 1:
+        raise UnskewError(f"validation_fraction must be between 0 and 1, not {validation_fraction}.")
+    names, frames, columns = [str(name) for name in classes], [], []
+    for split, (count, labels, attributes, units) in zip(("train", "validation"), parts, strict=False):
+        columns.append(attribute_frame(attributes, count))
+        units = pd.Series([""] * count) if units is None else as_text(pd.Series(_values(units).reshape(-1)))
+        for name, length in {"y": len(labels), "attributes": len(columns[-1]), "units": len(units)}.items():
+            if length != count:
+                where = " in validation" * (split == "validation")
+                raise UnskewError(f"X has {count:,} rows and {name} has {length:,}{where}. They must be equally long.")
+        if (indices := pd.Index(classes).get_indexer(labels)).min() < 0:
+            raise UnskewError(f"validation has labels that y lacks: {quoted(np.unique(labels[indices < 0]))}.")
+        frames.append(pd.DataFrame({"path": "", "split": split, "unit": units, "label": np.take(names, indices)}))
+    if len(columns) == 2 and all(len(one.columns) for one in columns):
+        columns[1] = _with_same_columns(*columns)
+    rows, attributes = pd.concat(frames, ignore_index=True), pd.concat(columns, ignore_index=True).fillna(MISSING)
+    check_groups(rows["label"], attributes)
+    if len(parts) == 1:
+        units, groups = unit_ids(rows["unit"]), Groups.of(rows["label"], attributes, names).ids
+        shares = [1 - validation_fraction, validation_fraction]
+        held_out = assign_splits(np.arange(len(rows)) if units is None else units, groups, shares, seed) == 1
+        rows.loc[held_out, "split"] = "validation"
+    images, positive = ImageFiles(np.empty(0, dtype=object)), names[1] if len(names) == 2 else None
+    dataset = ArrayDataset("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
+    warn_of_leaks(dataset)
+    return dataset
+
+
+def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:
+    """Return attributes as text, with one column each, from a vector, a matrix, a DataFrame or a dictionary."""
+    if attributes is None:
+        return pd.DataFrame(index=pd.RangeIndex(count))
+    if isinstance(attributes, pd.Series):
+        attributes = {attributes.name or "attribute": attributes}
+    elif not isinstance(attributes, pd.DataFrame | Mapping):
+        values = _values(attributes)
+        if values.ndim not in (1, 2):
+            raise UnskewError(f"attributes must have one value or one row per row of X, not the shape {values.shape}.")
+        attributes = (
+            {"attribute": values} if values.ndim == 1 else {f"attribute {n}": v for n, v in enumerate(values.T)}
+        )
+    columns = {
+        str(name): as_text(pd.Series(_values(values))).replace("", MISSING) for name, values in attributes.items()
+    }
+    if len({len(values) for values in columns.values()}) > 1:
+        raise UnskewError("The columns of attributes have different lengths. Give each one value per row of X.")
+    return pd.DataFrame(columns)
+
+
+def _values(values: Any) -> NDArray[Any]:
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+
+
+def _with_same_columns(train: pd.DataFrame, validation: pd.DataFrame) -> pd.DataFrame:
+    if set(train.columns) == set(validation.columns):
+        return validation
+    if train.shape[1] != validation.shape[1]:
+        raise UnskewError(f"X has the attributes {quoted(train.columns)}, and validation {quoted(validation.columns)}.")
+    return validation.set_axis(train.columns, axis=1)

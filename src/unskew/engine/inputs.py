@@ -1,0 +1,133 @@
+"""Turning the inputs that a Python user has (arrays, paths, a `Dataset`) into a `Source`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor
+
+from unskew.data.cache import decode, typical_size
+from unskew.data.levels import display_range, to_8_bits
+from unskew.data.sources import ImageFiles
+from unskew.engine.sources import CachedImages, Source
+from unskew.errors import UnskewError
+from unskew.models.encoder import resize
+
+InputKind = Literal["vectors", "paths", "items"]  # items are images, or whatever else the user's module takes
+
+
+def input_kind(inputs: Any) -> InputKind:
+    """Tell feature vectors, image paths and other inputs apart. What is none of them counts as malformed vectors."""
+    shape = getattr(inputs, "shape", None)
+    if (shape is None and isinstance(inputs, str | Mapping)) or hasattr(inputs, "column_names"):
+        raise UnskewError('X must hold one input per row. From a Hugging Face data set, pass a column: data["image"].')
+    if isinstance(inputs, torch.utils.data.IterableDataset | torch.utils.data.DataLoader):
+        raise UnskewError("X must support len() and indexing. Pass a map-style Dataset, not a loader or an iterable.")
+    if (shape is not None and len(shape) in (0, 2)) or not hasattr(inputs, "__getitem__") or not len(inputs):
+        return "vectors"
+    first = _item(inputs, 0)
+    if isinstance(first, str | os.PathLike):
+        return "paths"
+    return "items" if isinstance(first, Image.Image) or np.ndim(first) > 1 else "vectors"
+
+
+def as_rows(inputs: Any) -> Any:
+    """Return vectors in a form that scikit-learn can validate, collecting them if a data set yields them."""
+    if isinstance(inputs, Tensor):
+        return inputs.detach().cpu().float().numpy()
+    if hasattr(inputs, "__array__") or hasattr(inputs, "shape") or not hasattr(inputs, "__getitem__"):
+        return inputs
+    return [np.asarray(_item(inputs, row)) for row in range(len(inputs))]
+
+
+def image_files(paths: Any) -> ImageFiles:
+    return ImageFiles(np.array([os.path.abspath(_item(paths, row)) for row in range(len(paths))], dtype=object))  # noqa: PTH100
+
+
+def own_size(inputs: Any) -> int:
+    """Return the typical shorter side of the images."""
+    if input_kind(inputs) == "paths":
+        return typical_size(image_files(inputs))
+    return min(_convert_item(_item(inputs, 0)).shape[-2:])
+
+
+def image_source(inputs: Any, size: int | None, *, rgb: bool) -> Source:
+    """Return a source for paths or items. With `rgb`, each is an RGB image in [0, 1], as named models take them."""
+    if input_kind(inputs) == "paths":
+        assert size is not None
+        return CachedImages(decode(image_files(inputs), size))
+    source = ItemSource(inputs, size, rgb)
+    # An array is checked completely. A data set may be slow to read, so only some of its items are.
+    step = 1 if hasattr(inputs, "shape") else max(1, len(source) // 16)
+    with torch.random.fork_rng(devices=[]):
+        for rows in torch.arange(0, len(source), step).split(64):
+            ItemSource(inputs, None if step == 1 else size, rgb)[rows]
+    return source
+
+
+@dataclass(frozen=True)
+class ItemSource:
+    """Stacks the items of an array, a list or a map-style data set into batches, resized if `size` is given."""
+
+    items: Any
+    size: int | None
+    rgb: bool
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        tensors = [self._convert(row) for row in rows.tolist()]
+        if len(shapes := {tuple(tensor.shape) for tensor in tensors}) > 1:
+            raise UnskewError(
+                f"The inputs have different shapes, such as {min(shapes)} and {max(shapes)}. Set image_size."
+            )
+        return torch.stack(tensors)
+
+    def _convert(self, row: int) -> Tensor:
+        tensor = _convert_item(_item(self.items, row))
+        if not tensor.isfinite().all():
+            raise UnskewError(f"Row {row} of X contains NaN or infinity. Remove or replace those values.")
+        if self.rgb:
+            if tensor.ndim != 3 or len(tensor) not in (1, 3):
+                raise UnskewError(
+                    f"Row {row} of X has shape {tuple(tensor.shape)}. Images must be H×W×C uint8 or C×H×W float, "
+                    "with 1 or 3 channels."
+                )
+            if tensor.min() < -0.05 or tensor.max() > 1.05 or not tensor.is_floating_point():
+                raise UnskewError(
+                    f"Row {row} of X has values from {tensor.min():g} to {tensor.max():g}. Give uint8 images, or "
+                    "floats in [0, 1]: the model applies its own normalisation."
+                )
+            tensor = tensor.expand(3, -1, -1)
+        return resize(tensor[None], self.size)[0] if self.size else tensor
+
+
+def _item(items: Any, row: int) -> Any:
+    """Return one row's input. A data set may yield a tuple that starts with it."""
+    item = items.iloc[row] if isinstance(items, pd.Series) else items[row]
+    return item[0] if isinstance(item, tuple) and not isinstance(item[0], Number) else item
+
+
+def _convert_item(item: Any) -> Tensor:
+    """Convert one input. A uint8 image becomes C×H×W floats in [0, 1], and other shapes are kept."""
+    if isinstance(item, Image.Image):
+        deep = item.mode.startswith(("I", "F"))
+        item = np.array(item if deep or item.mode in ("L", "RGB") else item.convert("RGBA"))
+        item = to_8_bits(item, *display_range(item)) if deep else item
+    tensor = item.detach().cpu() if isinstance(item, Tensor) else torch.from_numpy(np.array(item))
+    if tensor.dtype != torch.uint8:
+        return tensor.float() if tensor.is_floating_point() else tensor
+    if tensor.ndim == 2:
+        tensor = tensor[None]
+    elif tensor.ndim == 3 and tensor.shape[-1] in (1, 3, 4) and not (tensor.shape[-1] == 4 and len(tensor) in (1, 3)):
+        tensor = tensor.permute(2, 0, 1)
+        if len(tensor) == 4:  # transparent pixels are white, as they are in image files
+            return torch.lerp(torch.ones(()), tensor[:3] / 255, tensor[3] / 255)
+    return tensor / 255

@@ -1,0 +1,98 @@
+"""Where a model's inputs come from, and how they reach the device."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from unskew.data.cache import Pixels
+from unskew.engine.hardware import Hardware
+from unskew.feedback import Advance
+
+
+class Source(Protocol):
+    """Inputs that can be fetched by row index. Any tensor is a source. uint8 stands for pixels from 0 to 255."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Tensor, /) -> Tensor: ...
+
+
+class Batch(NamedTuple):
+    """One training batch. `index` counts among the training rows. `targets` are class indices, or probabilities."""
+
+    index: Tensor  # type: ignore[assignment]
+    inputs: Tensor
+    targets: Tensor
+    groups: Tensor
+
+
+@dataclass(frozen=True)
+class CachedImages:
+    """Decoded images from the disk cache, as N×3×H×W tensors in channels-last layout."""
+
+    pixels: Pixels
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return torch.from_numpy(self.pixels[rows.numpy()]).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class ConcatSource:
+    """Several sources, one after another, without a copy."""
+
+    parts: Sequence[Source]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        start, positions, inputs = 0, [], []
+        for part in self.parts:
+            if len(own := ((rows >= start) & (rows < start + len(part))).nonzero()[:, 0]):
+                positions.append(own)
+                inputs.append(part[rows[own] - start])
+            start += len(part)
+        return inputs[0] if len(inputs) == 1 else torch.cat(inputs)[torch.cat(positions).argsort()]
+
+
+def as_tensor(array: Any) -> Tensor:
+    """Wrap a NumPy array without a copy. torch would warn about a read-only one, but sources are never written to."""
+    with warnings.catch_warnings(action="ignore"):
+        return torch.from_numpy(array)
+
+
+def load_inputs(source: Source, rows: Tensor, hardware: Hardware) -> Tensor:
+    """Return the inputs of these rows on the device, with uint8 pixels scaled to floats in [0, 1]."""
+    if isinstance(source, Tensor) and source.is_floating_point() and source.device == hardware.device:
+        return source.index_select(0, hardware.send(rows))
+    inputs = hardware.send(source[rows])
+    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
+
+
+def evaluate(
+    model: nn.Module, source: Source, rows: Tensor, hardware: Hardware, advance: Advance | None = None
+) -> Tensor:
+    """Return the outputs of a model that is on the device for these rows, computed in evaluation mode."""
+    model.eval()
+    side = math.isqrt(source[rows[:1]].numel() // 3) or 1  # of an RGB image with as many values as one input
+    batch_size = hardware.evaluation_batch(side)
+    return hardware.evaluate(lambda batch: model(load_inputs(source, batch, hardware)), rows, batch_size, advance)
+
+
+def to_device(network: nn.Module, hardware: Hardware) -> nn.Module:
+    """Move a network to the device, and store its convolutions channels-last, which is faster."""
+    network.to(hardware.device)
+    # A user's module may call `view`, which fails on channels-last tensors.
+    if all(getattr(layer, "allows_channels_last", True) for layer in network.modules()):
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return network

@@ -1,0 +1,75 @@
+"""What the training loop trains."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from unskew.engine.config import TrainConfig
+from unskew.engine.hardware import Hardware
+from unskew.engine.storage import Store
+from unskew.sampling.base import EpochSampler
+
+_STATEFUL = ("model", "optimizer", "sampler", "objective")
+
+
+class Task(ABC):
+    """A model with its optimiser, sampler and loss. The model may be several models that train side by side."""
+
+    config: TrainConfig
+    hardware: Hardware
+    model: nn.Module
+    optimizer: Optimizer
+    sampler: EpochSampler
+    objective: nn.Module
+    epoch = 0  # the number of finished epochs
+
+    @abstractmethod
+    def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
+        """Return the loss of the batch with these rows, or one loss per model. `model` may be wrapped for DDP."""
+
+    def end_epoch(self, loss: Tensor) -> bool:
+        """Validate or measure the model, which is in evaluation mode. Return whether training should continue."""
+        return bool(loss.isfinite().any())
+
+    def metrics(self) -> dict[str, float]:
+        """Return the last epoch's metrics, for the loggers."""
+        return {}
+
+    def forward(self, model: nn.Module, inputs: Tensor, batch_size: int) -> Tensor:
+        """Run the model on this process's inputs, and return the float32 outputs of the whole batch."""
+        with self.hardware.autocast():
+            outputs = model(inputs)
+        return self.hardware.all_gather(outputs.float(), batch_size)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name).state_dict() for name in _STATEFUL}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in _STATEFUL:
+            getattr(self, name).load_state_dict(state[name])
+
+
+class Job(ABC):
+    """A picklable description of a task, which can be sent to another process. Its result is stored under `name`."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of rows that it draws over all epochs."""
+
+    @abstractmethod
+    def task(self, hardware: Hardware) -> Task: ...
+
+    @abstractmethod
+    def results(self, task: Any) -> dict[str, Any]:
+        """Return the entries to store for the trained task. The one under `name` must come last."""
+
+    def obsolete(self, store: Store) -> set[str]:
+        """Return the keys that nothing needs any more, now that this job has finished."""
+        return set()

@@ -1,0 +1,286 @@
+"""`RobustClassifier`, the scikit-learn interface. It works in memory, on the user's own arrays and models."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+
+from unskew.comparison.methods import compare_methods
+from unskew.comparison.scoring import validation_result
+from unskew.comparison.setup import Setup
+from unskew.data.arrays import attribute_frame, dataset_from_arrays
+from unskew.data.grouping import Grouping, warn_of_thin_groups
+from unskew.data.settings import USER_MIN_GROUP
+from unskew.engine.hardware import Hardware
+from unskew.engine.inputs import as_rows, image_source, input_kind, own_size
+from unskew.engine.memory import out_of_memory_as_error
+from unskew.engine.settings import HardwareSettings
+from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, load_inputs, to_device
+from unskew.engine.trainer import Trainer
+from unskew.errors import UnskewError
+from unskew.feedback import collect_warnings
+from unskew.metrics.rules import Rule
+from unskew.models.architecture import USUAL_SIZE
+from unskew.models.initial import InitialModel, feature_model
+from unskew.models.user_module import from_module
+from unskew.results import FitResults
+from unskew.runs.initial_model import named_model
+from unskew.selection.settings import FitSettings
+
+Numbers = float | Sequence[float] | None
+_PARAMETER_OF_FLAG = {"attribute": "attributes", "unit": "units", "seed": "random_state", "weights": "model"}
+
+
+class RobustClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that is trained and selected to be accurate on every group, not only on average.
+
+    A group is one class with one value of each attribute, such as sick patients from one hospital. `fit` tunes the
+    method on a validation set, and keeps the model with the best worst-group accuracy there.
+
+    Args:
+        method: A method's name, a list of names to compare, or "auto" to compare all that apply.
+        model: For images, a name that `--model` takes (the default is DINOv2). For any input, an `nn.Module` that
+            returns features or logits; it is copied and never changed. Feature vectors need none.
+        fine_tune: Whether to train the model's own weights. If not, only a linear head is trained. A named model
+            without pretrained weights is always trained.
+        image_size: The side in pixels to which images are resized. The default depends on the model.
+        epochs: The number of passes over the training set.
+        batch_size: The number of rows per step.
+        learning_rate: One or more values to try instead of the default grid's.
+        weight_decay: One or more values to try instead of the default grid's.
+        select: The validation metric: "worst-group", "worst-class", "group-mean" or "accuracy".
+        sensitivity: With two classes, the recall on `classes_[1]` that the threshold must reach on validation.
+        min_group: Groups with fewer rows do not count in selection.
+        validation_fraction: The fraction of `X` to hold out if `fit` is given no validation set.
+        device: "cpu", "cuda", "cuda:1" or "mps". The default is a GPU if there is one.
+        random_state: Seeds the validation split, the initial weights and the sampling.
+
+    Attributes:
+        classes_: The sorted labels, in the order of the columns of `predict_proba`.
+        module_: The selected model, an `nn.Module` on the CPU that returns one logit per class.
+        results_: Each method's selected settings and validation metrics, and the recommended method.
+
+    Example:
+        >>> import numpy as np
+        >>> from unskew import RobustClassifier
+        >>> rng = np.random.default_rng(0)
+        >>> y = rng.integers(2, size=1000)
+        >>> hospital = np.where(rng.random(1000) < 0.9, y, 1 - y)
+        >>> X = np.c_[y + 0.3 * rng.normal(size=1000), hospital]
+        >>> clf = RobustClassifier(method="group-dro", epochs=5).fit(X, y, attributes=hospital)
+        >>> clf.predict([[1, 0], [0, 1]]).tolist()
+        [1, 0]
+    """
+
+    # With metadata routing enabled, a Pipeline or a search passes these on without a call of set_fit_request.
+    __metadata_request__fit = {"attributes": True, "units": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        method: str | Sequence[str] = "auto",
+        *,
+        model: str | os.PathLike[str] | nn.Module | None = None,
+        fine_tune: bool = False,
+        image_size: int | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: Numbers = None,
+        weight_decay: Numbers = None,
+        select: Rule = "worst-group",
+        sensitivity: float | None = None,
+        min_group: int = USER_MIN_GROUP,
+        validation_fraction: float = 0.2,
+        device: str | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.method, self.model, self.fine_tune, self.image_size = method, model, fine_tune, image_size
+        self.epochs, self.batch_size = epochs, batch_size
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
+        self.validation_fraction, self.device, self.random_state = validation_fraction, device, random_state
+
+    @out_of_memory_as_error("Lower batch_size or image_size.")
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        attributes: ArrayLike | pd.DataFrame | Mapping[str, ArrayLike] | None = None,
+        units: ArrayLike | None = None,
+        validation: tuple[Any, ...] | None = None,
+    ) -> Self:
+        """Train the methods, and keep the model that is best on the validation set.
+
+        Args:
+            X: An N×D array or DataFrame, N×H×W×C uint8 images, an N×C×H×W float tensor, a list of image paths, a
+                map-style torch `Dataset` that yields inputs or tuples that start with one, or a Hugging Face column.
+            y: One label per row.
+            attributes: Possible shortcuts, such as the hospital: one value per row, or one column per attribute.
+            units: The patient or other source of each row. A unit's rows stay in one split.
+            validation: `(X, y)`, `(X, y, attributes)` or `(X, y, attributes, units)`. Without it, one is held out.
+
+        Returns:
+            The estimator itself.
+        """
+        with _parameter_names(), collect_warnings() as collected:
+            settings, asked = self._settings(), [self.method] if isinstance(self.method, str) else list(self.method)
+            parts = [(X, y, attributes, units)]
+            if validation is not None:
+                if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= 4:
+                    raise UnskewError("validation must be (X, y), (X, y, attributes) or (X, y, attributes, units).")
+                parts.append((*validation, None, None)[:4])  # type: ignore[arg-type]
+            inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
+            rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
+            classes = np.unique(rows[0][1])
+            dataset = dataset_from_arrays(rows, classes, self.validation_fraction, settings.seed)
+            grouping = Grouping(dataset, self.min_group)
+            grouping.check_validation(settings.select)
+            for split in ("train", "validation"):
+                warn_of_thin_groups(grouping.of(split), split, self.min_group)
+
+            hardware = Hardware.alone(HardwareSettings.parse({"device": self.device}))
+            model, source = self._model_and_source(inputs, dataset.classes, settings.seed, hardware)
+            setup = Setup(settings, grouping, model)
+            eligible = setup.eligible([] if asked == ["auto"] else asked)
+            trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
+            data = setup.training_data(source, trainer.hardware, kinds=["as-given"])
+            comparison = compare_methods(eligible.methods, trainer, data)
+
+        self.classes_, self.module_ = classes, comparison.classifier(comparison.recommended, trainer)
+        self.results_ = FitResults(
+            recommended=comparison.recommended,
+            tied=comparison.tied,
+            selected_on=comparison.data.selected_on,
+            methods={name: validation_result(name, comparison, grouping) for name in comparison.fitted},
+            skipped=eligible.skipped,
+            warnings=collected,
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return N×classes probabilities for inputs of the kind that `fit` was given."""
+        check_is_fitted(self, "module_")
+        with _parameter_names():
+            source, head = self._source(self._checked(X, reset=False)), self.module_.head
+            if self.module_.encoder.architecture.features:  # float64 makes a row's result independent of its batch
+                weight, bias = head.weight.detach().double(), head.bias.detach().double()
+                logits = torch.cat([rows.double() @ weight.T + bias for rows in source[:].split(4096)])  # type: ignore[index]
+            else:
+                hardware = Hardware.alone(HardwareSettings.parse({"device": self.device, "precision": "32"}))
+                logits = evaluate(to_device(self.module_, hardware), source, torch.arange(len(source)), hardware)
+                self.module_.cpu()
+        return logits.double().softmax(dim=1).numpy()
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the predicted label of each row."""
+        indices = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[indices]
+
+    def _settings(self) -> FitSettings:
+        seed = self.random_state
+        given = {name: value for name, value in self.get_params(deep=False).items() if name in FitSettings.model_fields}
+        given["seed"] = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
+        return FitSettings.parse(given)
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """Return feature vectors as a checked tensor, and other inputs as they are."""
+        vectors = input_kind(X) == "vectors"
+        if reset:
+            self._takes_vectors = vectors
+        if not self._takes_vectors:
+            if vectors:
+                raise UnskewError("X must hold images, or other inputs of the kind that the model was fitted on.")
+            return X
+        if isinstance(self.model, nn.Module) and isinstance(X, Tensor) and not X.is_floating_point():
+            return X.cpu()  # token ids, for example
+        try:
+            array = validate_data(self, as_rows(X), reset=reset, dtype=np.float32, order="C")
+        except ValueError as error:
+            raise UnskewError(str(error).partition(f"\n{type(self).__name__} does not accept")[0]) from error
+        return as_tensor(array)
+
+    def _source(self, inputs: Any) -> Source:
+        rgb = not isinstance(self.model, nn.Module)
+        return inputs if self._takes_vectors else image_source(inputs, self._size, rgb=rgb)
+
+    def _model_and_source(
+        self, inputs: list[Any], classes: list[str], seed: int, hardware: Hardware
+    ) -> tuple[InitialModel, Source]:
+        self._size, model = self.image_size, None
+        if isinstance(self.model, nn.Module):
+            if not self._size and input_kind(inputs[0]) == "paths":
+                self._size = min(USUAL_SIZE, own_size(inputs[0]))
+        elif not self._takes_vectors:
+            model = named_model(
+                os.fspath(self.model) if self.model else None, self._size, seed, lambda: own_size(inputs[0])
+            )
+            self._size = model.encoder.image_size
+        elif self.model is not None or self.fine_tune:
+            raise UnskewError("X holds feature vectors, so model and fine_tune need an nn.Module. Leave them out.")
+        else:
+            model = feature_model(inputs[0].shape[1])
+        sources = [self._source(one) for one in inputs]
+        source = sources[0] if len(sources) == 1 else ConcatSource(sources)
+        if isinstance(self.model, nn.Module):
+            with torch.random.fork_rng(devices=[]):
+                sample = load_inputs(source, torch.tensor([0, len(source) - 1]), hardware).cpu()
+                model = from_module(self.model, sample, classes)
+        assert model is not None
+        return model, source
+
+
+def worst_group_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, attributes: Any = None) -> float:
+    """Return the lowest accuracy of any group. Pass it to scikit-learn's `make_scorer` to tune on this metric.
+
+    Args:
+        y_true: The labels.
+        y_pred: The predicted labels.
+        attributes: One value per row, or one column per attribute. Without them, the groups are the classes.
+
+    Returns:
+        The accuracy, from 0 to 1.
+
+    Example:
+        >>> from unskew import worst_group_accuracy
+        >>> worst_group_accuracy([0, 0, 0, 1], [0, 0, 1, 1], attributes=["A", "B", "B", "A"])
+        0.5
+    """
+    labels, predictions = _labels(y_true), _labels(y_pred)
+    columns = attribute_frame(attributes, len(labels))
+    check_consistent_length(labels, predictions, columns)
+    return float(pd.Series(labels == predictions).groupby([labels, *columns.to_numpy().T]).mean().min())
+
+
+def _labels(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise UnskewError("RobustClassifier requires y to be passed, but the target y is None.")
+    try:
+        labels = column_or_1d(y.cpu() if isinstance(y, Tensor) else y, warn=True)
+        if pd.isna(labels).any():
+            raise ValueError(f"Input y contains NaN, first in row {pd.isna(labels).argmax()}. Leave such rows out.")
+        check_classification_targets(labels)
+    except ValueError as error:
+        raise UnskewError(str(error)) from error
+    return labels
+
+
+@contextmanager
+def _parameter_names() -> Iterator[None]:
+    """Name the estimator's parameters in error messages, where the core names the commands' flags."""
+    try:
+        yield
+    except UnskewError as error:
+        text = re.sub(r"--([a-z-]+)", lambda m: _PARAMETER_OF_FLAG.get(m[1], m[1].replace("-", "_")), str(error))
+        error.args = (text,)
+        raise

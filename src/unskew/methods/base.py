@@ -1,0 +1,123 @@
+"""The base class of every method."""
+
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Sampler
+
+from unskew.engine.sources import Batch
+from unskew.engine.trainer import Trainer
+from unskew.objectives.cross_entropy import CrossEntropy
+from unskew.sampling.uniform import UniformSampler
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+from unskew.selection.grids import Trial
+from unskew.selection.sweep import SweepJob, sweep_jobs
+
+Hyperparameters = Mapping[str, Sequence[float]]
+
+
+class Attributes(Enum):
+    """The rows on which a method needs attribute labels."""
+
+    TRAIN = "train"
+    VALIDATION = "validation"
+    OPTIONAL = "optional"  # it uses attributes where there are any, and otherwise treats the classes as the groups
+    NONE = "none"  # it is given no attributes, not even for model selection
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What is known about a comparison before training, from which a method decides whether it can run."""
+
+    classes: int
+    frozen: bool
+    has_sensitivity: bool
+    has_original: bool  # whether the user gave a trained classifier
+
+
+class Method:
+    """A way to train a classifier. A subclass overrides only what it changes, and `register_method` adds it.
+
+    The first paragraph of the subclass's docstring describes it in the report. The same method trains linear heads
+    on frozen features and whole networks.
+
+    Attributes:
+        name: The name that selects it. The default is the class name in lower case with hyphens, such as `my-method`.
+        needs: The rows on which it needs attribute labels.
+        grid: Values to try for its own hyperparameters. They are crossed with the grid that all methods share.
+        network_grid: A smaller grid for whole networks, whose trials are expensive. The default is `grid`.
+
+    Example:
+        >>> import torch, unskew
+        >>> class Focal(unskew.Method):
+        ...     '''Down-weight the rows that the model already classifies well.'''
+        ...     grid = {"focus": (1, 2)}
+        ...     def loss(self, logits, batch, trial):
+        ...         losses = torch.nn.functional.cross_entropy(logits, batch.targets, reduction="none")
+        ...         return ((1 - (-losses).exp()) ** trial["focus"] * losses).mean()
+        >>> Focal.name
+        'focal'
+    """
+
+    name: str
+    needs: Attributes = Attributes.OPTIONAL
+    grid: ClassVar[Hyperparameters] = {}
+    network_grid: ClassVar[Hyperparameters | None] = None
+    uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and glance+
+    group_source: str | None = None  # "xrm" or "glance", if this instance trains on inferred groups
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @property
+    def description(self) -> str:
+        return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())
+
+    def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:
+        """Return a torch sampler of indices into the training rows. The default shuffles them."""
+        return UniformSampler(len(data), seed)
+
+    def transform(self, batch: Batch, data: TrainingData, generator: torch.Generator) -> Batch:
+        """Change a training batch, for example by augmentation or mixup. Draw random numbers from `generator`."""
+        return batch
+
+    def loss(self, logits: Tensor, batch: Batch, trial: Trial) -> Tensor:
+        """Return one trial's loss for rows × classes logits. The default is the mean cross-entropy."""
+        return nn.functional.cross_entropy(logits, batch.targets)
+
+    def objective(self, data: TrainingData, trials: Sequence[Trial]) -> nn.Module:
+        """Return a module that maps (trials × rows × classes logits, targets, groups) to one loss per trial.
+
+        Override this instead of `loss` if the loss has state or depends on the data set, or to make it faster.
+        """
+        return CrossEntropy()
+
+    def obstacle(self, conditions: Conditions) -> str | None:
+        """Return the reason why the method cannot run, apart from missing attributes, or None if it can."""
+        return None
+
+    def jobs(self, data: TrainingData) -> list[SweepJob]:
+        """Return the training jobs that depend on no earlier result. All methods' jobs are submitted together."""
+        trials = data.grid.trials(self.grid if data.frozen else self.network_grid or self.grid)
+        return sweep_jobs(self.name, self, data, trials, self.sampler(data, data.config.seed))
+
+    def later_jobs(self, data: TrainingData) -> list[SweepJob]:
+        """Return jobs as expensive as those of a second stage, so that a dry run can time them."""
+        return []
+
+    def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
+        """Train every trial, and return the best model under each criterion. A two-stage method extends this."""
+        jobs = self.jobs(data)
+        trainer.run(jobs, f"Training {self.name}")
+        return FittedMethod.from_jobs(jobs, trainer)
+
+    def overrides(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(Method, hook)

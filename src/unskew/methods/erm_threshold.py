@@ -1,0 +1,32 @@
+"""ERM with a tuned decision threshold. On a rare class, this gives much of the gain of the other methods."""
+
+from dataclasses import replace
+
+from unskew.engine.trainer import Trainer
+from unskew.methods.base import Conditions, Method
+from unskew.methods.erm import ERM
+from unskew.methods.registry import register_method
+from unskew.selection.candidates import with_best_threshold
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+from unskew.selection.sweep import SweepJob
+
+
+@register_method
+class ThresholdedERM(Method):
+    """Train in the ordinary way, and use the decision threshold that is best on the validation set."""
+
+    name = "erm+threshold"
+
+    def obstacle(self, conditions: Conditions) -> str | None:
+        if conditions.classes != 2:
+            return "it needs two classes"
+        return "--sensitivity already sets every threshold" if conditions.has_sensitivity else None
+
+    def jobs(self, data: TrainingData) -> list[SweepJob]:
+        return ERM().jobs(data)
+
+    def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
+        erm = super().fit(trainer, data)
+        best = {criterion: with_best_threshold(one, data, criterion) for criterion, one in erm.best.items()}
+        return replace(erm, best=best, sweep=None)

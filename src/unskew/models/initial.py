@@ -1,0 +1,32 @@
+"""The model that training starts from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from unskew.models.architecture import Architecture
+from unskew.models.encoder import Classifier, Encoder
+
+
+@dataclass(frozen=True)
+class InitialModel:
+    name: str
+    encoder: Encoder
+    has_weights: bool  # False for a randomly initialised encoder
+    original: Classifier | None = None  # the user's own classifier, of which `encoder` is the body
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator inside the block, and restore the caller's random state afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def feature_model(width: int) -> InitialModel:
+    """Return the identity encoder, for inputs that are feature vectors already."""
+    architecture = Architecture(kind="features", name="features", image_size=0, features=width)
+    return InitialModel(architecture.name, Encoder(architecture), has_weights=True)

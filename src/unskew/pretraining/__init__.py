@@ -1,0 +1,1 @@
+"""Contrastive pretraining with learning-speed aware sampling."""

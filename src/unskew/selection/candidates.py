@@ -1,0 +1,114 @@
+"""The models that validation can select, and how their logits become predictions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from unskew.metrics.groups import Indices
+from unskew.metrics.intervals import Floats
+from unskew.metrics.rules import RULES, Criterion
+from unskew.selection.data import TrainingData
+from unskew.selection.thresholds import best_threshold, sensitivity_threshold
+from unskew.selection.validation import ValidationSet
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One trial at one epoch, scored under one criterion. Both count from 1, and are 0 where they do not apply."""
+
+    score: float
+    group_mean: float
+    epoch: int
+    trial: int
+    logits: Tensor  # for all validation rows
+    threshold: float | None  # on the positive class's logit minus the other's
+    key: str = ""  # of its weights in the trainer's store; empty for the learner's initial weights
+    head: Tensor | None = None  # replaces the last layer of those weights
+
+    @property
+    def rank(self) -> tuple[float, float, int, int]:
+        """The sort key. Ties go to the group mean, then to the later epoch, then to the earlier trial."""
+        return self.score, self.group_mean, self.epoch, -self.trial
+
+
+Best = dict[Criterion, Candidate]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The validation scores of several models, their predictions for all validation rows, and the best of them."""
+
+    by_criterion: dict[Criterion, Floats]
+    predictions: Indices
+    best: Best
+
+
+def score_models(
+    logits: Tensor, trials: Sequence[int], epoch: int, data: TrainingData, among: Sequence[int] | None = None
+) -> Scores:
+    """Score models × validation rows × classes logits under every criterion. Only models in `among` can be best."""
+    scores, predictions, best = {}, [], {}
+    for kind, validation in data.validation.items():
+        predicted, thresholds = predict_classes(logits, data, validation)
+        predictions.append(predicted)
+        hits = validation.hits(predicted)
+        means = validation.score(hits, "group-mean").tolist()
+        for criterion in (Criterion(kind, rule) for rule in RULES):
+            scores[criterion] = validation.score(hits, criterion.select)
+            ranks = list(zip(scores[criterion].tolist(), means, strict=True))
+            index = max(among or range(len(logits)), key=ranks.__getitem__)
+            best[criterion] = Candidate(*ranks[index], epoch, trials[index], logits[index].clone(), thresholds[index])
+    return Scores(scores, predictions[0], best)
+
+
+def best_of(several: Iterable[Best]) -> Best:
+    """Return the highest-ranking candidate under each criterion."""
+    pairs = [pair for best in several for pair in best.items()]
+    return {key: max((one for own, one in pairs if own == key), key=lambda one: one.rank) for key in dict(pairs)}
+
+
+def apply_threshold(logits: Tensor, threshold: float | None, positive: int | None) -> Tensor:
+    """Subtract the threshold from the positive class's logit (or bias), so that the largest is the prediction."""
+    if threshold is not None and positive is not None:
+        logits = logits.clone()
+        logits[..., positive] -= threshold
+    return logits
+
+
+def with_best_threshold(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Candidate:
+    assert data.positive is not None
+    validation = data.validation[criterion.validation]
+    margins = _margins(candidate.logits, data.positive)[validation.rows]
+    threshold = best_threshold(margins, data.positive, validation, criterion.select)
+    return rescore(replace(candidate, threshold=threshold), data, criterion)
+
+
+def validation_predictions(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Indices:
+    predictions = apply_threshold(candidate.logits, candidate.threshold, data.positive).argmax(dim=-1).numpy()
+    return predictions[data.validation[criterion.validation].rows]
+
+
+def rescore(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Candidate:
+    """Score the candidate on the validation groups of `data`, keeping its threshold."""
+    validation = data.validation[criterion.validation]
+    hits = validation.hits(validation_predictions(candidate, data, criterion)[None])[0]
+    score, group_mean = (float(validation.score(hits, rule)) for rule in (criterion.select, "group-mean"))
+    return replace(candidate, score=score, group_mean=group_mean)
+
+
+def predict_classes(
+    logits: Tensor, data: TrainingData, validation: ValidationSet
+) -> tuple[Indices, list[float | None]]:
+    """Return each model's predictions for a validation set, and its threshold if a sensitivity is required."""
+    if data.sensitivity is None or data.positive is None:
+        return logits.numpy()[:, validation.rows].argmax(axis=-1), [None] * len(logits)
+    margins = _margins(logits, data.positive)[:, validation.rows]
+    is_positive = validation.groups.labels == data.positive
+    thresholds = [sensitivity_threshold(margin, is_positive, data.sensitivity) for margin in margins]
+    return np.where(margins > np.array(thresholds)[:, None], data.positive, 1 - data.positive), [*thresholds]
+
+
+def _margins(logits: Tensor, positive: int) -> Floats:
+    return (logits[..., positive].double() - logits[..., 1 - positive].double()).numpy()

@@ -1,0 +1,54 @@
+"""The result of fitting one method: its best model under every criterion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from torch import Tensor
+
+from unskew.engine.learner import Learner, Weights
+from unskew.engine.trainer import Trainer
+from unskew.metrics.rules import SelectedOn
+from unskew.models.encoder import Classifier
+from unskew.selection.candidates import Best, Candidate, apply_threshold
+from unskew.selection.grids import Trial
+from unskew.selection.sweep import Sweep, SweepJob
+
+
+@dataclass(frozen=True)
+class FittedMethod:
+    """`best` is empty if every trial diverged. The weights themselves stay in the trainer's store."""
+
+    learner: Learner
+    best: Best
+    selected_on: SelectedOn
+    trials: dict[int, Trial] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    sweep: Sweep | None = None
+    fitted_on_validation: bool = False  # if so, a candidate's logits come from models that did not see those rows
+
+    @classmethod
+    def from_jobs(cls, jobs: Sequence[SweepJob], trainer: Trainer) -> Self:
+        """Collect the results of a sweep's finished jobs."""
+        sweep, data = Sweep(jobs, trainer.store), jobs[0].data
+        return cls(data.learner, sweep.best, data.selected_on, sweep.trials, sweep.failures, sweep)
+
+    def weights(self, candidate: Candidate, trainer: Trainer) -> Weights:
+        weights = trainer.store[candidate.key] if candidate.key else {}
+        return weights if candidate.head is None else self.learner.with_head(weights, candidate.head)
+
+    def logits(self, candidate: Candidate, rows: Tensor, trainer: Trainer) -> Tensor:
+        """Return a candidate's logits for rows of the source, before its threshold is applied."""
+        learner, weights = self.learner, self.weights(candidate, trainer)
+        return trainer.call("Predicting", lambda there: learner.predict(weights, rows, there.hardware))
+
+    def features(self, candidate: Candidate, rows: Tensor, trainer: Trainer) -> Tensor:
+        """Return the inputs of a candidate's last layer for rows of the source."""
+        learner, weights = self.learner, self.weights(candidate, trainer)
+        return trainer.call("Extracting features", lambda there: learner.features(weights, rows, there.hardware))
+
+    def classifier(self, candidate: Candidate, positive: int | None, trainer: Trainer) -> Classifier:
+        """Return a candidate's model, with its threshold in the bias, so that its largest logit is its prediction."""
+        model = self.learner.classifier(self.weights(candidate, trainer))
+        model.head.bias.data = apply_threshold(model.head.bias.data, candidate.threshold, positive)
+        return model

@@ -1,0 +1,80 @@
+"""The default hyperparameter grids. Every method gets the same base grid and the same number of epochs."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from unskew.engine.config import TrainConfig
+from unskew.engine.learner import Pair
+from unskew.selection.settings import FitSettings, as_pair
+
+MIN_BATCH_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One point of a grid. `trial["tau"]` returns the value of one of the method's own hyperparameters."""
+
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    values: Mapping[str, float] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> float:
+        return self.values[name]
+
+    def pair(self) -> Pair:
+        return self.learning_rate, self.weight_decay or 0.0
+
+    def settings(self) -> dict[str, Any]:
+        return {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay, **self.values}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The training settings and base grid that all methods share."""
+
+    config: TrainConfig
+    pairs: tuple[Pair, ...]
+    min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
+    max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
+    given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
+
+    def with_settings(self, settings: FitSettings, train_rows: int) -> Self:
+        """Return this grid with the user's settings in place of its defaults."""
+        pairs: tuple[Pair, ...] = tuple(dict.fromkeys(map(as_pair, settings.pairs))) or self.pairs
+        if settings.learning_rate or settings.weight_decay:
+            rates: list[float | None] = [*settings.learning_rate] or [rate for rate, _ in pairs]
+            decays = settings.weight_decay or [decay for _, decay in pairs]
+            pairs = tuple(dict.fromkeys(itertools.product(rates, decays)))
+        batch_size = min(self.config.batch_size, max(MIN_BATCH_SIZE, train_rows // self.min_batches))
+        if self.max_batches:
+            batch_size = max(batch_size, train_rows // self.max_batches)
+        config = replace(
+            self.config,
+            epochs=settings.epochs or self.config.epochs,
+            batch_size=settings.batch_size or batch_size,
+            validate_every=settings.validate_every,
+            seed=settings.seed,
+        )
+        given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
+        return replace(self, config=config, pairs=pairs, given=given)
+
+    def trials(self, own: Mapping[str, Sequence[float]]) -> list[Trial]:
+        """Cross the base grid with a method's own hyperparameters."""
+        axes = [dict.fromkeys(self.given.get(name) or values) for name, values in own.items()]
+        points = [dict(zip(own, values, strict=True)) for values in itertools.product(*axes)]
+        return [Trial(*pair, values) for pair in self.pairs for values in points]
+
+
+HEADS = Grid(
+    TrainConfig(epochs=20, batch_size=256, schedule="cosine"),
+    pairs=tuple((None, decay) for decay in (3e-5, 3e-4, 3e-3, 0.03, 0.3, 1.0, 3.0, 10.0, 30.0)),
+    min_batches=1,
+    max_batches=64,
+)
+FINE_TUNING = Grid(TrainConfig(epochs=10, batch_size=32), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
+TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
+FROM_SCRATCH = Grid(TrainConfig(epochs=20, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)))
+# A user's module may be pretrained or freshly initialised, so validation chooses between both kinds of rate.
+USER_MODULE = replace(FROM_SCRATCH, config=TrainConfig(epochs=20, batch_size=32), pairs=((0.01, 1e-3), (1e-3, 1e-4)))

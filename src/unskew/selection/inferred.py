@@ -1,0 +1,30 @@
+"""Groups that are inferred from a model's errors, for methods that are given no attributes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unskew.selection.validation import ValidationSet
+
+MIN_VALIDATION_ROWS = 20  # in a class's minority; an accuracy on fewer rows would select a model by luck
+MAX_PADDED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class InferredGroups:
+    """Masks of the rows in their class's minority. `margins` are each validation row's logit margin for its label."""
+
+    train: NDArray[np.bool_]
+    validation: NDArray[np.bool_]
+    margins: NDArray[np.floating] | None = None
+
+    def minority_of(self, validation: ValidationSet) -> NDArray[np.bool_]:
+        """Return the mask for a validation set. A small minority is padded with the rows of lowest margin."""
+        minority = self.validation[validation.rows]
+        if self.margins is not None:
+            for label in range(len(validation.groups.classes)):
+                own = np.flatnonzero(validation.groups.labels == label)
+                count = min(MIN_VALIDATION_ROWS, int(MAX_PADDED_SHARE * len(own)))
+                minority[own[self.margins[validation.rows[own]].argsort(kind="stable")[:count]]] = True
+        return minority

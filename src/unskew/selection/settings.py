@@ -1,0 +1,84 @@
+"""The settings of a sweep. This module imports no torch, so that `--help` is quick."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from unskew.engine.settings import SeedSettings
+from unskew.metrics.rules import Rule, ValidationKind
+from unskew.options import Flag, Texts, as_list
+
+Positives = Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list)]
+NonNegatives = Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as_list)]
+
+
+class FitSettings(SeedSettings):
+    """What is trained, which hyperparameters a sweep tries, and how validation selects among them."""
+
+    freeze: Annotated[bool, Flag("Model")] = Field(
+        False, description="Train only a linear head on the encoder's features (the default if it has weights)."
+    )
+    fine_tune: Annotated[bool, Flag("Model")] = Field(False, description="Train the encoder too.")
+    epochs: Annotated[int | None, Flag("Training", "N")] = Field(
+        None, ge=1, description="Number of passes over the training set (20, or 10 when fine-tuning)."
+    )
+    batch_size: Annotated[int | None, Flag("Training", "ROWS")] = Field(
+        None, ge=2, description="Number of rows per step, summed over all processes."
+    )
+    learning_rate: Annotated[Positives, Flag("Training", "RATE")] = Field(
+        [], description="Use this learning rate instead of the default grid. Repeat the flag to try several."
+    )
+    weight_decay: Annotated[NonNegatives, Flag("Training", "λ")] = Field(
+        [], description="Use this weight decay, which adds λ/2·‖w‖² to the loss. Repeat the flag to try several."
+    )
+    pairs: Annotated[Texts, Flag("Training", "RATE,λ", "--pair")] = Field(
+        [], description="Try this learning rate with this weight decay, instead of all combinations; repeatable."
+    )
+    margin_scale: Annotated[Positives, Flag("Training", "C")] = Field(
+        [], description="Margin scaling's factor on minority rows' logits; repeatable."
+    )
+    adjustment: Annotated[NonNegatives, Flag("Training", "C")] = Field(
+        [], description="Group DRO's adjustment, which adds C/√n to the loss of a group of n rows; repeatable."
+    )
+    tau: Annotated[NonNegatives, Flag("Training", "τ")] = Field(
+        [], description="Logit adjustment's weight on the log prior; repeatable."
+    )
+    validate_every: Annotated[int, Flag("Selection", "N")] = Field(
+        1, ge=1, description="Validate every N epochs. The last epoch is always validated."
+    )
+    blind: Annotated[bool, Flag("Selection")] = Field(
+        False, description="Hide the attributes from training and selection, and use them only to score the test set."
+    )
+    validation: Annotated[ValidationKind, Flag("Selection")] = Field(
+        "as-given", description="train-like subsamples the validation set to the training set's group proportions."
+    )
+    select: Annotated[Rule, Flag("Selection")] = Field(
+        "worst-group", description="The validation metric that selects the hyperparameters, the epoch and the method."
+    )
+    sensitivity: Annotated[float | None, Flag("Selection", "RECALL")] = Field(
+        None, gt=0, le=1, description="With two classes, set each model's threshold to reach this recall on validation."
+    )
+
+    @field_validator("pairs")
+    @classmethod
+    def _are_pairs(cls, pairs: list[str]) -> list[str]:
+        return [",".join(map(repr, as_pair(text))) for text in pairs]
+
+    @model_validator(mode="after")
+    def _flags_agree(self) -> Self:
+        if self.freeze and self.fine_tune:
+            raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
+        if self.pairs and (self.learning_rate or self.weight_decay):
+            raise ValueError("--pair replaces --learning-rate and --weight-decay. Give either it or them.")
+        return self
+
+
+def as_pair(text: str) -> tuple[float, float]:
+    try:
+        rate, decay = map(float, text.split(","))
+    except ValueError:
+        rate = decay = math.nan
+    if not (0 < rate < math.inf and 0 <= decay < math.inf):
+        raise ValueError("it takes a learning rate above 0 and a weight decay, as in 0.001,0.0001")
+    return rate, decay

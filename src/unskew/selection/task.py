@@ -1,0 +1,123 @@
+"""Supervised training of one or more trials side by side, with validation after each epoch."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unskew.engine.hardware import Hardware
+from unskew.engine.learner import Weights
+from unskew.engine.sources import Batch, evaluate, load_inputs
+from unskew.engine.task import Task
+from unskew.metrics.rules import Criterion
+from unskew.sampling.base import mixed_seed
+from unskew.selection.candidates import Best, Candidate, best_of, score_models
+
+if TYPE_CHECKING:
+    from unskew.selection.sweep import SweepJob
+
+
+@dataclass
+class History:
+    """What a job has recorded. Each tensor belongs to one epoch, and has one row per trial."""
+
+    losses: list[Tensor] = field(default_factory=list)
+    scores: list[Tensor] = field(default_factory=list)  # one column per criterion
+    predictions: dict[int, Tensor] = field(default_factory=dict)  # by epoch; one column per validation row
+    diverged: dict[int, int] = field(default_factory=dict)  # by trial, the epoch in which it became NaN or infinite
+    best: Best = field(default_factory=dict)
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self) | {"best": {tuple(criterion): vars(best) for criterion, best in self.best.items()}}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        best = {Criterion(*criterion): Candidate(**fields) for criterion, fields in state["best"].items()}
+        return replace(cls(**state), best=best)
+
+
+class SupervisedTask(Task):
+    def __init__(self, job: SweepJob, hardware: Hardware) -> None:
+        data, self.numbers, self.trials = job.data, list(job.trials), list(job.trials.values())
+        self.title, self.method, self.data = job.title, job.method, data
+        self.config, self.hardware = data.config, hardware
+        self.model, self.optimizer = data.learner.create([trial.pair() for trial in self.trials], hardware)
+        self.sampler, self.objective = copy.deepcopy(job.sampler), job.method.objective(data, self.trials)
+        self.labels = torch.stack([data.targets, data.groups])
+        self.history = History()
+        self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
+
+    def batch(self, rows: Tensor) -> Batch:
+        """Return the targets and groups of all these rows, and this process's share of their inputs."""
+        hardware, data = self.hardware, self.data
+        targets, groups = hardware.send(self.labels.index_select(1, rows))
+        if not self.method.overrides("transform"):
+            inputs = load_inputs(data.learner.source, data.rows.index_select(0, hardware.shard(rows)), hardware)
+            return Batch(rows, inputs, targets, groups)
+        # A transform may mix rows, so every process transforms the whole batch with the same random numbers.
+        generator = torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
+        batch = Batch(rows, load_inputs(data.learner.source, data.rows[rows], hardware), targets, groups)
+        batch = self.method.transform(batch, data, generator)
+        return batch._replace(inputs=hardware.shard(batch.inputs))
+
+    def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
+        batch = self.batch(rows)
+        logits = self.forward(model, batch.inputs, len(batch.targets))
+        if self.method.overrides("loss"):
+            return torch.stack([self.method.loss(one, batch, self.trials[at]) for at, one in enumerate(logits)])
+        return self.objective(logits, batch.targets, batch.groups)
+
+    def end_epoch(self, loss: Tensor) -> bool:
+        data, history = self.data, self.history
+        due = self.epoch % self.config.validate_every == 0 or self.epoch == self.config.epochs
+        logits = evaluate(self.model, data.learner.source, data.validation_rows, self.hardware) if due else None
+        finite = (loss if logits is None else loss + logits.sum(dim=(1, 2))).isfinite().tolist()
+        for number, is_finite in zip(self.numbers, finite, strict=True):
+            if not is_finite:
+                history.diverged.setdefault(number, self.epoch)
+        healthy = [index for index, number in enumerate(self.numbers) if number not in history.diverged]
+        if not healthy:
+            return False
+        history.losses.append(loss)
+        history.scores.append(torch.full((len(self.numbers), len(data.criteria)), torch.nan, dtype=torch.float64))
+        if logits is not None:
+            self._validate(logits.nan_to_num(), healthy)
+        return True
+
+    def metrics(self) -> dict[str, float]:
+        scores = self.history.scores[-1][:, self.data.criteria.index(self.data.criterion)]
+        return {
+            f"{self.title}/trial-{number}/{name}": float(values[index])
+            for name, values in (("loss", self.history.losses[-1]), ("validation", scores))
+            for index, number in enumerate(self.numbers)
+            if number not in self.history.diverged and values[index].isfinite()
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"history": self.history.state_dict(), "weights": self.weights}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.history, self.weights = History.from_state(state["history"]), state["weights"]
+
+    def _validate(self, logits: Tensor, healthy: list[int]) -> None:
+        history = self.history
+        scores = score_models(logits, self.numbers, self.epoch, self.data, among=healthy)
+        history.scores[-1] = torch.from_numpy(np.stack(list(scores.by_criterion.values()), axis=1))
+        if self.data.keep_predictions:
+            compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16
+            history.predictions[self.epoch] = torch.from_numpy(scores.predictions).to(compact)
+        now = {
+            criterion: replace(best, key=f"{self.title}/weights-{best.trial}-{best.epoch}")
+            for criterion, best in scores.best.items()
+        }
+        history.best = best_of([history.best, now])
+        self.weights = {
+            key: self.weights.get(key) or self.data.learner.weights(self.model, self.numbers.index(trial))
+            for key, trial in {best.key: best.trial for best in history.best.values()}.items()
+        }

@@ -1,0 +1,41 @@
+"""One `compare` gives every method the outputs that the first release gave it when it ran alone."""
+
+import json
+
+import pytest
+
+import unskew
+from tests.recorded import record
+from tests.scenes import scans
+from unskew.commands.support import supervised
+
+RECORDED = json.loads(record.OUTPUTS.read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return scans(tmp_path_factory.mktemp("recorded"), record.SIZES)
+
+
+@pytest.mark.parametrize("mode", record.MODES)
+def test_every_method_gives_its_recorded_settings_and_predictions(mode, table, tmp_path, monkeypatch):
+    probabilities, score_on_test = {}, supervised.score_on_test
+
+    def keep_probabilities(*arguments):
+        scored = score_on_test(*arguments)
+        probabilities[scored.result.method] = scored.test_logits.softmax(dim=1)[:, 1].tolist()
+        return scored
+
+    monkeypatch.setattr(supervised, "score_on_test", keep_probabilities)
+    options, methods = record.MODES[mode]
+    run = unskew.compare(table, methods=methods, out=tmp_path, **record.COMMON, **options)
+    for name in methods:
+        recorded, result = RECORDED[f"{mode}/{name}"], run.methods[name]
+        assert result.settings.model_dump(exclude_none=True) == pytest.approx(recorded["settings"], abs=1e-3), name
+        assert (result.selected_on, result.validation_score) == (recorded["selected_on"], recorded["validation_score"])
+        assert probabilities[name] == pytest.approx(recorded["probabilities"], abs=2e-3), name
+
+
+def test_pretraining_gives_its_recorded_losses_and_speeds(table, tmp_path):
+    for name, values in record.pretrained(table, tmp_path).items():
+        assert values == pytest.approx(RECORDED["pretrain"][name], rel=5e-3)
