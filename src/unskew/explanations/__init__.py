@@ -1,0 +1,1 @@
+"""Showing what a shortcut is: the column scan, heatmaps, and descriptions of slices."""
