@@ -1,8 +1,9 @@
 """The results that commands return, print with `--json`, and store in `run.json`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, computed_field
 
 from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
@@ -75,22 +76,32 @@ class Training(MethodResult, Saved):
     """What `train` returns."""
 
 
-class FitResults(Result):
-    """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
+class Recommendation(Result):
+    """The method whose model was kept, and the methods that are not clearly worse on validation data."""
 
     recommended: str
     tied: list[str]
+    methods: Mapping[str, ValidatedMethod]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def clearly_better_than_erm(self) -> bool | None:
+        """Whether validation data shows that `recommended` beats ERM, or None if ERM did not run."""
+        return "erm" not in (self.recommended, *self.tied) if "erm" in self.methods else None
+
+
+class FitResults(Recommendation):
+    """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
+
     selected_on: SelectedOn
     methods: dict[str, ValidatedMethod]
     skipped: dict[str, str]
     warnings: list[str]
 
 
-class Comparison(Saved):
-    """What `compare` and `demo` return. `tied` lists the methods that are not clearly worse than `recommended`."""
+class Comparison(Recommendation, Saved):
+    """What `compare` and `demo` return."""
 
-    recommended: str
-    tied: list[str]
     selected_on: SelectedOn = "attributes"  # the groups by which the methods were compared
     methods: dict[str, MethodResult]
     skipped: dict[str, str]  # each method that did not run, and why

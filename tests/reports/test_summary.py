@@ -23,7 +23,7 @@ THREE = {"erm": SKEWED, "upsample": EVEN, "group-dro": EVEN}
 def test_a_comparison_says_what_fails_by_how_much_and_what_to_use():
     assert summary(compare_record()) == [
         "Ordinary training (erm) fails most on the group “sick (hospital North)”.",
-        "In that group it gets 100 of 200 test images right, or 50.0% (95% interval 43.1–56.9), against 96.0% of 200 "
+        "In that group it gets 100 of 200 test images correct, or 50.0% (95% interval 43.1–56.9), against 96.0% of 200 "
         "in “sick (hospital South)”.",
         "We recommend group-dro: its worst test group scores 88.0% (95% interval 82.8–92.6), 38.0 points above that "
         "of erm; on validation data it clearly beat erm.",
@@ -84,8 +84,8 @@ def test_images_of_few_patients_are_weaker_evidence():
     ("methods", "options", "expected"),
     [
         (THREE, {"tied": ["upsample"]}, "it clearly beat erm and tied with upsample."),
-        (THREE, {"tied": ["erm"]}, "Validation data cannot tell group-dro from erm, so it is only a weak preference"),
-        (THREE, {"tied": ["erm", "upsample"]}, "cannot tell the 3 methods apart, so group-dro is only a weak"),
+        (THREE, {"tied": ["erm"]}, "There is no clear winner: validation data cannot tell group-dro from erm."),
+        (THREE, {"tied": ["erm", "upsample"]}, "cannot tell the 3 methods apart. The saved model is group-dro"),
         (THREE, {"recommended": "erm"}, "keeping ordinary training (erm): on validation data no remedy beat it."),
         (THREE, {"recommended": "erm", "tied": ["upsample", "group-dro"]}, "methods apart, so we recommend keeping"),
         ({"erm": EVEN, "jtt": SKEWED}, {}, "prefers jtt, but test data shows no gain"),

@@ -135,7 +135,7 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
     compared = ComparedMethods.of(record)
     best = compared.recommended
     if len(compared.methods) > 1:
-        symbols = {"recommended": " *", "tied": " ="}
+        symbols = {"recommended": " *", "saved": " = (saved)", "tied": " ="}
         rows = [
             [
                 name + "".join(symbols.get(role, "") for role in compared.roles(name)),
@@ -149,7 +149,8 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
         columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
         title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
         title += from_units(best.test.units)
-        yield _table(title, columns, rows, "* recommended   = not clearly worse on validation data")
+        key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
+        yield _table(title, columns, rows, f"{key} on validation data")
     shown = {method.method: method.test for method in (compared.baseline, best)}
     yield _groups("Test accuracy by group, with 95% intervals", shown)
     if len(compared.methods) == 1:

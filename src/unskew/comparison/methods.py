@@ -14,7 +14,7 @@ from unskew.selection.candidates import rescore, validation_predictions
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.inferred import InferredGroups
-from unskew.selection.ties import clearly_better
+from unskew.selection.ties import tied_with
 
 CREDIBLE_SHARE = 0.3  # of the way from chance to a perfect score
 SELECTION_NOTES = {
@@ -94,10 +94,7 @@ def recommend(fitted: dict[str, FittedMethod], given: dict[str, TrainingData], d
     chosen = {name: one.best[criterion] for name, one in fitted.items()}
     best = max(chosen, key=lambda name: (chosen[name].score, name == "erm", chosen[name].group_mean))
     predictions = {name: validation_predictions(candidate, data, criterion) for name, candidate in chosen.items()}
-    leader, validation = predictions.pop(best), data.validation[criterion.validation]
-    tied = [
-        name for name, rival in predictions.items() if not clearly_better(leader, rival, validation, criterion.select)
-    ]
+    tied = tied_with(best, predictions, data.validation[criterion.validation], criterion.select)
     return MethodComparison(fitted, data, best, tied)
 
 

@@ -54,6 +54,15 @@ class ComparedMethods:
         return len(self.tied) == len(self.methods) - 1 > 0
 
     @property
+    def tied_baselines(self) -> list[str]:
+        return [name for name in BASELINES if name in self.tied]
+
+    @property
+    def has_winner(self) -> bool:
+        """Return whether the saved model is clearly ahead of the baselines or, if it is the baseline, of all others."""
+        return not (self.tied if self.recommended.method == self.baseline.method else self.tied_baselines)
+
+    @property
     def selected_on(self) -> SelectedOn:
         """Return which groups were used to choose the recommended method, or a single method's settings."""
         groups = self.record.results.selected_on
@@ -70,8 +79,9 @@ class ComparedMethods:
         if len(self.methods) == 1:
             return ()
         held = {
-            "recommended": method == self.recommended.method,
+            "recommended": method == self.recommended.method and self.has_winner,
             "baseline": method == self.baseline.method and self.has_baseline,
+            "saved": method == self.recommended.method and not self.has_winner,
             "tied": method in self.tied,
         }
         return tuple(role for role, holds in held.items() if holds)

@@ -92,7 +92,7 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
     scope = f"Evaluated on {count(base.test.n, 'test image')}{from_units(base.test.units)}. {_intervals_note(record)}"
     order = "Methods are sorted by validation score" + ", after the baseline" * compared.has_baseline
     ties = (
-        "; those tagged “tied” are not clearly worse than the recommended one on validation data"
+        "; those tagged “tied” are not clearly worse than the saved model on validation data"
         if compared.tied
         else ""
     )

@@ -1,5 +1,7 @@
 """A paired test of whether validation data can tell two models apart."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from unskew.metrics.groups import Indices
@@ -8,6 +10,20 @@ from unskew.metrics.rules import Rule
 from unskew.selection.validation import ValidationSet
 
 DRAWS = 2000
+
+
+def tied_with(best: str, predictions: Mapping[str, Indices], validation: ValidationSet, rule: Rule) -> list[str]:
+    """Return the other models that are not clearly worse than `best`, which are always the top of the ranking.
+
+    A paired test can separate `best` from a similar model and not from a dissimilar one that scores lower. A model
+    therefore counts as clearly worse only if every model with the same or a lower score does too.
+    """
+    rivals = {name: own for name, own in predictions.items() if name != best}
+    scores = {name: validation.score(validation.hits(own[None]), rule)[0] for name, own in rivals.items()}
+    for name in sorted(rivals, key=lambda name: scores[name]):
+        if not clearly_better(predictions[best], rivals[name], validation, rule):
+            return [other for other in rivals if scores[other] >= scores[name]]
+    return []
 
 
 def clearly_better(first: Indices, second: Indices, validation: ValidationSet, rule: Rule) -> bool:

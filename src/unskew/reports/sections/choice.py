@@ -18,7 +18,7 @@ def choice(compared: ComparedMethods) -> Section:
     rule = RULE_NAMES[record.select]
     images = "train-like validation image" if record.validation == "train-like" else "validation image"
     lead = (
-        f"{'The recommendation was' if several else 'Settings were'} chosen by {rule} on "
+        f"{'The saved model was' if several else 'Settings were'} chosen by {rule} on "
         f"{count(compared.recommended.validation.n, images)}. Test images played no part in it."
     )
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
@@ -74,6 +74,14 @@ def _ties(compared: ComparedMethods) -> str:
 
 def _notes(compared: ComparedMethods) -> Iterator[str]:
     record = compared.record
+    if not compared.has_winner:
+        yield "There is no clear winner. “Saved” only marks the model that the run folder holds."
+    lowest_tie = min((compared.methods[name].validation_score for name in compared.tied), default=math.inf)
+    if any(m.validation_score >= lowest_tie and m.method not in compared.tied for m in compared.ranked[1:]):
+        yield (  # only in runs of the first release
+            "Here a method is tied although one with a score at least as high is not. The test compares two models "
+            "image by image, so a small lead is clearer over a model that makes nearly the same mistakes."
+        )
     if record.select != "accuracy" and record.results.selected_on == "attributes":
         for groups, how in OWN_GROUPS.items():
             if names := [name for name, method in compared.methods.items() if method.selected_on == groups]:

@@ -19,14 +19,14 @@ def errors(run: Run, compared: ComparedMethods) -> Section:
         f"{quoted(baseline.test.worst_group)}, each with the model’s prediction and confidence. Look for what they "
         "share, and for labels that are wrong."
     )
-    shown = pictures(run, compared.record.errors, lambda e: f"“{e.prediction}”, {percent(e.value)}")
+    shown = pictures(run, compared.record.errors, lambda e: f"Model error: predicted “{e.prediction}”, {percent(e.value)}")
     return Section(title, [Text(lead), Gallery("", shown)])
 
 
 def extremes(run: Run, record: PretrainRecord) -> Section:
     def caption(example: Example) -> str:
         known = group_name(example.label, example.attributes).strip()
-        return f"{example.value:#.3g}: {known}" if known else f"{example.value:#.3g}"
+        return f"Speed {example.value:#.3g}" + (f", labelled “{known}”" if known else "")
 
     blocks: list[Block] = [
         Gallery(title, pictures(run, examples, caption))

@@ -90,4 +90,6 @@ def _described(run: Run, record: DiscoverRecord, one: Slice, *, images: bool) ->
 
 
 def _caption(example: Example) -> str:
-    return "Right" if example.prediction == example.label else f"Wrong: “{example.prediction}”"
+    if example.prediction == example.label:
+        return "Model agrees with the label"
+    return f"Model error: predicted “{example.prediction}”"

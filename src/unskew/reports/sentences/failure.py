@@ -91,4 +91,4 @@ def _size(group: GroupMetrics, noun: str) -> str:
 def _share_right(item: GroupAccuracy, noun: str) -> str:
     right = round(item.accuracy * item.group.n)
     units = f" ({from_units(item.group.units).strip()})" if item.group.units else ""
-    return f"{right:,} of {count(item.group.n, noun)} right{units}, or {estimate(item.accuracy, item.interval)}"
+    return f"{right:,} of {count(item.group.n, noun)} correct{units}, or {estimate(item.accuracy, item.interval)}"

@@ -59,8 +59,10 @@ def _comparison_advice(compared: ComparedMethods) -> str:
 def _keep_baseline(compared: ComparedMethods) -> str:
     name = display_name(compared.recommended.method)
     if not compared.has_baseline:
-        ties = f" though tied with {_names_or_count(compared.tied)}" if compared.tied else ""
-        return f"we recommend {name}, the best on validation data{ties}; erm did not run, so its gain is unknown"
+        choice = f"we recommend {name}, the best on validation data"
+        if compared.tied:
+            choice = f"there is no clear winner: the saved model, {name}, is tied with {_names_or_count(compared.tied)}"
+        return f"{choice}; erm did not run, so its gain is unknown"
     if compared.all_tied:
         return f"{_cannot_tell(compared)}, so we recommend keeping {name}"
     ties = f", and {_names_or_count(compared.tied)} tied with it" if compared.tied else ""
@@ -70,24 +72,31 @@ def _keep_baseline(compared: ComparedMethods) -> str:
 def _recommend_remedy(compared: ComparedMethods) -> str:
     best, base = compared.recommended, compared.baseline
     name, after, before = display_name(best.method), worst_large_group(best.test), worst_large_group(base.test)
+    choice = f"validation data prefers {name}" if compared.has_winner else _no_winner(compared)
     if after is None or before is None:
-        tie = f", though it cannot tell it from {base.method}" if base.method in compared.tied else ""
-        return f"validation data prefers {name}{tie}; we cannot tell from the test data whether it is better"
+        return f"{choice}; we cannot tell from the test data whether it is better"
     gain = after[0] - before[0]
     kind = "group" if best.test.worst_group.attributes else "class"
     large = " with at least --min-group images" if any(group.small for group in best.test.groups) else ""
     worst = f"its worst test {kind}{large} scores {estimate(*after)}"
     both = f"{worst}, against {estimate(*before)} for {base.method}"
-    if compared.all_tied:
-        return f"{_cannot_tell(compared)}, so {name} is only a weak preference: {both}"
-    if base.method in compared.tied:
-        return f"validation data cannot tell {name} from {base.method}, so it is only a weak preference: {both}"
+    if not compared.has_winner:
+        return f"{choice}: {both}"
     if round(gain, 3) <= 0:
         return f"validation data clearly prefers {name}, but test data shows no gain: {both}"
     ties = f" and tied with {_names_or_count(compared.tied)}" if compared.tied else ""
     return (
         f"we recommend {name}: {worst}, {points(gain)} above that of {base.method}; on validation data it clearly "
         f"beat {base.method}{ties}"
+    )
+
+
+def _no_winner(compared: ComparedMethods) -> str:
+    best = compared.recommended.method
+    reason = f"validation data cannot tell {best} from {joined(compared.tied_baselines, 'or')}"
+    return (
+        f"there is no clear winner: {_cannot_tell(compared) if compared.all_tied else reason}. The saved model is "
+        f"{best}, which had the highest validation score"
     )
 
 
