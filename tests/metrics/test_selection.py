@@ -5,7 +5,7 @@ from tests.metrics.cases import two_by_two, with_hits
 from unskew.data.grouping import train_like_rows
 from unskew.metrics.halves import hold_out
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
-from unskew.selection.ties import clearly_better
+from unskew.selection.ties import clearly_better, tied_with
 from unskew.selection.validation import ValidationSet
 
 
@@ -66,3 +66,15 @@ def test_held_out_rows_take_their_share_of_each_group_and_whole_units():
     units = np.random.default_rng(0).integers(30, size=130)
     held = hold_out(ids, units, 0.5, seed=0)
     assert held.any() and not set(units[held]) & set(units[~held])
+
+
+def test_no_model_is_tied_unless_all_those_above_it_are():
+    validation = judge_of([50] * 4)
+    labels, rows = validation.groups.labels, np.arange(200)
+    wrong = {"best": rows < 40, "similar": rows < 50, "different": rows >= 148, "bad": rows < 120}
+    predictions = {name: labels ^ mask for name, mask in wrong.items()}
+    assert clearly_better(predictions["best"], predictions["similar"], validation, "accuracy")  # 10 rows to none
+    assert not clearly_better(predictions["best"], predictions["different"], validation, "accuracy")  # 52 to 40
+    assert tied_with("best", predictions, validation, "accuracy") == ["similar", "different"]
+    del predictions["different"]
+    assert tied_with("best", predictions, validation, "accuracy") == []

@@ -1,4 +1,6 @@
+import csv
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
@@ -52,3 +54,37 @@ def test_pages_need_no_network_log_no_error_and_fit_a_phone(browser, tmp_path):
         assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], name
         assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)"), name
         assert "</style><script>" in tab.inner_text("main"), name
+
+
+def test_tables_and_plots_are_saved_offline_with_their_text_as_text(browser, tmp_path):
+    hostile = "=1+1 </text><script>alert(1)</script> &amp; 胸部"
+    record = compare_record(data=Data(classes=(f"{hostile}\x01", "sick")))
+    file = tmp_path / "report.html"
+    file.write_text(render([saved(tmp_path / "run", record)]), encoding="utf-8")
+    tab = browser.new_context(offline=True).new_page()
+    complaints = []
+    tab.on("console", lambda message: complaints.append(message.text))
+    tab.on("pageerror", lambda error: complaints.append(str(error)))
+    tab.goto(file.as_uri())
+
+    def save(selector):
+        with tab.expect_download() as started:
+            tab.locator(selector).first.click()
+        return started.value.path().read_text(encoding="utf-8-sig")
+
+    rows = list(csv.reader(save("[download^=group-sizes]").splitlines()))
+    assert rows[1] == [f"'{hostile}\x01 (hospital North)", "200", "200", "200"]
+
+    plot = ElementTree.fromstring(save("[data-file='accuracy-by-group-erm.svg']"))
+    texts = {text.text: float(text.get("x")) for text in plot.findall("{*}text")}
+    assert {"erm (baseline)", f"{hostile}  (hospital North)", "50.0% (43.1–56.9)"} <= set(texts)
+    assert not plot.findall(".//{*}script")
+    dots = [0.4 + 0.6 * (float(dot.get("cx")) - texts["40%"]) / 320 for dot in plot.findall("{*}circle")]
+    assert dots == pytest.approx([0.5, 0.8, 0.96, 0.98], abs=1e-3)
+
+    chart = ElementTree.fromstring(save("[data-file='training-curves-training-loss.svg']"))
+    assert {"Training loss", "erm", "group-dro"} <= {text.text for text in chart.findall("{*}text")}
+    assert chart.findall("{*}svg//{*}path")
+
+    assert tab.locator(".charts figure, .intervals figure").count() == tab.locator("button.save:not([hidden])").count()
+    assert complaints == []

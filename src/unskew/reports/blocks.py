@@ -53,6 +53,7 @@ class Table:
     columns: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     words: tuple[int, ...] = ()
+    saved_rows: Sequence[Sequence[Cell]] = ()  # what its CSV file holds, if that is more than `rows`
 
 
 @dataclass(frozen=True)
@@ -147,11 +148,12 @@ def data_url(content: bytes, media_type: str) -> str:
 
 def long_table(table: Table, items: Sequence[Item], row_of: Callable[[Item], Sequence[Cell]]) -> list[Block]:
     """Fill `table` with the first items, collapse the next ones, and give a count of the rest."""
-    rows = [row_of(item) for item in items[:MAX_ROWS]]
+    rows = [row_of(item) for item in items]
     if len(rows) <= 2 * OPEN_ROWS:
         return [replace(table, rows=rows)]
-    rest = replace(table, title="", rows=rows[OPEN_ROWS:])
-    blocks: list[Block] = [replace(table, rows=rows[:OPEN_ROWS]), Collapsible(f"The next {len(rest.rows)}", [rest])]
-    if left_out := len(items) - len(rows):
-        blocks.append(Text(f"Another {left_out:,} are left out here. They are all in run.json.", quiet=True))
+    rest = replace(table, title="", rows=rows[OPEN_ROWS:MAX_ROWS])
+    first = replace(table, rows=rows[:OPEN_ROWS], saved_rows=rows)
+    blocks: list[Block] = [first, Collapsible(f"The next {len(rest.rows)}", [rest])]
+    if left_out := len(rows[MAX_ROWS:]):
+        blocks.append(Text(f"Another {left_out:,} are left out here. They are all in the CSV file.", quiet=True))
     return blocks

@@ -1,9 +1,12 @@
 """One self-contained HTML page for one run, or for several."""
 
+import base64
+import hashlib
 import os
 import re
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -12,6 +15,7 @@ from markupsafe import Markup, escape
 from unskew.errors import UnskewError
 from unskew.reports import wording
 from unskew.reports.outlines import folder_of, one_run, opening, several_runs
+from unskew.reports.spreadsheets import csv_url
 from unskew.reports.wording import count, file_name, joined
 from unskew.runs.reading import Run
 from unskew.runs.record import AnyRecord
@@ -82,6 +86,11 @@ def _typeset(text: str) -> Markup:
     return Markup(UNBROKEN.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
 
 
+def _slug(text: str) -> str:
+    """Return a file name that every system accepts."""
+    return "-".join(re.findall(r"\w+", text.lower()))[:60].rstrip("-")
+
+
 @cache
 def _template() -> Template:
     environment = Environment(
@@ -96,6 +105,10 @@ def _template() -> Template:
         "span": wording.span,
         "breakable": _breakable,
         "typeset": _typeset,
+        "csv_url": csv_url,
+        "slug": _slug,
         "template": lambda block: f"blocks/{type(block).__name__.lower()}.html",
     }
-    return environment.get_template("page.html")
+    script = files("unskew.reports").joinpath("templates/saving.js").read_text(encoding="utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
+    return environment.get_template("page.html", globals={"script": Markup(script), "script_hash": script_hash})
