@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ConfigDict, Field, computed_field
 
+from unskew.metrics.paired import Difference
 from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
@@ -18,6 +19,15 @@ class Saved(Result):
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+
+class ExternalSite(Result):
+    """A column in which the test rows have only values that training lacks, and its values in each split."""
+
+    column: str
+    train: list[str]
+    validation: list[str]
+    test: list[str]
 
 
 class ChosenSettings(Result):
@@ -75,6 +85,8 @@ class MethodResult(ValidatedMethod):
 class Training(MethodResult, Saved):
     """What `train` returns."""
 
+    external: ExternalSite | None = None
+
 
 class Recommendation(Result):
     """The method whose model was kept, and the methods that are not clearly worse on validation data."""
@@ -105,6 +117,7 @@ class Comparison(Recommendation, Saved):
     selected_on: SelectedOn = "attributes"  # the groups by which the methods were compared
     methods: dict[str, MethodResult]
     skipped: dict[str, str]  # each method that did not run, and why
+    external: ExternalSite | None = None
 
 
 class BalancedTrial(Result):
@@ -170,13 +183,18 @@ class Discovery(Saved):
 
 
 class Audit(Metrics):
-    """What `audit` returns."""
+    """What `audit` returns. With two models, every field but `second` and `differences` describes the first."""
 
     verdicts: list[Verdict]
     split: str | None  # "test" where the table's other rows were left out
     passed: bool | None  # whether the worst group reached --min-worst-group, if that was given
     folder: Path | None
     warnings: list[str]
+    external: ExternalSite | None = None
+    validation: Metrics | None = None  # only beside an external site
+    model: str | None = None  # its name, if there are two
+    second: "Audit | None" = None
+    differences: list[Difference] = Field(default_factory=list)
 
 
 class SplitSizes(Result):

@@ -70,7 +70,7 @@ def test_held_out_rows_take_their_share_of_each_group_and_whole_units():
 
 def test_no_model_is_tied_unless_all_those_above_it_are():
     validation = judge_of([50] * 4)
-    labels, rows = validation.groups.labels, np.arange(200)
+    labels, rows = validation.groups.labels, np.arange(200).reshape(50, 4).T.ravel()  # spreads errors evenly
     wrong = {"best": rows < 40, "similar": rows < 50, "different": rows >= 148, "bad": rows < 120}
     predictions = {name: labels ^ mask for name, mask in wrong.items()}
     assert clearly_better(predictions["best"], predictions["similar"], validation, "accuracy")  # 10 rows to none

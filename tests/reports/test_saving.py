@@ -21,7 +21,9 @@ def test_figures_are_fractions_with_their_bounds_in_other_columns(page_of):
     assert [remedy[plain + part] for part in ("", " low", " high", " change")] == ["0.902", "0.880", "0.921", "0.092"]
     worst = page.spreadsheets("accuracy-by-group")[0][0]
     assert (worst["Row"], worst["Row n"]) == ("sick (hospital North)", "200")
-    assert [float(worst[f"Value{part}"]) for part in ("", " low", " high")] == pytest.approx([0.5, 0.43136, 0.56864], 1e-4)
+    assert [float(worst[f"Value{part}"]) for part in ("", " low", " high")] == pytest.approx(
+        [0.5, 0.43136, 0.56864], 1e-4
+    )
 
 
 def test_counts_signs_and_undefined_values_are_plain():

@@ -114,7 +114,7 @@ def audit(
     with reporting():
         record = audit_record(table, settings.AuditSettings.parse(options))
     _show(record.results, json, lambda: run_view(record))
-    if record.results.passed is False:
+    if any(model and model.passed is False for model in (record.results, record.results.second)):
         raise typer.Exit(GATE_FAILED)
 
 

@@ -15,6 +15,8 @@ from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
+from unskew.reports.sections.sites import SiteResults
+from unskew.reports.sentences import two_models
 from unskew.reports.sentences.audit import gate_text
 from unskew.reports.summary import summary
 from unskew.reports.wording import (
@@ -28,7 +30,7 @@ from unskew.reports.wording import (
     settings_text,
     span,
 )
-from unskew.results import AttributeStrength, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
+from unskew.results import AttributeStrength, Audit, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.record import (
@@ -56,14 +58,19 @@ def run_view(record: AnyRecord) -> View:
         figures = f"{results.loss:.3f}", percent(results.support), percent(results.effective_size)
         yield _table("At the last epoch", ["Epochs", "Loss", "Support", "Effective size"], [[results.epochs, *figures]])
     elif isinstance(record, AuditRecord):
-        yield from _audit(record)
+        for model in two_models.models_of(record.results):
+            yield from _audit(model)
     elif isinstance(record, DiscoverRecord):
         yield from _slices(record.results)
     elif isinstance(record, ReproduceRecord):
         yield from _reproduction(record.results)
     else:
         yield from _supervised(record)
+    if sites := SiteResults.of(record):
+        yield from _sites(sites)
     yield from (plain(sentence) for sentence in summary(record))
+    if isinstance(record, AuditRecord) and record.results.second:
+        yield from _two_models(record.results)
     if isinstance(record, AuditRecord) and record.results.passed is not None:
         yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
     if record.results.folder:
@@ -161,8 +168,32 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
     yield from (plain(f"{name} did not run: {reason}.") for name, reason in compared.skipped.items())
 
 
-def _audit(record: AuditRecord) -> View:
-    results = record.results
+def _sites(sites: SiteResults) -> View:
+    columns = ["Metric", *(f"{cell.text}\n{cell.detail}".replace(", ", "\n", 1) for cell in sites.headers)]
+    for name in sites.models if sites.has_validation else ():
+        rows = (
+            [metric, *(f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in cells)]
+            for metric, *cells in sites.rows(name)
+        )
+        yield _table(f"Internal and external results{f' of {name}' if name else ''}", columns, rows)
+    yield plain(f"{sites.explanation}\n")
+
+
+def _two_models(audit: Audit) -> View:
+    yield plain(f"\n{two_models.which_is_which(audit)}\n")
+    for title, differences in two_models.by_table(audit).items():
+        rows = [
+            [two_models.row_name(one), first, second, f"{difference}\n({interval})", two_models.VERDICTS[one.verdict]]
+            for one in differences
+            for first, second, difference, interval in [two_models.figures(one)]
+        ]
+        yield _table(f"{title}, with paired 95% intervals", ["", *two_models.COLUMNS[1:]], rows)
+    yield plain(f"Verdicts are corrected for the number of comparisons. {two_models.finding(audit)}", "bold")
+
+
+def _audit(results: Audit) -> View:
+    if results.model:
+        yield plain(f"The model “{results.model}”\n", "bold")
     yield _groups(f"{'Test rows' if results.split else 'All rows'} by group, with 95% intervals", {"Accuracy": results})
     yield from _averages(results)
     if results.verdicts:

@@ -8,13 +8,16 @@ import pandas as pd
 
 from unskew.commands.options import AuditOptions, Data, Names, PathLike
 from unskew.commands.settings import AuditSettings
+from unskew.commands.support.audited_models import read_models, read_validation
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
-from unskew.data.predictions import Predictions, read_predictions
+from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.feedback import collect_warnings
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
+from unskew.metrics.paired import paired_differences
+from unskew.metrics.results import Metrics
 from unskew.metrics.verdicts import attribute_verdicts
 from unskew.results import Audit
 from unskew.runs.record import AuditRecord, DataSummary
@@ -26,7 +29,7 @@ def audit(
     *,
     attributes: Names | None = None,
     unit: str | None = None,
-    score: str | None = None,
+    score: Names | None = None,
     out: PathLike | None = None,
     **options: Unpack[AuditOptions],
 ) -> Audit:
@@ -36,7 +39,8 @@ def audit(
         table: A path or a DataFrame with labels, and predictions or scores.
         attributes: The columns that may be shortcuts, such as the hospital.
         unit: The column that names the patient or other source of each row.
-        score: The column of scores for the positive class. Without it, the column `prediction` is used.
+        score: The column of scores for the positive class. Without it, the column `prediction` is used. Two
+            columns are two models, which are compared in `differences`.
         out: A run folder to create, with a report. The default is to write nothing.
         **options: The command's other flags, with `_` for `-`.
 
@@ -58,24 +62,25 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
     if folder:
         check_free(folder, overwrite=settings.overwrite)
     source = table if isinstance(table, pd.DataFrame) else os.fspath(table)
+    min_group = settings.min_group or USER_MIN_GROUP
     with collect_warnings() as warnings:
-        rows = read_predictions(source, settings)
-        groups, train_sizes = _groups(rows)
-        min_group = settings.min_group or USER_MIN_GROUP
+        models = read_models(source, settings.models)
+        rows, groups = models[0], _groups(models[0])[0]
         warn_of_thin_groups(groups, rows.split or "", min_group)
-    predictions = pd.Index(groups.classes).get_indexer(pd.Index(rows.predictions))
-    units = None if rows.units is None else unit_ids(rows.units)
-    positive = rows.positive if rows.positive in groups.classes else None
-    metrics = measure(
-        groups,
-        predictions,
-        units=units,
-        train_sizes=train_sizes,
-        positive=positive,
-        scores=rows.scores,
-        min_group=min_group,
-    )
-    gate = settings.min_worst_group
+        validation = [read_validation(source, *pair) for pair in zip(settings.models, models, strict=True)]
+    results, *second = (_audit(*pair, settings, min_group) for pair in zip(models, validation, strict=True))
+    if second:
+        differences = paired_differences(
+            groups,
+            [(_predicted(model, groups), model.scores) for model in models],
+            units=_units(rows),
+            positive=results.positive,
+            tolerance=settings.tolerance,
+            min_group=min_group,
+        )
+        names = settings.model_names
+        paired = {"second": second[0].model_copy(update={"model": names[1]}), "differences": differences}
+        results = results.model_copy(update={"model": names[0], **paired})
     name = source if isinstance(source, str) else "table.csv"
     record = AuditRecord(
         command_line=command_line("audit", [name], settings, folder),
@@ -86,19 +91,10 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
             fingerprint=fingerprint(rows.labels.to_frame("label"), rows.attributes),
             classes=groups.classes,
             attributes=list(rows.attributes.columns),
-            has_units=units is not None,
+            has_units=results.units is not None,
             splits={rows.split or "all": sizes_of(groups)},
         ),
-        results=Audit(
-            **dict(metrics),
-            verdicts=attribute_verdicts(
-                groups, predictions, units=units, tolerance=settings.tolerance, min_group=min_group
-            ),
-            split=rows.split,
-            passed=None if gate is None else metrics.worst_group_accuracy >= gate,
-            folder=folder,
-            warnings=warnings,
-        ),
+        results=results.model_copy(update={"folder": folder, "warnings": warnings}),
     )
     if folder:
         from unskew.commands.report import write_record  # the page's libraries are slow to import
@@ -106,6 +102,44 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
         with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
             write_record(staged, record)
     return record
+
+
+def _audit(rows: Predictions, validation: Predictions | None, settings: AuditSettings, min_group: int) -> Audit:
+    """Evaluate one model."""
+    metrics, groups, gate = _measure(rows, min_group), _groups(rows)[0], settings.min_worst_group
+    return Audit(
+        **dict(metrics),
+        verdicts=attribute_verdicts(
+            groups, _predicted(rows, groups), units=_units(rows), tolerance=settings.tolerance, min_group=min_group
+        ),
+        split=rows.split,
+        passed=None if gate is None else metrics.worst_group_accuracy >= gate,
+        folder=None,
+        warnings=[],
+        external=rows.external,
+        validation=None if validation is None else _measure(validation, min_group),
+    )
+
+
+def _measure(rows: Predictions, min_group: int) -> Metrics:
+    groups, train_sizes = _groups(rows)
+    return measure(
+        groups,
+        _predicted(rows, groups),
+        units=_units(rows),
+        train_sizes=train_sizes,
+        positive=rows.positive if rows.positive in groups.classes else None,
+        scores=rows.scores,
+        min_group=min_group,
+    )
+
+
+def _predicted(rows: Predictions, groups: Groups) -> Indices:
+    return pd.Index(groups.classes).get_indexer(pd.Index(rows.predictions))
+
+
+def _units(rows: Predictions) -> Indices | None:
+    return None if rows.units is None else unit_ids(rows.units)
 
 
 def _groups(rows: Predictions) -> tuple[Groups, Indices | None]:

@@ -129,8 +129,8 @@ class InspectOptions(DataOptions, total=False):
 
 class AuditOptions(TableOptions, OutputOptions, total=False):
     label: str
-    prediction: str
-    threshold: float
+    prediction: Names
+    threshold: Numbers
     tolerance: float
     min_worst_group: float
 

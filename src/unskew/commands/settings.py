@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew.data.settings import DataSettings, PredictionSettings, SkipUnreadable
+from unskew.data.settings import DataSettings, ModelColumns, SkipUnreadable
 from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings, SeedSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts, as_list
@@ -138,12 +138,12 @@ class InspectSettings(DataSettings):
     )
 
 
-class AuditSettings(PredictionSettings):
+class AuditSettings(ModelColumns):
     tolerance: Annotated[float, Flag("Verdict", "GAP")] = Field(
         TOLERANCE, gt=0, lt=1, description="A gap whose whole interval is below this counts as no gap."
     )
     min_worst_group: Annotated[float | None, Flag("Verdict", "ACCURACY")] = Field(
-        None, ge=0, le=1, description="Exit with 1 if the worst group's accuracy is below this."
+        None, ge=0, le=1, description="Exit with 1 if a model's worst-group accuracy is below this."
     )
     out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
         None, description="Also create a run folder with a report."

@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -25,10 +24,12 @@ from unskew.data.labels import (
 )
 from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
 from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
+from unskew.data.sites import external_site
 from unskew.data.splits import read_splits
 from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import read_units, warn_of_likely_units
 from unskew.errors import UnskewError, listing, quoted
+from unskew.results import ExternalSite
 
 PROBABILITY = "probability:"
 
@@ -44,18 +45,21 @@ class Predictions:
     positive: str | None
     attributes: pd.DataFrame
     units: pd.Series | None
-    split: Literal["test"] | None
+    split: str | None
     train_labels: pd.Series | None
     train_attributes: pd.DataFrame | None
+    external: ExternalSite | None
 
 
-def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings) -> Predictions:
-    """Read labels and predictions or scores. If the table has splits, only its test rows are evaluated."""
+def read_predictions(
+    source: str | Path | pd.DataFrame, settings: PredictionSettings, split: str = "test"
+) -> Predictions:
+    """Read labels and predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
     table = filter_and_recode(read_table(source), settings)
     label = table.column(settings.label or "label", "--label")
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
-    evaluated = pd.Series(True, index=splits.index) if test is None else test
+    evaluated = pd.Series(True, index=splits.index) if test is None else splits == split
     rows = table.keep(evaluated)
     require_labels(rows, label)
     given = read_labels(table, label)
@@ -87,9 +91,10 @@ def read_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
         positive=positive,
         attributes=attributes[evaluated].reset_index(drop=True),
         units=_units(rows, settings.unit, used=[label, *attribute_sources]),
-        split=None if test is None else "test",
+        split=None if test is None else split,
         train_labels=labels[train].reset_index(drop=True) if train.any() else None,
         train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
+        external=external_site(splits, attributes, table.cells, settings.split),
     )
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_serializer, field_validator, model_validator
 
-from unskew.options import Flag, Options, Texts
+from unskew.options import Flag, Options, Texts, as_list
 
 USER_MIN_GROUP = 10
 DEFAULT_THRESHOLD = 0.5
@@ -117,15 +117,71 @@ class DataSettings(TableSettings):
 
 
 class PredictionSettings(TableSettings):
-    """The columns of a table that hold a model's predictions."""
+    """The columns of a table that hold one model's predictions."""
 
-    prediction: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
-        None, description="The column of predicted classes (prediction)."
+    prediction: str | None = None
+    score: str | None = None
+    threshold: float | None = None
+
+
+class ModelColumns(TableSettings):
+    """The columns of a table that hold the predictions of one model, or of two models to compare."""
+
+    prediction: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
+        [], description="The column of predicted classes (prediction). Give it twice to compare two models."
     )
-    score: Annotated[str | None, Flag("Predictions", "COLUMN")] = Field(
-        None,
-        description="The column of scores for the positive class. With --prediction, it is used only for the AUROC.",
+    score: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
+        [],
+        description="The column of scores for the positive class. Give it twice to compare two models. "
+        "With --prediction, it is used only for the AUROC.",
     )
-    threshold: Annotated[float | None, Flag("Predictions", "SCORE")] = Field(
-        None, description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD})."
+    threshold: Annotated[list[float], BeforeValidator(as_list), Flag("Predictions", "SCORE")] = Field(
+        [],
+        description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD}). "
+        "With two models, give one for both or one for each.",
     )
+
+    @field_validator("prediction", "score", "threshold", mode="before")
+    @classmethod
+    def _none_is_empty(cls, value: Any) -> Any:
+        return [] if value is None else value
+
+    @field_serializer("prediction", "score", "threshold")
+    def _one_value_is_no_list(self, values: list[Any]) -> Any:
+        return values if len(values) > 1 else next(iter(values), None)
+
+    @model_validator(mode="after")
+    def _one_or_two_models(self) -> Self:
+        count = max(len(self.score), len(self.prediction), 1)
+        if count > 2:
+            raise ValueError(f"audit compares two models, and {count} were given. Audit them two at a time.")
+        if self.score and self.prediction and len(self.score) != len(self.prediction):
+            raise ValueError("Give --score and --prediction once for each model, in the same order, or leave one out.")
+        if len(self.threshold) > count:
+            raise ValueError(
+                "There are more --threshold values than models. Give one for all, or one for each --score."
+            )
+        if len({name.strip().casefold() for name in self.model_names}) < count:
+            raise ValueError(
+                f'Both models are the column "{self.model_names[0]}". Name two different columns, or give --threshold '
+                "twice to compare two thresholds."
+            )
+        return self
+
+    @property
+    def models(self) -> list[PredictionSettings]:
+        """Return the settings of each model on its own."""
+        shared = {name: getattr(self, name) for name in TableSettings.model_fields}
+        given = {name: values for name in ("prediction", "score", "threshold") if (values := getattr(self, name))}
+        return [
+            PredictionSettings(**shared, **{name: values[index % len(values)] for name, values in given.items()})
+            for index in range(max(len(self.score), len(self.prediction), 1))
+        ]
+
+    @property
+    def model_names(self) -> list[str]:
+        """Return each model's column, with its threshold if the two thresholds differ."""
+        columns = self.score if len(set(self.score)) > len(set(self.prediction)) else self.prediction
+        if len(set(self.threshold)) > 1:
+            return [f"{name} ≥ {threshold:g}" for name, threshold in zip(columns, self.threshold, strict=False)]
+        return columns or ["prediction"]

@@ -38,9 +38,12 @@ class Tally:
         min_size = _ratio(rows**2.0, np.bincount(cells % count, np.bincount(cell_of_row) ** 2, count))
         return cls(rows, unit_counts, accuracy, variance, min_size)
 
-    def effective_size(self, alpha: float = ALPHA) -> Floats:
-        """Return the number of independent rows that would estimate each group's accuracy as precisely."""
-        spread = self.accuracy * (1 - self.accuracy)
+    def effective_size(self, alpha: float = ALPHA, spread: Floats | None = None) -> Floats:
+        """Return the number of independent rows that would estimate each group's accuracy as precisely.
+
+        `spread` is the variance of one row's value. Give it if the values are not all 0 or 1.
+        """
+        spread = self.accuracy * (1 - self.accuracy) if spread is None else spread
         size = np.where(self.variance > 1e-15, _ratio(spread, self.variance), self.units)
         # The variance is itself estimated from few units. A single unit gets the same penalty as two.
         penalty = (ndtri(1 - alpha / 2) / stdtrit(np.maximum(self.units - 1, 1), 1 - alpha / 2)) ** 2

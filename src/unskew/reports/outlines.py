@@ -14,9 +14,12 @@ from unskew.reports.sections.groups import by_group
 from unskew.reports.sections.methods import methods
 from unskew.reports.sections.notices import notices
 from unskew.reports.sections.ranking import train_like
+from unskew.reports.sections.sites import sites
 from unskew.reports.sections.subgroups import subgroups
 from unskew.reports.sections.training import training_curves
+from unskew.reports.sections.two_models import differences
 from unskew.reports.sections.worst import better_on_test, worst_groups
+from unskew.reports.sentences.two_models import finding, models_of
 from unskew.reports.summary import summary
 from unskew.reports.wording import count, file_name, from_units
 from unskew.runs.reading import Run
@@ -41,7 +44,11 @@ def opening(record: AnyRecord) -> list[tuple[str, str]]:
     headings = ("What fails", "By how much", "What we recommend")
     if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
-    return list(zip(headings, summary(record), strict=True))
+    parts = list(zip(headings, summary(record), strict=True))
+    if isinstance(record, AuditRecord) and record.results.second:
+        about_first = [(f"{heading} (first model)", text) for heading, text in parts]
+        return [("Which model is better", finding(record.results)), *about_first]
+    return parts
 
 
 def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
@@ -59,7 +66,7 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
     else:
         body = _supervised(run, ComparedMethods.of(record), images=images)
     body += [provenance.skipped(record.data)] if images else []
-    return [notices({name: record}, images=images), *body, provenance.rerun({name: record})]
+    return [notices({name: record}, images=images), sites(record), *body, provenance.rerun({name: record})]
 
 
 def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
@@ -92,9 +99,7 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
     scope = f"Evaluated on {count(base.test.n, 'test image')}{from_units(base.test.units)}. {_intervals_note(record)}"
     order = "Methods are sorted by validation score" + ", after the baseline" * compared.has_baseline
     ties = (
-        "; those tagged “tied” are not clearly worse than the saved model on validation data"
-        if compared.tied
-        else ""
+        "; those tagged “tied” are not clearly worse than the saved model on validation data" if compared.tied else ""
     )
     groups = "Without attributes, the groups are the classes."
     if base.test.worst_group.attributes:
@@ -116,13 +121,25 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
 
 
 def _audited(name: str, record: AuditRecord) -> list[Section]:
-    models = [ModelMetrics(name, record.results)]
+    audits = _by_model({name: record})
+    models = [ModelMetrics(model, own.results) for model, own in audits.items()]
     return [
+        differences(record),
         by_group(models, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
-        verdicts.verdicts({name: record}),
+        verdicts.verdicts(audits),
         averages(models),
         subgroups(models),
     ]
+
+
+def _by_model(records: Mapping[str, AnyRecord]) -> dict[str, AuditRecord]:
+    """Return one record for each audited model, named after its run and, if the run has two, its column."""
+    found = {}
+    for name, record in records.items():
+        for model in models_of(record.results) if isinstance(record, AuditRecord) else ():
+            title = f"{name}: {model.model}" if model.model and len(records) > 1 else model.model or name
+            found[title] = AuditRecord(**dict(record) | {"results": model})
+    return found
 
 
 def _pretrained(runs: Mapping[str, Run]) -> list[Section]:
@@ -139,7 +156,8 @@ def _side_by_side(records: Mapping[str, AnyRecord]) -> list[Section]:
     models = []
     for name, record in records.items():
         if isinstance(record, AuditRecord):
-            models.append(ModelMetrics(name, record.results))
+            for model in models_of(record.results):
+                models.append(ModelMetrics(f"{name}: {model.model}" if model.model else name, model))
         elif isinstance(record, TrainRecord | CompareRecord):
             compared = ComparedMethods.of(record)
             for method in compared.main:
@@ -151,6 +169,6 @@ def _side_by_side(records: Mapping[str, AnyRecord]) -> list[Section]:
         worst_groups(models, lead),
         by_group(models, "Models that were evaluated on the same groups list them in the same order."),
         averages(models),
-        verdicts.verdicts({name: record for name, record in records.items() if isinstance(record, AuditRecord)}),
+        verdicts.verdicts(_by_model(records)),
         subgroups(models),
     ]

@@ -24,6 +24,7 @@ from unskew.data.cache import Pixels, stream, typical_size
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
 from unskew.data.sample import SampledPixels
+from unskew.data.sites import external_site
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.engine.hardware import Hardware
@@ -179,6 +180,7 @@ class SupervisedRun:
                 "balanced": balanced_diagnosis(comparison, grouping),
             }
             saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
+            saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
             if workspace.command == "train":
                 return TrainRecord(**record, results=Training(**dict(best.result), **saved))
             diverged = {one.name: "every trial diverged" for one in self.eligible.methods if one.name not in scored}

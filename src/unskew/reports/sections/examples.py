@@ -19,7 +19,9 @@ def errors(run: Run, compared: ComparedMethods) -> Section:
         f"{quoted(baseline.test.worst_group)}, each with the model’s prediction and confidence. Look for what they "
         "share, and for labels that are wrong."
     )
-    shown = pictures(run, compared.record.errors, lambda e: f"Model error: predicted “{e.prediction}”, {percent(e.value)}")
+    shown = pictures(
+        run, compared.record.errors, lambda e: f"Model error: predicted “{e.prediction}”, {percent(e.value)}"
+    )
     return Section(title, [Text(lead), Gallery("", shown)])
 
 

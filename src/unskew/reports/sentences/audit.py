@@ -15,12 +15,17 @@ def sentences(record: AuditRecord) -> list[str]:
     results = record.results
     causes = _attributes_with(results, "gap")
     finding = f"The model’s accuracy depends on {joined(causes)}." if causes else ""
-    opening = failure("the model", results, "test row" if results.split else "row", finding)
+    opening = failure(
+        f"the model “{results.model}”" if results.model else "the model",
+        results,
+        "test row" if results.split else "row",
+        finding,
+    )
     return [*opening, _advice(results, len(record.data.classes))]
 
 
 def gate_text(audit: Audit, flag: str = "--min-worst-group") -> str:
-    """Say whether the worst group reached --min-worst-group, and what that result rests on."""
+    """Say whether each model's worst group reached --min-worst-group, and what that result rests on."""
     if audit.passed is None:
         return ""
     ranked = weakest_first(audit.groups)
@@ -29,7 +34,8 @@ def gate_text(audit: Audit, flag: str = "--min-worst-group") -> str:
         text += f" This check counts every group, and that one has only {count(ranked[0].group.n, 'row')}."
     if missing := classes_without(audit, ranked):
         text += f" There are no rows to check for {class_names(missing)}."
-    return text
+    text = f"“{audit.model}”: {text}" if audit.model else text
+    return f"{text} {gate_text(audit.second, flag)}" if audit.second else text
 
 
 def _advice(results: Audit, classes: int) -> str:
