@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from unskew.metrics.paired import paired_accuracy, paired_auroc
+from unskew.metrics.groups import Groups
+from unskew.metrics.paired import paired_accuracy, paired_auroc, paired_differences
 
 
 def two_scores(generator, patients, rows, gain=0.0):
@@ -63,3 +64,19 @@ def coverage(patients, rows, gain, runs):
 
 def test_intervals_cover_the_true_difference_on_clustered_rows():
     assert all(0.92 <= share <= 0.995 for share in coverage(patients=40, rows=5, gain=0.5, runs=300))
+
+
+def false_winners(patients, rows, runs):
+    """Return the share of audits of two equally good models in which any comparison names a better one."""
+    generator, found = np.random.default_rng(0), []
+    for _ in range(runs):
+        sick, units, scores = two_scores(generator, patients, rows)
+        groups = Groups(["no", "yes"], [{"view": "AP"}, {"view": "PA"}], sick.astype(int), units // 2 % 2)
+        models = [((own > 0).astype(int), own) for own in scores]
+        differences = paired_differences(groups, models, units=units, positive="yes", tolerance=0.05, min_group=10)
+        found.append(any(one.verdict.endswith("better") for one in differences))
+    return np.mean(found)
+
+
+def test_equal_models_rarely_get_a_winner():
+    assert false_winners(patients=100, rows=3, runs=100) <= 0.07

@@ -9,7 +9,7 @@ from unskew.metrics.results import Metrics
 from unskew.reports.blocks import Block, Cell, Section, Table, Text, accuracy_cell, long_table
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sentences.two_models import models_of
-from unskew.reports.wording import UNDEFINED, count, joined
+from unskew.reports.wording import UNDEFINED, joined
 from unskew.results import ExternalSite
 from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, TrainRecord
 
@@ -90,7 +90,9 @@ class SiteResults:
         return [(name, inside.get(name, blank), outside.get(name, blank)) for name in inside | outside]
 
     def _figures(self, metrics: Metrics) -> Iterator[tuple[str, Cell]]:
-        yield "Rows", Cell(f"{metrics.n:,}", f"from {count(metrics.units, 'unit')}" if metrics.units else "")
+        yield "Rows", Cell(f"{metrics.n:,}")
+        if metrics.units:
+            yield "Units", Cell(f"{metrics.units:,}")
         yield "Accuracy", accuracy_cell(metrics.accuracy, metrics.accuracy_interval)
         for name, title in DIAGNOSTIC_METRICS.items():
             if interval := getattr(metrics, f"{name}_interval", None):
@@ -113,7 +115,7 @@ def sites(record: AnyRecord) -> Section:
     title, results = "Internal and external results", SiteResults.of(record)
     if results is None:
         return Section(title, [])
-    blocks: list[Block] = [Text(f"{results.explanation} The rest of this page describes the external rows.")]
+    blocks: list[Block] = [Text(f"{results.explanation} All test results below are external.")]
     for name in results.models if results.has_validation else ():
         caption = f"{name}, with 95% intervals" if name else "With 95% intervals"
         table = Table(caption, [Cell("Metric"), *results.headers], [])
