@@ -146,3 +146,10 @@ def test_training_says_which_rows_chose_the_model(tmp_path):
     assert "Internal validation rows, place A and B" in text and "optimistic" in text
     run = unskew.train(table, features=features, split="place:test=C,validation=B", epochs=1, out=tmp_path / "b")
     assert "Other site validation rows, place B" in page_of(run).sections["Internal and external results"]
+
+
+def test_several_attributes_are_compared_alone_and_together():
+    table = TABLE.assign(sex=np.where(ROW < 80, "F", "M"))
+    found = by_name(unskew.audit(table, score=["old", "new"], attributes=["view", "sex"]))
+    gains = [found["sensitivity", None, *values].difference for values in (["AP"], ["F"], ["M"], ["AP", "F"])]
+    assert gains == pytest.approx([40 / 100, 20 / 40, 20 / 160, 20 / 20])

@@ -123,8 +123,9 @@ def _subgroups(groups: Groups) -> Iterator[tuple[dict[str, str], Indices]]:
     for chosen in [*alone, names] if names else []:
         keys = pd.Series([tuple(subgroup[name] for name in chosen) for subgroup in groups.subgroups])
         codes, distinct = pd.factorize(keys)
-        for code, rows in pd.Series(groups.labels).groupby(codes[groups.subgroup_ids]).indices.items():
-            yield dict(zip(chosen, distinct[code], strict=True)), rows
+        ids = codes[groups.subgroup_ids]
+        for values, rows in zip(distinct, np.split(ids.argsort(), np.bincount(ids).cumsum()), strict=False):
+            yield dict(zip(chosen, values, strict=True)), rows
 
 
 def _holm(p_values: Floats) -> Floats:
