@@ -66,7 +66,7 @@ def test_a_missing_path_is_not_taken_for_a_benchmark(path, tmp_path, monkeypatch
     [
         ("waterbirds", {"aligned": 0.9}, "--aligned"),
         ("colored-mnist", {"label": "digit"}, "--label"),
-        ("colored-mnist", {"attributes": "color"}, "--attribute"),
+        ("colored-mnist", {"attributes": "digit"}, "--attribute"),
         ("waterbirds", {"where": "y=1", "map": "y:1=0"}, "--where, --map"),
         ("celeba", {"unit": "person"}, "--unit"),
         ("celeba-cut", {"label": "Smiling"}, "--label"),
@@ -157,3 +157,13 @@ def test_splits_from_a_copy_in_another_order_are_warned_of(root, tmp_path, opene
     with feedback.collect_warnings() as warnings:
         opened(write_splits(dataset, tmp_path / "splits.csv"), root)
     assert any("another order" in warning for warning in warnings)
+
+
+def test_a_benchmark_and_its_saved_table_take_measured_attributes(root, tmp_path, opened):
+    both = opened("colored-mnist", root, attributes=["color", "image.color"])
+    assert len(both.attributes.drop_duplicates()) == 2 == both.attributes["image.color"].nunique()
+    saved = write_splits(opened("colored-mnist", root, attributes="color"), tmp_path / "splits.csv")
+    assert opened(saved, root, attributes=["color", "image.color"]).attributes.equals(both.attributes)
+    birds = opened("waterbirds", root, attributes="image.aspect_ratio")
+    assert birds.attributes.to_dict("list") == {"image.aspect_ratio": ["0.8"] * len(birds)}
+    assert list(birds.others) == ["background"]

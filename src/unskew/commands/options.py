@@ -128,6 +128,8 @@ class InspectOptions(DataOptions, total=False):
 
 
 class AuditOptions(TableOptions, OutputOptions, total=False):
+    image: str
+    root: PathLike
     label: str
     prediction: Names
     threshold: Numbers

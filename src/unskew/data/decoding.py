@@ -60,10 +60,18 @@ def read_image(path: str | Path, size: int, *, draft: bool = True) -> NDArray[np
 
 def image_shape(path: str | Path) -> tuple[int, int]:
     """Return the height and width of the upright image."""
+    return image_header(path)[:2]
+
+
+def image_header(path: str | Path) -> tuple[int, int, str]:
+    """Return the height and width of the upright image, and the format of the file's contents."""
+
+    def read(image: ImageFile, _: object) -> tuple[int, int, str]:
+        height, width = image.size if _orientation(image) >= 5 else image.size[::-1]
+        return height, width, "JPEG" if image.format == "MPO" else str(image.format)
+
     with _errors_naming(path):
-        if _reads_as_dicom(path):
-            return _check_size(*dicom_shape(path))
-        return _with_pillow(Path(path), lambda image, _: image.size if _orientation(image) >= 5 else image.size[::-1])
+        return (*_check_size(*dicom_shape(path)), "DICOM") if _reads_as_dicom(path) else _with_pillow(Path(path), read)
 
 
 def resize(array: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:

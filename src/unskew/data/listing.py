@@ -1,5 +1,6 @@
 """Listing the image files that a table, a folder or a single path refers to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,14 +10,17 @@ import pandas as pd
 from unskew.data.decoding import IMAGE_SUFFIXES
 from unskew.data.dicom import is_dicom
 from unskew.data.folders import images_under
+from unskew.data.settings import DataSettings, PredictionSettings
 from unskew.data.shaping import require_filled
-from unskew.data.sources import ImageFiles
+from unskew.data.sources import ImageFiles, ImageSource
 from unskew.data.tables import Table, read_table
 from unskew.data.templates import fill_template, is_template
 from unskew.errors import UnskewError
 
 IMAGE_ROOT = "image_root"
 _ABSOLUTE = r"(?:/|[A-Za-z]:/)"
+
+Generated = Callable[[pd.Series], ImageSource | None]
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,14 @@ def table_paths(
         row_roots = table.cells[root_column]
         paths = paths.where(paths.str.match(_ABSOLUTE) | (row_roots == ""), row_roots + "/" + paths)
     return TablePaths(paths, start, column)
+
+
+def table_images(
+    table: Table, settings: DataSettings | PredictionSettings, default_root: Path, generated: Generated = lambda _: None
+) -> ImageSource:
+    """Return the images of a table's rows. `generated` returns those of paths that name a synthetic benchmark's."""
+    found = table_paths(table, settings.image, settings.root, default_root, allow_missing=True)
+    return generated(found.paths) or image_files(found.paths, found.root)
 
 
 def image_files(paths: pd.Series, root: Path) -> ImageFiles:

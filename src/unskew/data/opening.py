@@ -1,6 +1,7 @@
 """Turning a table or a folder into a dataset that is split, checked and ready for training."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,8 @@ from unskew.data.dataset import Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
-from unskew.data.listing import IMAGE_ROOT, TablePaths, image_files, table_paths
+from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
+from unskew.data.properties import is_measured
 from unskew.data.settings import DataSettings
 from unskew.data.shaping import filter_and_recode, with_applied_flags
 from unskew.data.splits import read_splits
@@ -23,11 +25,12 @@ from unskew.data.units import read_units, warn_of_likely_units
 from unskew.errors import UnskewError
 
 
-def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
-    """Read and filter a table without opening any image. A row's split may be "" until `finish` is called."""
+def open_table(settings: DataSettings, *, labelled: bool = True, generated: Generated = lambda _: None) -> Dataset:
+    """Read and filter a table. A row's split may be "" until `finish` is called."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
-    table = filter_and_recode(read_table(source if settings.frame is None else settings.frame), settings)
+    find_images = partial(table_images, settings=settings, default_root=source.parent, generated=generated)
+    table = filter_and_recode(read_table(source if settings.frame is None else settings.frame), settings, find_images)
     if settings.feature_source is None:
         found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
         return _build_dataset(table, found, settings, labelled=labelled)
@@ -44,13 +47,15 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Dataset:
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """List the images in `train/<class>/…` or `<class>/…`, or in any folder if no labels are needed."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a folder")
+    needs_table = ["attributes"] * any(not is_measured(spec) for spec in settings.attributes)
     _reject_flags(
-        settings, ["attributes", "label", "split", "image", "root"], "a table with one row per image", "a folder"
+        settings, [*needs_table, "label", "split", "image", "root"], "a table with one row per image", "a folder"
     )
     if settings.feature_source is not None:
         raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
-    table = filter_and_recode(folder_table(folder, labelled=labelled), settings)
+    find_images = partial(table_images, settings=settings, default_root=folder)
+    table = filter_and_recode(folder_table(folder, labelled=labelled), settings, find_images)
     return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 

@@ -22,6 +22,7 @@ from unskew.data.labels import (
     require_labels,
     warn_of_listed_positive,
 )
+from unskew.data.listing import IMAGE_ROOT, Generated, table_images
 from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
 from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
 from unskew.data.sites import external_site
@@ -52,10 +53,15 @@ class Predictions:
 
 
 def read_predictions(
-    source: str | Path | pd.DataFrame, settings: PredictionSettings, split: str = "test"
+    source: str | Path | pd.DataFrame,
+    settings: PredictionSettings,
+    split: str = "test",
+    generated: Generated = lambda _: None,
 ) -> Predictions:
     """Read labels and predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
-    table = filter_and_recode(read_table(source), settings)
+    table = filter_and_recode(
+        read_table(source), settings, lambda rows: table_images(rows, settings, _default_root(source), generated)
+    )
     label = table.column(settings.label or "label", "--label")
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
@@ -96,6 +102,15 @@ def read_predictions(
         train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
         external=external_site(splits, attributes, table.cells, settings.split),
     )
+
+
+def _default_root(source: str | Path | pd.DataFrame) -> Path:
+    """Return the folder where a table's paths start. For a run's predictions.csv, the splits.csv beside it says."""
+    path = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    splits = path.parent / "splits.csv"
+    if path.name == "predictions.csv" and splits.is_file() and IMAGE_ROOT in (cells := read_table(splits).cells):
+        return path.parent / cells[IMAGE_ROOT].iloc[0]
+    return path.parent
 
 
 def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) -> pd.Series | None:

@@ -122,6 +122,8 @@ class PredictionSettings(TableSettings):
     prediction: str | None = None
     score: str | None = None
     threshold: float | None = None
+    image: str | None = None
+    root: Path | None = None
 
 
 class ModelColumns(TableSettings):
@@ -139,6 +141,13 @@ class ModelColumns(TableSettings):
         [],
         description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD}). "
         "With two models, give one for both or one for each.",
+    )
+
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="The column of image paths (path), or a template, for an attribute such as image.brightness."
+    )
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="The base folder of relative image paths (the table's folder)."
     )
 
     @field_validator("prediction", "score", "threshold", mode="before")
@@ -171,7 +180,7 @@ class ModelColumns(TableSettings):
     @property
     def models(self) -> list[PredictionSettings]:
         """Return the settings of each model on its own."""
-        shared = {name: getattr(self, name) for name in TableSettings.model_fields}
+        shared = {name: getattr(self, name) for name in (*TableSettings.model_fields, "image", "root")}
         given = {name: values for name in ("prediction", "score", "threshold") if (values := getattr(self, name))}
         return [
             PredictionSettings(**shared, **{name: values[index % len(values)] for name, values in given.items()})

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.cells import blanks, category, map_distinct
+from unskew.data.properties import FindImages, is_measured, with_properties
 from unskew.data.settings import TableSettings
 from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, listing, quoted
@@ -18,11 +19,17 @@ DROP = "drop"
 SHAPED_BY = "shaped_by"  # the column of a run's splits.csv that lists the flags already applied
 
 
-def filter_and_recode(table: Table, settings: TableSettings) -> Table:
-    """Apply every --where, then every --map. Skip those that a run already applied, which could undo a label swap."""
-    for flag, value in _unapplied_flags(table, settings):
+def filter_and_recode(table: Table, settings: TableSettings, find_images: FindImages) -> Table:
+    """Apply every --where, then every --map. Skip those that a run already applied, which could undo a label swap.
+
+    Measured properties that the flags name become columns. Rows that another column filters out are not measured.
+    """
+    flags = _unapplied_flags(table, settings)
+    named = [*(value for _, value in flags), *settings.attributes, settings.split or ""]
+    for flag, value in flags:
+        table = with_properties(table, named, find_images) if is_measured(value) else table
         table = (_where if flag == "--where" else _map)(table, value)
-    return table
+    return with_properties(table, named, find_images)
 
 
 def with_applied_flags(table: Table, settings: TableSettings) -> Table:

@@ -20,17 +20,28 @@ class Benchmark:
     views: Literal["digits", "cifar10", "celeba", "mimic-cxr"] | None = None
     aligned: float | None = None  # the default of --aligned; None if the benchmark is not synthetic
     takes: tuple[str, ...] = ()  # the extra data settings that its loader reads
+    attribute: str = ""  # the name of its own attribute
 
 
 BENCHMARKS: dict[str, Benchmark] = {
     benchmark.name: benchmark
     for benchmark in (
-        Benchmark("colored-mnist", colored_mnist.load, "mlp", "small-cnn", "digits", aligned=0.9),
-        Benchmark("ten-color-mnist", ten_color_mnist.load, "small-cnn", "small-cnn", "digits", aligned=0.95),
-        Benchmark("corrupted-cifar10", corrupted_cifar10.load, "small-cnn", "resnet18", "cifar10", aligned=0.95),
-        Benchmark("waterbirds", waterbirds.load),
+        Benchmark("colored-mnist", colored_mnist.load, "mlp", "small-cnn", "digits", aligned=0.9, attribute="color"),
+        Benchmark(
+            "ten-color-mnist", ten_color_mnist.load, "small-cnn", "small-cnn", "digits", aligned=0.95, attribute="color"
+        ),
+        Benchmark(
+            "corrupted-cifar10",
+            corrupted_cifar10.load,
+            "small-cnn",
+            "resnet18",
+            "cifar10",
+            aligned=0.95,
+            attribute="corruption",
+        ),
+        Benchmark("waterbirds", waterbirds.load, attribute="background"),
         Benchmark("celeba", celeba.load, views="celeba", takes=("label", "attributes")),
-        Benchmark("celeba-cut", celeba_cut.load, views="celeba"),
-        Benchmark("mimic-cxr", mimic_cxr.load, views="mimic-cxr"),
+        Benchmark("celeba-cut", celeba_cut.load, views="celeba", attribute=celeba.ATTRIBUTE),
+        Benchmark("mimic-cxr", mimic_cxr.load, views="mimic-cxr", attribute="age"),
     )
 }

@@ -1,15 +1,21 @@
 """Opening the DATA argument: a benchmark's name, a table or a folder."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from unskew import feedback
+from unskew.data.attributes import read_attributes
 from unskew.data.dataset import Dataset
 from unskew.data.opening import finish, open_folder, open_table
+from unskew.data.properties import is_measured, with_properties
 from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.data.skipping import skip_unreadable
+from unskew.data.sources import ImageSource
+from unskew.data.tables import Table
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
@@ -36,7 +42,9 @@ def min_group_of(settings: DataSettings) -> int:
 
 
 def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
-    takes = {*_EVERY_BENCHMARK_TAKES, *benchmark.takes}
+    takes, specs = {*_EVERY_BENCHMARK_TAKES, *benchmark.takes}, settings.attributes
+    own = [spec for spec in specs if not is_measured(spec) and ("attributes" in takes or spec != benchmark.attribute)]
+    settings = settings.model_copy(update={"attributes": own})
     if benchmark.aligned is None:
         _refuse_aligned(settings)
     elif settings.aligned is None:
@@ -56,7 +64,15 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
             f"{listing(refused)} cannot be used with the benchmark {benchmark.name}, which brings its own rows, labels "
             f"and attribute. To filter or relabel it, give a run's splits.csv as DATA.{path_hint}"
         )
-    return _with_positive(benchmark.loader(settings), settings.positive)
+    dataset = _with_positive(benchmark.loader(settings), settings.positive)
+    return _with_measured_attributes(dataset, specs) if any(map(is_measured, specs)) else dataset
+
+
+def _with_measured_attributes(dataset: Dataset, specs: list[str]) -> Dataset:
+    """Use the attributes that `specs` name. The benchmark's own becomes an ordinary column unless it is among them."""
+    table = with_properties(Table(dataset.name, dataset.attributes, "row"), specs, lambda _: dataset.images)
+    attributes, sources = read_attributes(table, specs, None)
+    return replace(dataset, attributes=attributes, others=dataset.attributes.drop(columns=sources, errors="ignore"))
 
 
 def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
@@ -88,7 +104,8 @@ def _open_path(settings: DataSettings, labelled: bool) -> Dataset:
     _refuse_aligned(settings)
     if path.is_dir():
         return open_folder(settings, labelled=labelled)
-    return _with_generated_images(open_table(settings, labelled=labelled), settings)
+    generated = partial(generated_images, table_name=settings.data, root=settings.root)
+    return _with_generated_images(open_table(settings, labelled=labelled, generated=generated), settings)
 
 
 def _refuse_aligned(settings: DataSettings) -> None:
@@ -100,30 +117,42 @@ def _refuse_aligned(settings: DataSettings) -> None:
         )
 
 
-def _with_generated_images(table: Dataset, settings: DataSettings) -> Dataset:
-    """Attach generated images if every path names a synthetic benchmark's image, as in a run's splits.csv."""
+def generated_images(paths: pd.Series, table_name: str, root: Path | None) -> ImageSource | None:
+    """Return generated images if every path names a synthetic benchmark's image, as in a run's tables."""
+    rows = _generated_rows(paths, table_name, root)
+    return None if rows is None else rows.images
+
+
+def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Dataset | None:
     variants, rows = set(), []
-    for path in table.rows["path"].tolist():
+    for path in paths.tolist():
         match = GENERATED_PATH.fullmatch(path)
         if not match or match["name"] not in BENCHMARKS or BENCHMARKS[match["name"]].aligned is None:
-            return table
+            return None
         variants.add(match.group("name", "aligned", "seed"))
         rows.append(int(match["row"]))
     if not variants:
-        return table
+        return None
     if len(variants) > 1:
         mixed = listing(sorted(f"{name}/aligned-{aligned}/seed-{seed}" for name, aligned, seed in variants))
-        raise UnskewError(f"{settings.data} mixes the images of {mixed}. Keep the rows of one of them.")
+        raise UnskewError(f"{table_name} mixes the images of {mixed}. Keep the rows of one of them.")
     name, aligned, seed = variants.pop()
-    variant_settings = DataSettings.parse({"data": name, "root": settings.root, "aligned": aligned, "data_seed": seed})
-    whole = BENCHMARKS[name].loader(variant_settings)
+    whole = BENCHMARKS[name].loader(
+        DataSettings.parse({"data": name, "root": root, "aligned": aligned, "data_seed": seed})
+    )
     if max(rows) >= len(whole):
-        raise UnskewError(f"{settings.data} names image {max(rows)} of {name}, which has only {len(whole):,}.")
-    generated = whole.take(np.array(rows))
+        raise UnskewError(f"{table_name} names image {max(rows)} of {name}, which has only {len(whole):,}.")
+    return whole.take(np.array(rows))
+
+
+def _with_generated_images(table: Dataset, settings: DataSettings) -> Dataset:
+    generated = _generated_rows(table.rows["path"], settings.data, settings.root)
+    if generated is None:
+        return table
     labels = table.rows["label"]
-    if labels.isin(whole.classes).all() and (labels != generated.rows["label"]).mean() > 0.5:
+    if labels.isin(generated.rows["label"]).all() and (labels != generated.rows["label"]).mean() > 0.5:
         feedback.warn(
-            f"Most labels in {settings.data} differ from those of {name} on this machine. If you did not change them, "
+            f"Most labels in {settings.data} differ from those of {generated.name} on this machine. If you did not change them, "
             "the table was made from a copy with its rows in another order: point --root at that copy."
         )
     return replace(table, images=generated.images, root=None)

@@ -4,16 +4,17 @@ import pandas as pd
 
 from unskew.data.predictions import Predictions, read_predictions
 from unskew.data.settings import PredictionSettings
+from unskew.datasets.opening import generated_images
 from unskew.errors import UnskewError
 from unskew.feedback import current_warnings, hushed, warn
 
 
 def read_models(source: str | pd.DataFrame, models: list[PredictionSettings]) -> list[Predictions]:
     """Read each model's predictions for the same rows."""
-    found = [read_predictions(source, models[0])]
+    found = [_read(source, models[0])]
     for settings in models[1:]:
         with hushed():  # its notes would repeat those of the first model
-            rows, warnings = read_predictions(source, settings), current_warnings()
+            rows, warnings = _read(source, settings), current_warnings()
         for text in warnings:
             warn(text)
         if rows.positive != found[0].positive:
@@ -31,7 +32,11 @@ def read_validation(source: str | pd.DataFrame, settings: PredictionSettings, te
         return None
     try:
         with hushed():
-            return read_predictions(source, settings, "validation")
+            return _read(source, settings, "validation")
     except UnskewError as error:
         warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")
         return None
+
+
+def _read(source: str | pd.DataFrame, settings: PredictionSettings, split: str = "test") -> Predictions:
+    return read_predictions(source, settings, split, lambda paths: generated_images(paths, "The table", settings.root))
