@@ -9,6 +9,7 @@ SPEEDS = "speeds.csv"
 SLICES = "slices.csv"
 REPORT = "report.html"
 
+BASELINE = "state/baseline.safetensors"  # the baseline of a comparison that recommends another method
 EXAMPLES = "state/examples"
 VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>": epochs × validation rows
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
@@ -26,6 +27,7 @@ RESULTS = (
     SPEEDS,
     SLICES,
     REPORT,
+    BASELINE,
     EXAMPLES,
     VALIDATION_PREDICTIONS,
     SPEEDS_BY_EPOCH,

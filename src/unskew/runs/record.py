@@ -53,6 +53,13 @@ class Record(Result):
     data: DataSummary
 
 
+class SavedBaseline(Result):
+    """Describes `state/baseline.safetensors`, which holds only a head if the encoder is the recommended model's."""
+
+    method: str
+    model: SavedModel | None = None  # None for a head alone
+
+
 class SupervisedRecord(Record):
     """A `train` or `compare` run. Its `history.csv` has a `<validation>:<rule>` column per selection criterion."""
 
@@ -64,6 +71,7 @@ class SupervisedRecord(Record):
     errors_of: str  # the method whose mistakes `errors` shows: the baseline, if one ran
     errors: list[Example]  # the most confident mistakes in its worst test group
     balanced: list[BalancedTrial]
+    baseline: SavedBaseline | None = None
 
 
 class TrainRecord(SupervisedRecord):

@@ -40,6 +40,7 @@ from unskew.models.own_weights import load_own
 from unskew.models.storage import describe_model, save_model
 from unskew.results import Comparison, Training, ValidatedMethod
 from unskew.runs import layout
+from unskew.runs.baseline import save_baseline
 from unskew.runs.initial_model import find_architecture, is_run_name, named_model
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
 
@@ -179,6 +180,8 @@ class SupervisedRun:
                 "errors": errors,
                 "balanced": balanced_diagnosis(comparison, grouping),
             }
+            if baseline != comparison.recommended:
+                record["baseline"] = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
             saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
             saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
             if workspace.command == "train":
