@@ -152,7 +152,7 @@ def _with_generated_images(table: Dataset, settings: DataSettings) -> Dataset:
     labels = table.rows["label"]
     if labels.isin(generated.rows["label"]).all() and (labels != generated.rows["label"]).mean() > 0.5:
         feedback.warn(
-            f"Most labels in {settings.data} differ from those of {generated.name} on this machine. If you did not change them, "
-            "the table was made from a copy with its rows in another order: point --root at that copy."
+            f"Most labels in {settings.data} differ from those of {generated.name} on this machine. If you did not "
+            "change them, the table was made from a copy with its rows in another order: point --root at that copy."
         )
     return replace(table, images=generated.images, root=None)
