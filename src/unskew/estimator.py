@@ -16,8 +16,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
+from unskew.comparison.cross_validation import cross_validate
 from unskew.comparison.methods import compare_methods
-from unskew.comparison.scoring import validation_result
+from unskew.comparison.scoring import cross_validation_result, score_on_test, validation_result
 from unskew.comparison.setup import Setup
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
 from unskew.data.grouping import Grouping, warn_of_thin_groups
@@ -63,13 +64,17 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         sensitivity: With two classes, the recall on `classes_[1]` that the threshold must reach on validation.
         min_group: Groups with fewer rows do not count in selection.
         validation_fraction: The fraction of `X` to hold out if `fit` is given no validation set.
+        folds: Select by nested cross-validation with this many folds, and refit on all rows. Use it for small data.
         device: "cpu", "cuda", "cuda:1" or "mps". The default is a GPU if there is one.
         random_state: Seeds the validation split, the initial weights and the sampling.
 
     Attributes:
         classes_: The sorted labels, in the order of the columns of `predict_proba`.
         module_: The selected model, an `nn.Module` on the CPU that returns one logit per class.
-        results_: Each method's selected settings and validation metrics, and the recommended method.
+        results_: Each method's selected settings and validation metrics, and the recommended method. With `folds`,
+            each method's `test` holds its out-of-fold metrics.
+        folds_: With `folds`, each row's fold, counted from 0.
+        out_of_fold_proba_: With `folds`, each row's probabilities from the model that was recommended without its fold.
 
     Example:
         >>> import numpy as np
@@ -101,6 +106,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         sensitivity: float | None = None,
         min_group: int = USER_MIN_GROUP,
         validation_fraction: float = 0.2,
+        folds: int | None = None,
         device: str | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -108,7 +114,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.epochs, self.batch_size = epochs, batch_size
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
-        self.validation_fraction, self.device, self.random_state = validation_fraction, device, random_state
+        self.validation_fraction, self.folds = validation_fraction, folds
+        self.device, self.random_state = device, random_state
 
     @out_of_memory_as_error("Lower batch_size or image_size.")
     def fit(
@@ -143,10 +150,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
             rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
             classes = np.unique(rows[0][1])
-            dataset = dataset_from_arrays(rows, classes, self.validation_fraction, settings.seed)
+            dataset = dataset_from_arrays(rows, classes, self.validation_fraction, settings.seed, settings.folds)
             grouping = Grouping(dataset, self.min_group)
             grouping.check_validation(settings.select)
-            for split in ("train", "validation"):
+            for split in ("train",) if settings.folds else ("train", "validation"):
                 warn_of_thin_groups(grouping.of(split), split, self.min_group)
 
             hardware = Hardware.alone(HardwareSettings.parse({"device": self.device}))
@@ -155,14 +162,22 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             eligible = setup.eligible([] if asked == ["auto"] else asked)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
             data = setup.training_data(source, trainer.hardware, kinds=["as-given"])
-            comparison = compare_methods(eligible.methods, trainer, data)
+            if (folds := dataset.folds) is None:
+                comparison = compare_methods(eligible.methods, trainer, data)
+            else:
+                comparison = cross_validate(eligible.methods, trainer, data, folds)
 
         self.classes_, self.module_ = classes, comparison.classifier(comparison.recommended, trainer)
+        methods = {name: validation_result(name, comparison, grouping) for name in comparison.fitted}
+        if out_of_fold := comparison.out_of_fold:
+            methods = {name: score_on_test(one, comparison, grouping, trainer).result for name, one in methods.items()}
+            self.folds_, self.out_of_fold_proba_ = folds, out_of_fold.recommended_logits.double().softmax(dim=1).numpy()
         self.results_ = FitResults(
             recommended=comparison.recommended,
             tied=comparison.tied,
             selected_on=comparison.data.selected_on,
-            methods={name: validation_result(name, comparison, grouping) for name in comparison.fitted},
+            methods=methods,
+            cross_validation=cross_validation_result(comparison, grouping),
             skipped=eligible.skipped,
             warnings=collected,
         )

@@ -46,10 +46,10 @@ def collect_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def hushed() -> Iterator[None]:
-    """Suppress the notes and warnings issued inside the block, for when the user has already seen them."""
+    """Suppress the notes, warnings and progress inside the block, for when they would only be repeated."""
     logger.addFilter(reject_all := lambda record: False)
     try:
-        with collect_warnings():
+        with collect_warnings(), tracking_with(None):
             yield
     finally:
         logger.removeFilter(reject_all)
@@ -68,7 +68,7 @@ def track(description: str, total: int) -> Iterator[Advance]:
 
 
 @contextmanager
-def tracking_with(tracker: Tracker) -> Iterator[None]:
+def tracking_with(tracker: Tracker | None) -> Iterator[None]:
     """Send the progress of the work inside the block to `tracker`."""
     token = _tracker.set(tracker)
     try:

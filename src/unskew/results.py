@@ -82,6 +82,14 @@ class MethodResult(ValidatedMethod):
     selections: list[Selection]
 
 
+class CrossValidation(Result):
+    """`recommended` pools each fold's own recommended model, so no row helped to select the model that predicts it."""
+
+    folds: int
+    recommended_by_fold: list[str]
+    recommended: Metrics
+
+
 class Training(MethodResult, Saved):
     """What `train` returns."""
 
@@ -106,8 +114,9 @@ class FitResults(Recommendation):
     """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
 
     selected_on: SelectedOn
-    methods: dict[str, ValidatedMethod]
+    methods: dict[str, MethodResult | ValidatedMethod]  # with `folds`, they have out-of-fold `test` metrics
     skipped: dict[str, str]
+    cross_validation: CrossValidation | None
     warnings: list[str]
 
 
@@ -118,6 +127,7 @@ class Comparison(Recommendation, Saved):
     methods: dict[str, MethodResult]
     skipped: dict[str, str]  # each method that did not run, and why
     external: ExternalSite | None = None
+    cross_validation: CrossValidation | None = None
 
 
 class BalancedTrial(Result):

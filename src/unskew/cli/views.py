@@ -15,6 +15,7 @@ from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import Interval, Metrics
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
+from unskew.reports.sections.cross_validation import cross_validation_sentences
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import two_models
 from unskew.reports.sentences.audit import gate_text
@@ -155,6 +156,8 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
         ]
         columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
         title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
+        if folds := record.settings.get("folds"):
+            title = f"Chosen by {record.select} in {folds}-fold cross-validation; {best.test.n:,} test images"
         title += from_units(best.test.units)
         key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
         yield _table(title, columns, rows, f"{key} on validation data")
@@ -165,6 +168,7 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
     if chosen := settings_text(best.settings):
         epoch = f", epoch {best.settings.epoch}" if best.settings.epoch else ""
         yield plain(f"Settings of {best.method}: {chosen}{epoch}.\n")
+    yield from (plain(f"{text}\n") for text in cross_validation_sentences(compared))
     yield from (plain(f"{name} did not run: {reason}.") for name, reason in compared.skipped.items())
 
 

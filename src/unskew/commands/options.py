@@ -83,6 +83,7 @@ class SupervisedOptions(RunOptions, total=False):
     margin_scale: Numbers
     adjustment: Numbers
     tau: Numbers
+    folds: int
     validate_every: int
     blind: bool
     validation: ValidationKind

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from torch import Tensor
+
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing
 from unskew.feedback import note, warn
 from unskew.methods.base import Attributes, Method
 from unskew.methods.glance import affects_full_model, glance_groups
 from unskew.methods.xrm import xrm_groups
+from unskew.metrics.rules import Criterion
 from unskew.models.encoder import Classifier
 from unskew.selection.candidates import rescore, validation_predictions
 from unskew.selection.data import TrainingData
@@ -25,6 +28,15 @@ SELECTION_NOTES = {
 
 
 @dataclass(frozen=True)
+class OutOfFold:
+    """Each training row's logits, with thresholds applied, from the models that were selected without its fold."""
+
+    logits: dict[str, dict[Criterion, Tensor]]  # by method
+    recommended: list[str]  # by fold
+    recommended_logits: Tensor  # each fold's come from its own recommended method
+
+
+@dataclass(frozen=True)
 class MethodComparison:
     """The fitted methods, all scored on the validation groups of `data`. Those that only diverged are left out."""
 
@@ -32,6 +44,7 @@ class MethodComparison:
     data: TrainingData
     recommended: str
     tied: list[str]  # the other methods that the validation set cannot tell from the recommended one
+    out_of_fold: OutOfFold | None = None
 
     def classifier(self, name: str, trainer: Trainer) -> Classifier:
         fitted = self.fitted[name]

@@ -15,7 +15,7 @@ from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
 from unskew.metrics.measure import measure
 from unskew.metrics.results import Metrics
-from unskew.results import BalancedTrial, ChosenSettings, MethodResult, Selection, ValidatedMethod
+from unskew.results import BalancedTrial, ChosenSettings, CrossValidation, MethodResult, Selection, ValidatedMethod
 from unskew.selection.candidates import Candidate, apply_threshold
 from unskew.selection.fitted import FittedMethod
 
@@ -33,6 +33,8 @@ def validation_result(name: str, comparison: MethodComparison, grouping: Groupin
     fitted, data = comparison.fitted[name], comparison.data
     chosen = fitted.best[data.criterion]
     logits = apply_threshold(chosen.logits, chosen.threshold, data.positive)
+    if comparison.out_of_fold and not data.frozen:
+        grouping = grouping.validated_on(data.validation_rows.numpy())
     return ValidatedMethod(
         method=name,
         description=describe(get_method(name)),
@@ -51,16 +53,15 @@ def score_on_test(
 ) -> ScoredMethod:
     """Evaluate the model that each criterion selects on the test set."""
     fitted, data = comparison.fitted[validated.method], comparison.data
-    test, by_model = torch.from_numpy(grouping.rows("test")), dict[object, Tensor]()
-
-    def test_logits(candidate: Candidate) -> Tensor:
-        if (model := (candidate.key, id(candidate.head))) not in by_model:
-            by_model[model] = fitted.logits(candidate, test, trainer)
-        return apply_threshold(by_model[model], candidate.threshold, data.positive)
-
+    oof, tested_out_of_fold = comparison.out_of_fold, grouping.source_of("test") == "train"
+    if oof and tested_out_of_fold:
+        test_logits = oof.logits[validated.method]
+    else:
+        raw = fitted.logits_by_criterion(torch.from_numpy(grouping.rows("test")), trainer)
+        test_logits = {key: apply_threshold(raw[key], one.threshold, data.positive) for key, one in fitted.best.items()}
     selections = []
     for criterion, candidate in fitted.best.items():
-        metrics = _measure(test_logits(candidate).argmax(dim=1).numpy(), "test", grouping)
+        metrics = _measure(test_logits[criterion].argmax(dim=1).numpy(), "test", grouping)
         selections.append(
             Selection(
                 **criterion._asdict(),
@@ -75,9 +76,20 @@ def score_on_test(
         )
     chosen = fitted.best[data.criterion]
     logits = fitted.logits(chosen, data.validation_rows, trainer) if fitted.fitted_on_validation else chosen.logits
-    test_metrics = measure_logits(test_logits(chosen), "test", grouping)
-    result = MethodResult(**dict(validated), test=test_metrics, selections=selections)
-    return ScoredMethod(result, apply_threshold(logits, chosen.threshold, data.positive), test_logits(chosen))
+    if oof and not tested_out_of_fold:  # the out-of-fold metrics then stand beside those of the table's test split
+        metrics = measure_logits(oof.logits[validated.method][data.criterion], "validation", grouping)
+        validated = validated.model_copy(update={"validation": metrics})
+    test = measure_logits(test_logits[data.criterion], "test", grouping)
+    result = MethodResult(**dict(validated), test=test, selections=selections)
+    return ScoredMethod(result, apply_threshold(logits, chosen.threshold, data.positive), test_logits[data.criterion])
+
+
+def cross_validation_result(comparison: MethodComparison, grouping: Grouping) -> CrossValidation | None:
+    """Measure the recommendation itself, by pooling the predictions of each fold's own recommended model."""
+    if (oof := comparison.out_of_fold) is None:
+        return None
+    metrics = measure_logits(oof.recommended_logits, grouping.out_of_fold_role, grouping)
+    return CrossValidation(folds=len(oof.recommended), recommended_by_fold=oof.recommended, recommended=metrics)
 
 
 def balanced_diagnosis(comparison: MethodComparison, grouping: Grouping) -> list[BalancedTrial]:

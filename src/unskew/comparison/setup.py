@@ -64,7 +64,7 @@ class Setup:
     @cached_property
     def grid(self) -> grids.Grid:
         if self.frozen:
-            grid = grids.HEADS
+            grid = grids.CROSS_VALIDATED_HEADS if self.settings.folds else grids.HEADS
         elif isinstance(self.model.encoder, ModuleEncoder):
             grid = grids.USER_MODULE
         elif self.model.has_weights:
@@ -79,6 +79,7 @@ class Setup:
             frozen=self.frozen,
             has_sensitivity=self.settings.sensitivity is not None,
             has_original=self.model.original is not None,
+            has_folds=bool(self.settings.folds),
         )
         return choose_methods(asked, self.grouping, conditions, has_thumbnails=self.thumbnail_encoder is not None)
 
@@ -93,7 +94,7 @@ class Setup:
     ) -> TrainingData:
         """Return what the methods receive. A frozen encoder's `features` are computed here, unless they are given."""
         settings, grouping, dataset = self.settings, self.grouping, self.grouping.dataset
-        train, validation = dataset.where("train"), dataset.where("validation")
+        train, validation = dataset.where("train"), dataset.where(grouping.source_of("validation"))
         validation_groups, thumbnails = self._groups("validation"), self.thumbnail_encoder
 
         def validation_set(rows: Indices) -> ValidationSet:
@@ -111,7 +112,7 @@ class Setup:
             validation_rows=torch.from_numpy(validation),
             validation={
                 kind: validation_set(grouping.train_like if kind == "train-like" else np.arange(len(validation)))
-                for kind in kinds
+                for kind in (kinds[:1] if settings.folds else kinds)
             },
             selected_on="attributes" if grouping.knows_attributes("validation") else "classes",
             criterion=Criterion(settings.validation, settings.select),
@@ -126,7 +127,7 @@ class Setup:
     def _groups(self, split: str) -> Groups:
         """Return a split's groups, numbered without a look at any other split."""
         dataset = self.grouping.dataset
-        rows = dataset.where(split)
+        rows = dataset.where(self.grouping.source_of(split))
         groups = Groups.of(dataset.rows["label"].iloc[rows], dataset.attributes.iloc[rows], dataset.classes)
         return groups if self.grouping.knows_attributes(split) else groups.by_class()
 

@@ -12,6 +12,7 @@ from unskew.data.attributes import check_groups
 from unskew.data.cells import as_text
 from unskew.data.checks import warn_of_leaks
 from unskew.data.dataset import MISSING, Dataset
+from unskew.data.folds import with_folds
 from unskew.data.grouping import unit_ids
 from unskew.data.sources import ImageFiles
 from unskew.data.splitting import assign_splits
@@ -31,16 +32,18 @@ class ArrayDataset(Dataset):
 
 
 def dataset_from_arrays(
-    parts: Sequence[tuple[Any, ...]], classes: NDArray[Any], validation_fraction: float, seed: int
+    parts: Sequence[tuple[Any, ...]], classes: NDArray[Any], validation_fraction: float, seed: int, folds: int | None
 ) -> Dataset:
     """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
 
-    Without a validation part, one is held out, stratified by group and keeping each unit whole.
+    Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each unit whole.
     """
     if len(classes) < 2:
         raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
     if not 0 < validation_fraction < 1:
         raise UnskewError(f"validation_fraction must be between 0 and 1, not {validation_fraction}.")
+    if folds and len(parts) > 1:
+        raise UnskewError("With folds, the rows of X validate in turn. Give folds or validation, not both.")
     names, frames, columns = [str(name) for name in classes], [], []
     for split, (count, labels, attributes, units) in zip(("train", "validation"), parts, strict=False):
         columns.append(attribute_frame(attributes, count))
@@ -56,15 +59,14 @@ def dataset_from_arrays(
         columns[1] = _with_same_columns(*columns)
     rows, attributes = pd.concat(frames, ignore_index=True), pd.concat(columns, ignore_index=True).fillna(MISSING)
     check_groups(rows["label"], attributes)
-    if len(parts) == 1:
-        units, groups = unit_ids(rows["unit"]), Groups.of(rows["label"], attributes, names).ids
-        shares = [1 - validation_fraction, validation_fraction]
-        held_out = assign_splits(np.arange(len(rows)) if units is None else units, groups, shares, seed) == 1
-        rows.loc[held_out, "split"] = "validation"
-    images, positive = ImageFiles(np.empty(0, dtype=object)), names[1] if len(names) == 2 else None
+    clusters = np.arange(len(rows)) if (units := unit_ids(rows["unit"])) is None else units
+    if len(parts) == 1 and not folds:
+        groups, shares = Groups.of(rows["label"], attributes, names).ids, [1 - validation_fraction, validation_fraction]
+        rows.loc[assign_splits(clusters, groups, shares, seed) == 1, "split"] = "validation"
+    images, positive = ImageFiles(np.full(len(rows), "", dtype=object)), names[1] if len(names) == 2 else None
     dataset = ArrayDataset("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
     warn_of_leaks(dataset)
-    return dataset
+    return with_folds(dataset, folds, seed, clusters) if folds else dataset
 
 
 def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.cells import TEXT, map_distinct, to_numbers
-from unskew.data.dataset import MISSING
+from unskew.data.dataset import FOLD, MISSING
 from unskew.data.features import FEATURE_ROW
 from unskew.data.labels import describe_spellings, other_spellings
 from unskew.data.tables import Table, normalize
@@ -113,5 +113,5 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 
 def safe_name(name: str) -> str:
     """Return an attribute's header in a run's tables, with a prefix if a standard column has that name."""
-    taken = normalize(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW)
+    taken = normalize(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW, FOLD)
     return PREFIX + name if taken or normalize(name).startswith("probability:") else name

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import FOLD, SPLITS, Dataset
 from unskew.data.labels import classes_of
 from unskew.errors import UnskewError, did_you_mean, quoted
 
@@ -17,7 +17,7 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
             f'The training rows of {dataset.name} have one class, "{classes[0]}", and a classifier needs two or more. '
             "Check the labels, and any --where, --map or --split."
         )
-    for split in SPLITS if labelled else ["train"]:
+    for split in SPLITS if labelled and FOLD not in rows else ["train"]:
         if not len(dataset.where(split)):
             raise UnskewError(_empty_split(dataset, split))
     for split in SPLITS[1:] if labelled else []:

@@ -17,6 +17,7 @@ from unskew.metrics.groups import MISSING as MISSING
 from unskew.results import SkippedImage
 
 SPLITS = ("train", "validation", "test")
+FOLD = "fold"  # the column of `rows` that cross-validation adds: 1 to K, and "" for test rows
 _FRAMES = ("rows", "attributes", "others")
 
 
@@ -69,6 +70,11 @@ class Dataset:
         if compare_pixels and self.digests is None and self.image_files is not None:
             return cluster_ids(self.rows, check_images_once(self.image_files).digests)
         return cluster_ids(self.rows, self.digests)
+
+    @property
+    def folds(self) -> NDArray[np.intp] | None:
+        """Each training row's fold, counted from 0, or None without cross-validation."""
+        return self.rows[FOLD].iloc[self.where("train")].astype(int).to_numpy() - 1 if FOLD in self.rows else None
 
     def where(self, split: str) -> NDArray[np.intp]:
         """Return the indices of one split's rows."""

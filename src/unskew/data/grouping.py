@@ -1,12 +1,13 @@
 """The groups in each split of a data set, with checks and warnings about their sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from unskew.data.dataset import MISSING, SPLITS, Dataset
+from unskew.data.dataset import FOLD, MISSING, SPLITS, Dataset
 from unskew.data.labels import default_positive
 from unskew.errors import UnskewError, listing
 from unskew.feedback import warn
@@ -50,7 +51,23 @@ class Grouping:
     @cached_property
     def annotated(self) -> set[str]:
         """Return the splits in which any attribute is filled in."""
-        return set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
+        own = set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
+        return {split for split in SPLITS if self.source_of(split) in own}
+
+    def source_of(self, split: str) -> str:
+        """Return the split whose rows play this role. With folds, the training rows validate, and may also test."""
+        return "train" if FOLD in self.dataset.rows and not (self.dataset.rows["split"] == split).any() else split
+
+    @property
+    def out_of_fold_role(self) -> str:
+        """The split under which out-of-fold predictions are reported: `test`, unless the data has a test split."""
+        return "test" if self.source_of("test") == "train" else "validation"
+
+    def validated_on(self, rows: Indices) -> Self:
+        """Return the grouping in which these rows are the validation split."""
+        splits = self.dataset.rows["split"].copy()
+        splits.iloc[rows] = "validation"
+        return replace(self, dataset=replace(self.dataset, rows=self.dataset.rows.assign(split=splits)))
 
     def knows_attributes(self, split: str) -> bool:
         """Return whether this split has attributes that training and selection may use."""
@@ -71,18 +88,22 @@ class Grouping:
 
     def rows(self, split: str) -> Indices:
         """Return the indices of the rows on which a split is evaluated."""
-        rows = self.dataset.where(split)
+        rows = self.dataset.where(self.source_of(split))
         return rows[self.train_like] if split == "validation" and self.validation == "train-like" else rows
 
     def units(self, rows: Indices) -> Indices | None:
         return unit_ids(self.dataset.rows["unit"].iloc[rows])
 
     def sizes(self) -> dict[str, SplitSizes]:
-        return {split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS}
+        return {
+            split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS if self.source_of(split) == split
+        }
 
     def warn_of_thin_groups(self) -> None:
         for split in SPLITS:
-            warn_of_thin_groups(self.of(split), split, self.min_group)
+            if self.source_of(split) == split:
+                pooled = split == "train" and FOLD in self.dataset.rows
+                warn_of_thin_groups(self.of(split), "" if pooled else split, self.min_group)
 
     def check_validation(self, select: Rule) -> None:
         """Refuse validation rows that lack a class which the selection rule needs.

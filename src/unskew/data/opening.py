@@ -13,6 +13,7 @@ from unskew.data.checks import check_splits, warn_of_leaks
 from unskew.data.dataset import Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
+from unskew.data.folds import with_folds
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
 from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
 from unskew.data.properties import is_measured
@@ -59,12 +60,14 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 
-def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True) -> Dataset:
-    """Make the missing splits, apply --limit, and raise an error if the data cannot be trained on."""
+def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True, folds: int | None = None) -> Dataset:
+    """Make the missing splits or the folds, apply --limit, and raise an error if the data cannot be trained on."""
     check_groups(dataset.rows["label"], dataset.attributes)
     dataset = replace(dataset, made_splits=bool((dataset.rows["split"] == "").all()))
     pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
-    if not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
+    if folds:
+        dataset = with_folds(replace(dataset, made_splits=False), folds, settings.data_seed, dataset.clusters())
+    elif not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
         dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(dataset, settings.data_seed)))
     if settings.limit is not None:
         if labelled and settings.limit < len(dataset.classes):

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from unskew.data.attributes import safe_name
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import FOLD, Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.tables import normalize
@@ -16,7 +16,9 @@ def attribute_columns(dataset: Dataset) -> pd.DataFrame:
 
 def splits_frame(dataset: Dataset) -> pd.DataFrame:
     """Return the table for a run's splits.csv, which is valid DATA with or without the run's flags."""
-    frame = pd.concat([dataset.rows[["path", "split", "unit", "label"]], attribute_columns(dataset)], axis=1)
+    frame = pd.concat(
+        [dataset.rows.filter(["path", "split", FOLD, "unit", "label"]), attribute_columns(dataset)], axis=1
+    )
     if dataset.feature_rows is not None:
         frame[FEATURE_ROW] = dataset.feature_rows.index
         frame[FEATURE_ROW_COUNT] = len(dataset.feature_rows.matrix)

@@ -41,7 +41,7 @@ def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
         for split in [] if blank.all() else missing:
             feedback.note(f"{dataset.name} has no {split} rows, so {HELD_OUT:.0%} of train is set aside as {split}.")
         shares = [1 - HELD_OUT * len(missing), *[HELD_OUT] * len(missing)]
-        assigned = assign_splits(clusters[train], _group_ids(dataset)[train], shares, seed)
+        assigned = assign_splits(clusters[train], group_ids(dataset)[train], shares, seed)
         splits[train] = np.array(["train", *missing], dtype=object)[assigned]
     return splits
 
@@ -89,7 +89,7 @@ def _missing(splits: pd.Series) -> list[str]:
     return [split for split in ("test", "validation") if not (splits == split).any()]
 
 
-def _group_ids(dataset: Dataset) -> NDArray[np.intp]:
+def group_ids(dataset: Dataset) -> NDArray[np.intp]:
     """Number the combinations of label and attributes, whatever the order of the rows and of the attributes."""
     groups = pd.factorize(dataset.rows["label"], sort=True)[0]
     for name in sorted(dataset.attributes.columns, key=str.casefold):

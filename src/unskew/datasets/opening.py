@@ -23,7 +23,7 @@ from unskew.errors import UnskewError, did_you_mean, listing, quoted
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 
 
-def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | None = None) -> Dataset:
     """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark."""
     if settings.frame is not None:
         dataset = open_table(settings, labelled=labelled)
@@ -33,7 +33,7 @@ def open_data(settings: DataSettings, *, labelled: bool = True) -> Dataset:
         dataset = _open_path(settings, labelled)
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
-    return finish(dataset, settings, labelled=labelled)
+    return finish(dataset, settings, labelled=labelled, folds=folds)
 
 
 def min_group_of(settings: DataSettings) -> int:

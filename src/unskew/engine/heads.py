@@ -82,7 +82,7 @@ class HeadLearner:
         batch_size: int,
         hardware: Hardware,
     ) -> None:
-        self.encoder, self.classes = encoder, classes
+        self.encoder, self.classes, self.raw_features, self.batch_size = encoder, classes, features, batch_size
         sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
         self.standardise, width = Standardiser(sample), sample.shape[1]
         self.variances, self.axes = hardware.broadcast(_principal_axes(sample, self.standardise))
@@ -93,6 +93,10 @@ class HeadLearner:
         # Gradient noise grows with the number of axes and shrinks with the batch size, and momentum multiplies it.
         self.noise_factor = max(1.0, NOISE * width / batch_size)
         self.trials_per_job = max(1, MAX_VALUES // (len(classes) * max(len(features), width)))
+
+    def for_rows(self, train_rows: Tensor, hardware: Hardware) -> "HeadLearner":
+        """Return a learner whose standardisation and axes come from other training rows."""
+        return HeadLearner(self.encoder, self.raw_features, train_rows, self.classes, self.batch_size, hardware)
 
     def rates(self, learning_rate: float | None, weight_decay: float) -> Tensor:
         """Return a learning rate per axis. A given rate applies to all axes, which is plain SGD."""

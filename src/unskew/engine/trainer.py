@@ -106,7 +106,9 @@ class Trainer:
                 for job in map(by_name.__getitem__, pending):
                     task = job.task(self.hardware)
                     train(task, self.callbacks(f"checkpoints/{job.name}", advance))
-                    self.hardware.on_rank_zero(partial(self._store, job, job.results(task)))
+                    self.save(job.results(task), job.obsolete)
+                    if self.folder:
+                        self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
 
     def call(self, description: str, function: Callable[["Trainer"], T]) -> T:
         """Call a function that needs the hardware, such as an evaluation, where the jobs run."""
@@ -116,13 +118,19 @@ class Trainer:
         checkpoints = [Checkpoint(self.folder / f"{checkpoint}.pt")] if self.folder else []
         return [LogMetrics(self.loggers), *checkpoints, ReportProgress(advance)]
 
-    def _store(self, job: Job, results: dict[str, Any]) -> None:
-        self.store.update(results)
-        for key in job.obsolete(self.store):
-            with suppress(KeyError):  # an earlier job has dropped it
-                del self.store[key]
+    def save(self, entries: dict[str, Any], drop: Callable[[Store], set[str]]) -> None:
+        """Add entries to the store, and then delete those that `drop` names. Only one process writes to a folder."""
+
+        def write() -> None:
+            self.store.update(entries)
+            for key in drop(self.store):
+                with suppress(KeyError):  # it was dropped earlier
+                    del self.store[key]
+
         if self.folder:
-            remove(self.folder / f"checkpoints/{job.name}.pt")
+            self.hardware.on_rank_zero(write)
+        else:
+            write()
 
 
 def _run_one(job: Job, trainer: Trainer) -> None:

@@ -32,7 +32,9 @@ class AFR(Method):
     needs = Attributes.NONE
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
-        rest = data.subset(np.flatnonzero(~_held_out(data)))
+        held = _held_out(data)
+        # In cross-validation a method has no validation set of its own, so the held-out rows select the first stage.
+        rest = (data.validated_on(np.flatnonzero(held)) if data.keep_heads else data).subset(np.flatnonzero(~held))
         return sweep_jobs("afr, first stage", self, rest, data.grid.trials({}), self.sampler(rest, data.config.seed))
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
@@ -60,7 +62,8 @@ class AFR(Method):
             criterion: replace(one, key=erm.key, head=standardise.fold(heads[one.trial - 1]))
             for criterion, one in scores.best.items()
         }
-        return FittedMethod(data.learner, best, data.selected_on, trials)
+        every = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
+        return FittedMethod(data.learner, best, data.selected_on, trials, heads=every)
 
 
 def afr_weights(true_class_probability: Tensor, labels: Tensor, gamma: Tensor) -> Tensor:

@@ -14,7 +14,11 @@ class AsIs(Method):
     """Evaluate your own model without training it."""
 
     def obstacle(self, conditions: Conditions) -> str | None:
-        return None if conditions.has_original else "it is your own classifier, and needs --weights"
+        if not conditions.has_original:
+            return "it is your own classifier, and needs --weights"
+        return (
+            "with --folds it would be tested on rows that it may have been trained on" if conditions.has_folds else None
+        )
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         return []

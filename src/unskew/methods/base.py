@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import ClassVar
 
@@ -15,6 +15,7 @@ from unskew.engine.sources import Batch
 from unskew.engine.trainer import Trainer
 from unskew.objectives.cross_entropy import CrossEntropy
 from unskew.sampling.uniform import UniformSampler
+from unskew.selection.candidates import Best
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
@@ -40,6 +41,7 @@ class Conditions:
     frozen: bool
     has_sensitivity: bool
     has_original: bool  # whether the user gave a trained classifier
+    has_folds: bool = False
 
 
 class Method:
@@ -117,7 +119,12 @@ class Method:
         """Train every trial, and return the best model under each criterion. A two-stage method extends this."""
         jobs = self.jobs(data)
         trainer.run(jobs, f"Training {self.name}")
-        return FittedMethod.from_jobs(jobs, trainer)
+        fitted = FittedMethod.from_jobs(jobs, trainer)
+        return replace(fitted, best=self.adjust(fitted.best, data))
+
+    def adjust(self, best: Best, data: TrainingData) -> Best:
+        """Change the selected candidates using their validation logits, for example to tune a threshold."""
+        return best
 
     def overrides(self, hook: str) -> bool:
         return getattr(type(self), hook) is not getattr(Method, hook)

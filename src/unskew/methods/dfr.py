@@ -35,7 +35,7 @@ class DFR(Method):
     equally many from each group. A smaller C keeps fewer features.
 
     Each validation row is scored by heads that were fitted on the other half of the validation set. The head that is
-    saved is fitted on both halves.
+    saved is fitted on both halves. In cross-validation, the folds take the place of the halves.
     """
 
     needs = Attributes.VALIDATION
@@ -57,7 +57,7 @@ class DFR(Method):
             features = standardise(raw)
             in_second = hold_out(validation.groups.ids, validation.units, 0.5, seed)
             logits = torch.zeros(len(trials), len(features), len(data.train.classes))
-            for half in filter(np.any, (in_second, ~in_second)):
+            for half in [] if data.keep_heads else filter(np.any, (in_second, ~in_second)):
                 heads, other = _fit_heads(features, validation, np.flatnonzero(half), TUNING_REFITS, seed), ~half
                 logits[:, validation.rows[other]] = features[validation.rows[other]] @ heads.mT
             heads = _fit_heads(features, validation, np.arange(len(validation.rows)), REFITS, seed)
@@ -66,7 +66,8 @@ class DFR(Method):
             for criterion, one in scores.best.items():
                 one = _lower_threshold(one, thresholds[one.trial - 1], data.positive)
                 best[criterion] = replace(one, key=erm.key, head=standardise.fold(heads[one.trial - 1]))
-        return FittedMethod(data.learner, best, data.selected_on, trials, fitted_on_validation=True)
+        every = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
+        return FittedMethod(data.learner, best, data.selected_on, trials, heads=every, fitted_on_validation=True)
 
 
 def _lower_threshold(candidate: Candidate, threshold: float | None, positive: int | None) -> Candidate:

@@ -6,7 +6,7 @@ from unskew.engine.trainer import Trainer
 from unskew.methods.base import Conditions, Method
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
-from unskew.selection.candidates import with_best_threshold
+from unskew.selection.candidates import Best, with_best_threshold
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.sweep import SweepJob
@@ -27,6 +27,7 @@ class ThresholdedERM(Method):
         return ERM().jobs(data)
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
-        erm = super().fit(trainer, data)
-        best = {criterion: with_best_threshold(one, data, criterion) for criterion, one in erm.best.items()}
-        return replace(erm, best=best, sweep=None)
+        return replace(super().fit(trainer, data), sweep=None)  # the sweep is reported under erm
+
+    def adjust(self, best: Best, data: TrainingData) -> Best:
+        return {criterion: with_best_threshold(one, data, criterion) for criterion, one in best.items()}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from unskew.metrics.rules import Rule, SelectedOn
-from unskew.results import MethodResult
+from unskew.results import CrossValidation, MethodResult
 from unskew.runs.record import CompareRecord, TrainRecord
 
 BASELINES = {"as-is": "your model (as-is)", "erm": "ordinary training (erm)"}
@@ -17,13 +17,18 @@ class ComparedMethods:
     recommended: MethodResult
     tied: list[str]
     skipped: dict[str, str]
+    cross_validation: CrossValidation | None = None
 
     @classmethod
     def of(cls, record: TrainRecord | CompareRecord) -> Self:
         if isinstance(record, TrainRecord):
             return cls(record, {record.results.method: record.results}, record.results, [], {})
-        results = record.results
-        return cls(record, results.methods, results.methods[results.recommended], results.tied, results.skipped)
+        results, methods, name = record.results, dict(record.results.methods), record.results.recommended
+        if results.cross_validation and name != record.errors_of:
+            # All rows took part in choosing this method, so its own out-of-fold metrics would be optimistic.
+            split = "validation" if record.data.has_test_split else "test"
+            methods[name] = methods[name].model_copy(update={split: results.cross_validation.recommended})
+        return cls(record, methods, methods[name], results.tied, results.skipped, results.cross_validation)
 
     @property
     def baseline(self) -> MethodResult:

@@ -10,6 +10,7 @@ from unskew.reports.sections import examples, pretraining, provenance, reproduct
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
 from unskew.reports.sections.choice import choice
+from unskew.reports.sections.cross_validation import cross_validation
 from unskew.reports.sections.groups import by_group
 from unskew.reports.sections.methods import methods
 from unskew.reports.sections.notices import notices
@@ -108,6 +109,7 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
     return [
         worst_groups(models, f"{scope} {order}{ties}.", better_on_test(models, by_name[compared.recommended.method])),
         by_group(main, groups if len(models) > 1 else f"{groups} {scope}", others),
+        cross_validation(compared),
         choice(compared),
         averages(models, by_name[base.method] if compared.has_baseline else None),
         subgroups(main, others),

@@ -30,6 +30,7 @@ class DataSummary(Result):
     classes: list[str]
     attributes: list[str]
     has_units: bool
+    has_test_split: bool = True  # False if cross-validation tested on the training rows
     splits: dict[str, SplitSizes]
     skipped: list[SkippedImage] = Field(default_factory=list)
 

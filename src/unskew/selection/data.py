@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,6 +40,8 @@ class TrainingData:
     positive: int | None  # the positive class's index, if there are two classes
     sensitivity: float | None
     keep_predictions: bool = False  # whether to store every epoch's validation predictions
+    keep_heads: bool = False  # whether to keep every linear head, for selection by cross-validation
+    prefix: str = ""  # for the names of jobs, to keep folds apart
     original: Learner | None = None  # the user's own classifier
     thumbnail_features: Callable[[Tensor], Tensor] | None = None  # encodes rows at a low resolution
 
@@ -76,6 +79,12 @@ class TrainingData:
         """Keep only these of the training rows."""
         units = None if self.units is None else self.units[indices]
         return replace(self, rows=self.rows[indices], train=self.train.take(indices), units=units)
+
+    def validated_on(self, indices: Indices) -> Self:
+        """Use these of the training rows as the validation set."""
+        rows = self.subset(indices)
+        validation = ValidationSet(np.arange(len(rows)), rows.train, self.min_group, rows.units)
+        return replace(self, validation_rows=rows.rows, validation={"as-given": validation})
 
     def without_attributes(self) -> Self:
         validation = {kind: replace(one, groups=one.groups.by_class()) for kind, one in self.validation.items()}

@@ -38,6 +38,7 @@ class Grid:
     pairs: tuple[Pair, ...]
     min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
     max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
+    last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
 
     def with_settings(self, settings: FitSettings, train_rows: int) -> Self:
@@ -50,11 +51,14 @@ class Grid:
         batch_size = min(self.config.batch_size, max(MIN_BATCH_SIZE, train_rows // self.min_batches))
         if self.max_batches:
             batch_size = max(batch_size, train_rows // self.max_batches)
+        epochs, validate_every = settings.epochs or self.config.epochs, settings.validate_every
+        if self.last_epoch_only and "validate_every" not in settings.model_fields_set:
+            validate_every = epochs
         config = replace(
             self.config,
-            epochs=settings.epochs or self.config.epochs,
+            epochs=epochs,
             batch_size=settings.batch_size or batch_size,
-            validate_every=settings.validate_every,
+            validate_every=validate_every,
             seed=settings.seed,
         )
         given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
@@ -73,6 +77,8 @@ HEADS = Grid(
     min_batches=1,
     max_batches=64,
 )
+# Cross-validation repeats every sweep many times. A head comes close to its optimum within these epochs.
+CROSS_VALIDATED_HEADS = replace(HEADS, config=replace(HEADS.config, epochs=6), last_epoch_only=True)
 FINE_TUNING = Grid(TrainConfig(epochs=10, batch_size=32), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
 TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
 FROM_SCRATCH = Grid(TrainConfig(epochs=20, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)))

@@ -44,6 +44,12 @@ class FitSettings(SeedSettings):
     tau: Annotated[NonNegatives, Flag("Training", "τ")] = Field(
         [], description="Logit adjustment's weight on the log prior; repeatable."
     )
+    folds: Annotated[int | None, Flag("Selection", "K")] = Field(
+        None,
+        ge=2,
+        le=20,
+        description="Use nested cross-validation, which tests on every row. Try 5 for a small data set.",
+    )
     validate_every: Annotated[int, Flag("Selection", "N")] = Field(
         1, ge=1, description="Validate every N epochs. The last epoch is always validated."
     )
@@ -69,6 +75,8 @@ class FitSettings(SeedSettings):
     def _flags_agree(self) -> Self:
         if self.freeze and self.fine_tune:
             raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
+        if self.folds and self.validation == "train-like":
+            raise ValueError("With --folds, the training rows validate, so leave --validation train-like out.")
         if self.pairs and (self.learning_rate or self.weight_decay):
             raise ValueError("--pair replaces --learning-rate and --weight-decay. Give either it or them.")
         return self

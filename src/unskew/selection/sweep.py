@@ -19,7 +19,7 @@ from unskew.engine.task import Job
 from unskew.sampling.base import EpochSampler
 from unskew.sampling.repeated import RepeatedSampler
 from unskew.sampling.seeded import SeededSampler
-from unskew.selection.candidates import Best, best_of, score_models
+from unskew.selection.candidates import Best, Scores, best_of, score_models
 from unskew.selection.data import TrainingData
 from unskew.selection.grids import Trial
 from unskew.selection.task import History, SupervisedTask
@@ -40,7 +40,7 @@ class SweepJob(Job):
 
     @property
     def name(self) -> str:
-        return f"{self.title}/{min(self.trials)}"
+        return f"{self.data.prefix}{self.title}/{min(self.trials)}"
 
     @property
     def size(self) -> int:
@@ -56,7 +56,7 @@ class SweepJob(Job):
 
     def obsolete(self, store: Store) -> set[str]:
         """Return the weights that a finished job of this sweep has beaten. They would fill the disk or the memory."""
-        finished = (key for key in store if key.removeprefix(f"{self.title}/").isdigit())
+        finished = (key for key in store if key.removeprefix(f"{self.data.prefix}{self.title}/").isdigit())
         bests = [History.from_state(store[key]).best for key in finished]
         return {one.key for best in bests for one in best.values()} - {one.key for one in best_of(bests).values()}
 
@@ -109,6 +109,13 @@ class Sweep:
             for history in self.histories
             for number, epoch in history.diverged.items()
         ]
+
+    def set_scores(self, trials: Sequence[int], epoch: int, scores: Scores) -> None:
+        """Replace the recorded validation scores of these trials at one epoch with cross-validated ones."""
+        by_trial = dict(zip(trials, np.stack(list(scores.by_criterion.values()), axis=1), strict=True))
+        for history, index, number, epochs in self._trials():
+            if epoch <= epochs:
+                history.scores[epoch - 1][index] = torch.as_tensor(by_trial.get(number, torch.nan))
 
     def table(self) -> pd.DataFrame:
         """Return one row per trial and epoch. Scores are blank for an epoch that was not validated."""

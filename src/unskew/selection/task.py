@@ -30,6 +30,7 @@ class History:
     scores: list[Tensor] = field(default_factory=list)  # one column per criterion
     predictions: dict[int, Tensor] = field(default_factory=dict)  # by epoch; one column per validation row
     diverged: dict[int, int] = field(default_factory=dict)  # by trial, the epoch in which it became NaN or infinite
+    heads: dict[tuple[int, int], Tensor] = field(default_factory=dict)  # by trial and epoch, if all are kept
     best: Best = field(default_factory=dict)
 
     def state_dict(self) -> dict[str, Any]:
@@ -44,7 +45,7 @@ class History:
 class SupervisedTask(Task):
     def __init__(self, job: SweepJob, hardware: Hardware) -> None:
         data, self.numbers, self.trials = job.data, list(job.trials), list(job.trials.values())
-        self.title, self.method, self.data = job.title, job.method, data
+        self.title, self.method, self.data = data.prefix + job.title, job.method, data
         self.config, self.hardware = data.config, hardware
         self.model, self.optimizer = data.learner.create([trial.pair() for trial in self.trials], hardware)
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.method.objective(data, self.trials)
@@ -112,6 +113,11 @@ class SupervisedTask(Task):
         if self.data.keep_predictions:
             compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16
             history.predictions[self.epoch] = torch.from_numpy(scores.predictions).to(compact)
+        if self.data.keep_heads:
+            heads = self.data.learner.weights(self.model, healthy)["head"]  # type: ignore[arg-type]
+            history.heads |= {
+                (self.numbers[index], self.epoch): head for index, head in zip(healthy, heads, strict=True)
+            }
         now = {
             criterion: replace(best, key=f"{self.title}/weights-{best.trial}-{best.epoch}")
             for criterion, best in scores.best.items()

@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unskew.comparison.methods import MethodComparison
+from unskew.comparison.methods import MethodComparison, OutOfFold
 from unskew.comparison.scoring import ScoredMethod
 from unskew.data.cache import Pixels
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import FOLD, Dataset
 from unskew.data.grouping import Grouping
 from unskew.data.predictions import PROBABILITY
 from unskew.data.saving import attribute_columns, splits_frame
@@ -56,17 +56,19 @@ def write_rows(folder: Path, dataset: Dataset, seen: list[np.ndarray]) -> None:
     np.save(folder / layout.SEEN_IMAGES, np.unique(np.concatenate([np.empty(0, dtype="S16"), *seen])))
 
 
-def write_predictions(folder: Path, dataset: Dataset, scored: ScoredMethod) -> None:
-    rows = np.concatenate([dataset.where("validation"), dataset.where("test")])
-    order = rows.argsort()
-    evaluated = dataset.take(rows[order])
-    predicted = prediction_columns(torch.cat([scored.validation_logits, scored.test_logits])[order], dataset.classes)
-    parts = [
-        evaluated.rows[["path", "split", "unit", "label"]],
-        predicted.pop("prediction"),
-        attribute_columns(evaluated),
-    ]
-    write_table(pd.concat([*parts, predicted], axis=1), folder / layout.PREDICTIONS)
+def write_predictions(folder: Path, grouping: Grouping, scored: ScoredMethod, out_of_fold: OutOfFold | None) -> None:
+    """Write the recommended model's predictions. With folds, those of the training rows are out-of-fold."""
+    dataset, logits = grouping.dataset, {"validation": scored.validation_logits, "test": scored.test_logits}
+    if out_of_fold:
+        logits = {"test": scored.test_logits, grouping.out_of_fold_role: out_of_fold.recommended_logits}
+    rows = [dataset.where(grouping.source_of(split)) for split in logits]
+    order = np.concatenate(rows).argsort()
+    evaluated = dataset.take(np.concatenate(rows)[order])
+    columns = evaluated.rows.filter(["path", "split", FOLD, "unit", "label"])
+    columns = columns.assign(split=np.repeat(list(logits), list(map(len, rows)))[order])
+    predicted = prediction_columns(torch.cat(list(logits.values()))[order], dataset.classes)
+    parts = [columns, predicted.pop("prediction"), attribute_columns(evaluated), predicted]
+    write_table(pd.concat(parts, axis=1), folder / layout.PREDICTIONS)
 
 
 def write_history(folder: Path, comparison: MethodComparison) -> None:

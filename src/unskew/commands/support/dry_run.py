@@ -14,6 +14,7 @@ from unskew.comparison.methods import data_for_methods
 from unskew.comparison.setup import THUMBNAIL_FACTOR, Setup
 from unskew.data.cache import Pixels, cached
 from unskew.data.sample import SampledPixels
+from unskew.data.splitting import HELD_OUT
 from unskew.engine.features import uncached_count
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, evaluate, to_device
@@ -75,6 +76,11 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
         for number, trial in job.trials.items():
             settings = ChosenSettings(trial=number, **trial.settings())
             costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
+    if (
+        folds := setup.settings.folds
+    ):  # heads are fitted without each pair of folds too, and networks lose an inner split
+        fits = folds * (folds + 1) // 2 + 1 if setup.frozen else (folds + 1) * (1 - HELD_OUT) * (1 - 1 / (folds + 1))
+        costs.seconds |= {job.title: costs.seconds[job.title] * fits for job in jobs}
     copies = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # one best model per criterion
     costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + copies) + BYTES_PER_ROW * len(source)
     return costs

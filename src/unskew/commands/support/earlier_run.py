@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels
 from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.grouping import Grouping
 from unskew.data.sources import ImageSource
 from unskew.data.tables import read_table
 from unskew.errors import listing
@@ -46,12 +47,12 @@ def seen_images(model: str, size: int) -> NDArray[np.bytes_]:
 
 
 def warn_of_seen_images(
-    model: str, dataset: Dataset, pixels: Pixels, read_images: Callable[[ImageSource, int], Pixels]
+    model: str, grouping: Grouping, pixels: Pixels, read_images: Callable[[ImageSource, int], Pixels]
 ) -> None:
     """Warn of test images that the starting model was trained on. They are matched by their pixels, not by name."""
     if not (size := _trained_size(model)):
         return
-    test = dataset.where("test")
+    dataset, test = grouping.dataset, grouping.rows("test")
     digests = pixels.digests[test] if size == pixels.size else read_images(dataset.images.take(test), size).digests
     if len(seen := test[np.isin(digests, seen_images(model, size))]):
         warn(

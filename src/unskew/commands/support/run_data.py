@@ -28,7 +28,8 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
     elif settings.get("model") != "features" and features is not None:
         raise UnskewError(f"{run.folder} was trained on images. Leave --features out.")
     with hushed():
-        return open_data(DataSettings.parse({"data": run.file(layout.SPLITS), "root": root, "features": features}))
+        given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
+        return open_data(DataSettings.parse(given), folds=settings.get("folds"))
 
 
 def path_only(features: Any) -> Any:

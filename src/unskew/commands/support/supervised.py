@@ -16,9 +16,10 @@ from unskew.commands.support.earlier_run import seen_images, warn_of_seen_images
 from unskew.commands.support.provenance import summarise
 from unskew.commands.support.runner import ReadImages
 from unskew.commands.support.workspace import Workspace
+from unskew.comparison.cross_validation import cross_validate
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.comparison.methods import MethodComparison, compare_methods
-from unskew.comparison.scoring import balanced_diagnosis, score_on_test, validation_result
+from unskew.comparison.scoring import balanced_diagnosis, cross_validation_result, score_on_test, validation_result
 from unskew.comparison.setup import Setup
 from unskew.data.cache import Pixels, stream, typical_size
 from unskew.data.dataset import Dataset
@@ -31,7 +32,7 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
-from unskew.feedback import current_warnings
+from unskew.feedback import current_warnings, warn
 from unskew.files import digest
 from unskew.methods.base import Conditions
 from unskew.methods.registry import get_method
@@ -51,7 +52,7 @@ ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs
 def check_data(settings: Settings) -> Grouping:
     """Open the data, and check that it allows the methods that were asked for. This needs no model."""
     asked = [get_method(name).name for name in settings.asked_methods]
-    dataset = with_splits_of(settings.model, open_data(settings))
+    dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
     grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation, settings.blind)
     conditions = Conditions(len(dataset.classes), True, settings.sensitivity is not None, bool(settings.weights))
     choose_methods(asked, grouping, conditions, has_thumbnails=True)
@@ -65,12 +66,16 @@ def prepare(settings: Settings, read_images: ReadImages) -> "SupervisedRun":
     grouping.warn_of_thin_groups()
     dataset, model = grouping.dataset, _initial_model(settings, grouping)
     model.encoder.check_size()
+    if settings.weights and settings.folds:
+        warn(
+            "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
+        )
     setup = Setup(settings, grouping, model)
     eligible, pixels = setup.eligible(settings.asked_methods), None
     if dataset.features is None:
         pixels = read_images(dataset.images, model.encoder.image_size)
         if not isinstance(pixels, SampledPixels):
-            warn_of_seen_images(model.name, dataset, pixels, read_images)
+            warn_of_seen_images(model.name, grouping, pixels, read_images)
     return SupervisedRun(settings, setup, eligible, pixels)
 
 
@@ -132,6 +137,7 @@ class SupervisedRun:
             "fine_tune": not setup.frozen,
             "epochs": setup.grid.config.epochs,
             "batch_size": setup.grid.config.batch_size,
+            "validate_every": setup.grid.config.validate_every,
             "min_group": grouping.min_group,
             "positive": grouping.positive,
             "precision": precision,
@@ -145,7 +151,10 @@ class SupervisedRun:
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
         data = self.setup.training_data(self.source, trainer.hardware, keep_predictions=True)
-        comparison = compare_methods(self.eligible.methods, trainer, data)
+        methods, folds = self.eligible.methods, self.setup.grouping.dataset.folds
+        comparison = (
+            compare_methods(methods, trainer, data) if folds is None else cross_validate(methods, trainer, data, folds)
+        )
         validated = [validation_result(name, comparison, self.setup.grouping) for name in comparison.fitted]
         trainer.call("Testing", partial(self._test_and_publish, workspace, comparison, validated))
 
@@ -169,7 +178,7 @@ class SupervisedRun:
                 seen = [pixels.digests[dataset.where("train")], seen_images(self.setup.model.name, pixels.size)]
                 errors = [] if settings.no_images else artifacts.save_errors(staged, grouping, pixels, scored[baseline])
             artifacts.write_rows(staged, dataset, seen)
-            artifacts.write_predictions(staged, dataset, best)
+            artifacts.write_predictions(staged, grouping, best, comparison.out_of_fold)
             artifacts.write_history(staged, comparison)
             record = workspace.record_fields(trainer.hardware) | {
                 "model": describe_model(model),
@@ -193,6 +202,7 @@ class SupervisedRun:
                 selected_on=comparison.data.selected_on,
                 methods={name: one.result for name, one in scored.items()},
                 skipped=self.eligible.skipped | diverged,
+                cross_validation=cross_validation_result(comparison, grouping),
                 **saved,
             )
             return CompareRecord(**record, results=results)

@@ -21,6 +21,9 @@ def choice(compared: ComparedMethods) -> Section:
         f"{'The saved model was' if several else 'Settings were'} chosen by {rule} on "
         f"{count(compared.recommended.validation.n, images)}. Test images played no part in it."
     )
+    if record.settings.get("folds"):
+        rows_used = "the pooled predictions of all folds" if record.frozen else "a fifth of the rows"
+        lead = f"{lead.partition(' on ')[0]} on {rows_used}."
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
     rows = [_row(compared, method) for method in compared.ranked]
     blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(compared), _ties(compared)) if text]
@@ -89,7 +92,8 @@ def _notes(compared: ComparedMethods) -> Iterator[str]:
                     f"The settings of {joined(names, most=12)} were chosen without attributes, {how}. The scores "
                     "above then use the same groups for every method."
                 )
-    if names := [name for name in compared.methods if name.rpartition("+")[2] == "dfr"]:
+    names = [name for name in compared.methods if name.rpartition("+")[2] == "dfr"]
+    if names and not (record.frozen and record.settings.get("folds")):
         yield (
             f"Since {joined(names)} learns from validation images, its score here is a held-out one: each half of "
             "them was scored by a last layer fitted on the other half."

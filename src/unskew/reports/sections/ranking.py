@@ -41,7 +41,8 @@ def other_rules(compared: ComparedMethods) -> Collapsible:
         [(name, selection)] = winners.items()
         return Cell(name, _worst(selection))
 
-    kinds = VALIDATION_KINDS if compared.record.data.attributes else VALIDATION_KINDS[:1]
+    has_train_like = compared.record.data.attributes and not compared.record.settings.get("folds")
+    kinds = VALIDATION_KINDS if has_train_like else VALIDATION_KINDS[:1]
     rows = [[Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)] for rule in RULES]
     columns = [Cell("Chosen by"), *(Cell(f"{kind} validation") for kind in ("As-given", "Train-like")[: len(kinds)])]
     table = Table("The choice, and its worst test group", columns, rows, words=(1, 2))
