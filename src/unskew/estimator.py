@@ -150,7 +150,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
             rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
             classes = np.unique(rows[0][1])
-            dataset = dataset_from_arrays(rows, classes, self.validation_fraction, settings.seed, settings.folds)
+            dataset = dataset_from_arrays(
+                rows, classes, self.validation_fraction, settings.seed, self.min_group, settings.folds
+            )
             grouping = Grouping(dataset, self.min_group)
             grouping.check_validation(settings.select)
             for split in ("train",) if settings.folds else ("train", "validation"):

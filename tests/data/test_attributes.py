@@ -49,9 +49,9 @@ def test_two_spellings_of_a_value_are_warned_of(csv, said):
     assert "--map site:ULM=Ulm" in said()
 
 
-def test_an_attribute_that_differs_in_nearly_every_row_is_refused_with_bands_and_unit_as_hints(tmp_path):
-    with pytest.raises(UnskewError, match=r"100 different values in 100 rows.*--attribute age:33,66.*--unit age"):
-        opened(scans(tmp_path, age=range(100)), attributes=["age"])
+def test_an_attribute_that_differs_in_nearly_every_row_is_refused_with_unit_as_a_hint(tmp_path):
+    with pytest.raises(UnskewError, match=r"100 different values in 100 rows.*--unit patient"):
+        opened(scans(tmp_path, patient=range(100)), attributes=["patient"])
 
 
 def test_more_groups_than_the_limit_are_refused():

@@ -34,7 +34,8 @@ def test_an_audit_gives_its_scope_its_gate_and_its_verdicts(page_of):
     assert "Only the table’s 800 test rows were evaluated. Failed: the worst group" in sections["Accuracy by group"]
     assert "hospital Gap 46.0 points" in sections["Verdict by attribute"]
     assert "In the class “sick”, “North” (200 rows) scores below “South”" in sections["Verdict by attribute"]
-    assert "50.0% 100 of 200" in sections["AUROC, precision and recall"]
+    assert "hospital North 200 positive of 400" in sections["Diagnostic accuracy"]
+    assert "50.0% 43.1–56.9" in sections["Diagnostic accuracy"]  # Wilson's interval for 100 of 200
 
 
 def test_pretraining_shows_speeds_spectrum_draws_and_extremes(page_of):

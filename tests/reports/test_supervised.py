@@ -81,9 +81,13 @@ def test_scores_that_came_about_differently_are_explained(page):
     assert "the loss became NaN in epoch 3" in text
 
 
+def training_curves(page):
+    return [image for image in page.images("image/svg") if " by epoch" in image["alt"]]
+
+
 def test_methods_without_epochs_are_named_and_the_others_drawn(page):
     assert "no curve: as-is, erm+threshold, dfr and afr." in page.sections["Training curves"]
-    assert len(page.plots()) == len(EVERY_METHOD) - 4 + 1  # and the loss
+    assert len(training_curves(page)) == len(EVERY_METHOD) - 4 + 1  # and the loss
 
 
 @pytest.mark.parametrize("name", NEEDS)
@@ -95,10 +99,11 @@ def test_every_method_is_described(name):
 def test_a_run_without_curves_or_rivals_has_no_empty_section(page_of):
     assert list(page_of(train_record("dfr")).sections) == [
         "top",
+        "Reliance on each attribute",
         "Accuracy by group",
         "Chosen settings",
         "Average accuracy",
-        "AUROC, precision and recall",
+        "Diagnostic accuracy",
         "Example errors",
         "Train-like validation",
         "The method",
@@ -112,12 +117,12 @@ def test_curves_join_the_epochs_that_were_validated(tmp_path):
     history = run.history()
     history["as-given:worst-group"] = (history["epoch"] / 10).where(history["epoch"] % 2 == 0)
     history.to_csv(tmp_path / layout.HISTORY, index=False)
-    assert Page(render([run])).images("image/svg")[0]["alt"].endswith("goes from 20% to 80%.")
+    assert training_curves(Page(render([run])))[0]["alt"].endswith("goes from 20% to 80%.")
 
 
 def test_a_method_that_gave_up_inferred_groups_shows_the_curve_that_chose_it(page_of):
     page = page_of(train_record("jtt", selected_on="classes", select="group-mean"))
-    assert page.images("image/svg")[0]["alt"].startswith("Worst-class accuracy by epoch")
+    assert training_curves(page)[0]["alt"].startswith("Worst-class accuracy by epoch")
 
 
 def test_a_blind_run_says_what_was_hidden_and_still_shows_test_groups(page_of):

@@ -18,6 +18,7 @@ SIZES = {"train": (40, 6), "validation": (20, 20), "test": (4, 4)}
 def test_a_stored_run_gives_its_page(name, tmp_path):
     page = unskew.report(STORED / name, out=tmp_path / "page.html").file.read_text(encoding="utf-8")
     assert f"unskew {name}" in page
+    assert ("AUROC, precision and recall" in page) == (name in ("audit", "compare"))
 
 
 def test_a_stored_classifier_gives_its_stored_probabilities(tmp_path):

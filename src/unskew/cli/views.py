@@ -12,13 +12,22 @@ from rich.table import Table
 
 from unskew.cli.terminal import plain
 from unskew.metrics.groups import subgroup_name
-from unskew.metrics.results import Interval, Metrics
+from unskew.metrics.results import GroupMetrics, Interval, Metrics
 from unskew.reports.compared_methods import ComparedMethods
+from unskew.reports.diagnostics import (
+    COLUMNS,
+    crossed,
+    diagnostic_cells,
+    has_diagnostics,
+    overall_and_by_value,
+    positives,
+)
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
 from unskew.reports.sections.cross_validation import cross_validation_sentences
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import two_models
 from unskew.reports.sentences.audit import gate_text
+from unskew.reports.sentences.reliance import VERDICTS, comparison_name, counterpart, decimal_span, reliance_answer
 from unskew.reports.summary import summary
 from unskew.reports.wording import (
     UNDEFINED,
@@ -69,6 +78,9 @@ def run_view(record: AnyRecord) -> View:
         yield from _supervised(record)
     if sites := SiteResults.of(record):
         yield from _sites(sites)
+    if answer := reliance_answer(record):
+        yield from (plain(text) for text in (answer.text, answer.remedy, answer.advice) if text)
+        yield from [plain(f"  {answer.command}", "cyan")] if answer.command else []
     yield from (plain(sentence) for sentence in summary(record))
     if isinstance(record, AuditRecord) and record.results.second:
         yield from _two_models(record.results)
@@ -142,6 +154,8 @@ def _reproduction(results: Reproduction) -> View:
 def _supervised(record: TrainRecord | CompareRecord) -> View:
     compared = ComparedMethods.of(record)
     best = compared.recommended
+    shown = {method.method: method.test for method in (compared.baseline, best)}
+    yield from _reliance(shown)
     if len(compared.methods) > 1:
         symbols = {"recommended": " *", "saved": " = (saved)", "tied": " ="}
         rows = [
@@ -161,10 +175,15 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
         title += from_units(best.test.units)
         key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
         yield _table(title, columns, rows, f"{key} on validation data")
-    shown = {method.method: method.test for method in (compared.baseline, best)}
-    yield _groups("Test accuracy by group, with 95% intervals", shown)
+    yield from _by_attribute_and_group("Test accuracy", shown)
     if len(compared.methods) == 1:
         yield from _averages(best.test)
+    for name, metrics in shown.items():
+        yield from _diagnostics(metrics, name, with_cross=len(shown) == 1)
+    if len(compared.methods) > 1:
+        yield from (
+            plain(f"{name}: {_with_interval(*figure)}.\n") for name, figure in _largest_class(best.test).items()
+        )
     if chosen := settings_text(best.settings):
         epoch = f", epoch {best.settings.epoch}" if best.settings.epoch else ""
         yield plain(f"Settings of {best.method}: {chosen}{epoch}.\n")
@@ -198,8 +217,10 @@ def _two_models(audit: Audit) -> View:
 def _audit(results: Audit) -> View:
     if results.model:
         yield plain(f"The model “{results.model}”\n", "bold")
-    yield _groups(f"{'Test rows' if results.split else 'All rows'} by group, with 95% intervals", {"Accuracy": results})
+    yield from _reliance({"Shift": results})
+    yield from _by_attribute_and_group("Test rows" if results.split else "All rows", {"Accuracy": results})
     yield from _averages(results)
+    yield from _diagnostics(results, "The model", with_cross=True)
     if results.verdicts:
         rows = [
             [
@@ -235,29 +256,63 @@ def _averages(metrics: Metrics) -> View:
         "Group mean": (metrics.group_mean_accuracy, metrics.group_mean_interval),
         "Train-weighted": (metrics.train_weighted_accuracy, metrics.train_weighted_interval),
         f"All {metrics.n:,} rows{from_units(metrics.units)}": (metrics.accuracy, metrics.accuracy_interval),
+        **_largest_class(metrics),
     }
     rows = [[name, _with_interval(*figure)] for name, figure in figures.items() if figure[0] is not None]
     yield _table("Summary", ["Metric", "Accuracy"], rows)
-    if metrics.subgroups:
-        rows = [
-            [
-                subgroup_name(s.attributes),
-                f"{s.n:,}",
-                percent(s.prevalence),
-                UNDEFINED if s.auroc is None else f"{s.auroc:.3f}",
-                percent(s.precision),
-                percent(s.recall),
-            ]
-            for s in metrics.subgroups
+
+
+def _largest_class(metrics: Metrics) -> dict[str, tuple[float | None, Interval | None]]:
+    figure = metrics.largest_class_accuracy, metrics.largest_class_interval
+    return {f"Always answering “{metrics.largest_class}”": figure} if metrics.largest_class else {}
+
+
+def _reliance(by_column: dict[str, Metrics]) -> View:
+    rows: list[list[str]] = []
+    for first in next(iter(by_column.values())).reliance:
+        own = (counterpart(first, metrics) for metrics in by_column.values()) if len(rows) < MAX_ROWS else ()
+        shifts = [
+            f"{one.shift:.2f} ({decimal_span(one.interval)})\n{VERDICTS[one.verdict]}" if one else UNDEFINED
+            for one in own
         ]
-        columns = ["Subgroup", "Rows", "Prevalence", "AUROC", "Precision", "Recall"]
-        yield _table(f"With “{metrics.positive}” as the positive class", columns, rows)
+        rows.append([f"{comparison_name(first)}\n  in the class “{first.label}”", *shifts])
+    if rows:
+        title = "Reliance: the chance that the first outscores the second (0.5 is none)"
+        yield _table(title, ["Comparison", *by_column], rows)
 
 
-def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
+def _diagnostics(metrics: Metrics, name: str, *, with_cross: bool) -> View:
+    if not has_diagnostics(metrics):
+        return
+    rows = [
+        [
+            f"{subgroup_name(one.attributes)}\n  {positives(one):,} of {one.n:,}",
+            *(f"{cell.text}\n{cell.detail}" for cell in diagnostic_cells(one)),
+        ]
+        for one in [*overall_and_by_value(metrics), *(crossed(metrics) if with_cross else [])]
+    ]
+    calibration = ""
+    if metrics.brier is not None:
+        calibration = (
+            f"Mean probability {percent(metrics.mean_probability)}, observed "
+            f"{_with_interval(metrics.prevalence, metrics.prevalence_interval)}; Brier score {metrics.brier:.3f}. "
+        )
+    title = f"{name}, with “{metrics.positive}” as the positive class, and 95% intervals"
+    yield _table(title, ["Positives", *COLUMNS], rows, calibration)
+
+
+def _by_attribute_and_group(subject: str, by_column: dict[str, Metrics]) -> View:
+    for index, one in enumerate(next(iter(by_column.values())).by_attribute):
+        groups = {column: metrics.by_attribute[index].groups for column, metrics in by_column.items()}
+        yield _groups(f"{subject} by {one.attribute} alone, with 95% intervals", groups)
+    groups = {column: metrics.groups for column, metrics in by_column.items()}
+    yield _groups(f"{subject} by group, with 95% intervals", groups)
+
+
+def _groups(title: str, by_column: dict[str, list[GroupMetrics]]) -> Table:
     """Tabulate accuracy by group, starting with the groups where the first model does worst."""
     by_group = sorted(
-        zip(*(metrics.groups for metrics in by_column.values()), strict=True),
+        zip(*by_column.values(), strict=True),
         key=lambda groups: 2 if groups[0].accuracy is None else groups[0].accuracy,
     )
     rows = (
@@ -268,9 +323,7 @@ def _groups(title: str, by_column: dict[str, Metrics]) -> Table:
         ]
         for groups in by_group
     )
-    return _table(
-        title, ["Group", "Rows (units)" if next(iter(by_column.values())).units else "Rows", *by_column], rows
-    )
+    return _table(title, ["Group", "Rows (units)" if by_group[0][0].units else "Rows", *by_column], rows)
 
 
 def _strength(found: AttributeStrength) -> list[str]:

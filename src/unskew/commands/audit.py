@@ -130,6 +130,8 @@ def _measure(rows: Predictions, min_group: int) -> Metrics:
         train_sizes=train_sizes,
         positive=rows.positive if rows.positive in groups.classes else None,
         scores=rows.scores,
+        probabilities=rows.probabilities,
+        numbers=rows.numbers,
         min_group=min_group,
     )
 

@@ -92,6 +92,12 @@ def cross_validation_result(comparison: MethodComparison, grouping: Grouping) ->
     return CrossValidation(folds=len(oof.recommended), recommended_by_fold=oof.recommended, recommended=metrics)
 
 
+def compact(result: MethodResult) -> MethodResult:
+    """Keep only the curves of all test rows. That is enough for methods that a report does not plot."""
+    validation = result.validation.model_copy(update={"curves": []})
+    return result.model_copy(update={"validation": validation, "test": result.test.without_subgroup_curves()})
+
+
 def balanced_diagnosis(comparison: MethodComparison, grouping: Grouping) -> list[BalancedTrial]:
     """Return each downsampling trial's validation accuracy by group, after its last epoch."""
     sweep = comparison.fitted["downsample"].sweep if "downsample" in comparison.fitted else None
@@ -108,11 +114,13 @@ def balanced_diagnosis(comparison: MethodComparison, grouping: Grouping) -> list
 
 
 def measure_logits(logits: Tensor, split: str, grouping: Grouping) -> Metrics:
-    scores = None
-    if grouping.positive is not None:
-        positive = grouping.groups.classes.index(grouping.positive)
-        scores = (logits[:, positive].double() - logits[:, 1 - positive].double()).numpy()
-    return _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
+    """Return all metrics of a split. With more than two classes, a row's score is the log odds of its own class."""
+    logits, groups = logits.double(), grouping.of(split)
+    scored = groups.labels if grouping.positive is None else groups.classes.index(grouping.positive)
+    own = torch.as_tensor(scored).expand(len(logits))[:, None]
+    scores = (logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).logsumexp(dim=1)).numpy()
+    metrics = _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
+    return metrics.without_subgroup_curves() if split == "validation" else metrics
 
 
 def _settings(fitted: FittedMethod, candidate: Candidate) -> ChosenSettings:
@@ -124,13 +132,17 @@ def _settings(fitted: FittedMethod, candidate: Candidate) -> ChosenSettings:
 
 
 def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Floats | None = None) -> Metrics:
-    groups = grouping.of(split)
+    """Return all metrics, or only the accuracies if there are no scores."""
+    groups, rows = grouping.of(split), grouping.rows(split)
     return measure(
         groups,
         predictions,
-        units=grouping.units(grouping.rows(split)),
+        units=grouping.units(rows),
         train_sizes=grouping.train_sizes_of(groups),
         positive=grouping.positive,
         scores=scores,
+        probabilities=None if scores is None else expit(scores),
+        numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},
         min_group=grouping.min_group,
+        accuracy_only=scores is None,
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.attributes import check_groups
+from unskew.data.automatic_groups import band_numbers, with_automatic_groups
 from unskew.data.cells import as_text
 from unskew.data.checks import warn_of_leaks
 from unskew.data.dataset import MISSING, Dataset
@@ -32,7 +33,12 @@ class ArrayDataset(Dataset):
 
 
 def dataset_from_arrays(
-    parts: Sequence[tuple[Any, ...]], classes: NDArray[Any], validation_fraction: float, seed: int, folds: int | None
+    parts: Sequence[tuple[Any, ...]],
+    classes: NDArray[Any],
+    validation_fraction: float,
+    seed: int,
+    min_group: int,
+    folds: int | None,
 ) -> Dataset:
     """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
 
@@ -58,14 +64,16 @@ def dataset_from_arrays(
     if len(columns) == 2 and all(len(one.columns) for one in columns):
         columns[1] = _with_same_columns(*columns)
     rows, attributes = pd.concat(frames, ignore_index=True), pd.concat(columns, ignore_index=True).fillna(MISSING)
-    check_groups(rows["label"], attributes)
+    banded, _ = band_numbers(attributes, np.ones(len(rows), dtype=bool), quiet=True)
+    check_groups(rows["label"], banded)
     clusters = np.arange(len(rows)) if (units := unit_ids(rows["unit"])) is None else units
     if len(parts) == 1 and not folds:
-        groups, shares = Groups.of(rows["label"], attributes, names).ids, [1 - validation_fraction, validation_fraction]
+        groups, shares = Groups.of(rows["label"], banded, names).ids, [1 - validation_fraction, validation_fraction]
         rows.loc[assign_splits(clusters, groups, shares, seed) == 1, "split"] = "validation"
     images, positive = ImageFiles(np.full(len(rows), "", dtype=object)), names[1] if len(names) == 2 else None
     dataset = ArrayDataset("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
     warn_of_leaks(dataset)
+    dataset = with_automatic_groups(dataset, min_group)
     return with_folds(dataset, folds, seed, clusters) if folds else dataset
 
 

@@ -1,5 +1,6 @@
 """Reading attributes, cutting numbers into bands, and limiting the number of groups."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,15 +10,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cells import TEXT, map_distinct, to_numbers
+from unskew.data.cells import TEXT, category, map_distinct, to_numbers
 from unskew.data.dataset import FOLD, MISSING
 from unskew.data.features import FEATURE_ROW
 from unskew.data.labels import describe_spellings, other_spellings
 from unskew.data.tables import Table, normalize
+from unskew.data.units import extract
 from unskew.errors import UnskewError, listing
 
 MAX_GROUPS = 20_000
 PREFIX = "attribute:"  # see `safe_name`
+NUMBER = "number:"  # in a run's tables, this prefix marks the numbers behind a continuous attribute's bands
+_BAND_EDGES = re.compile(r"[-+−\s.,]*\d[-+−\d\s.,eE]*")  # what else follows a column's name is a regular expression
 
 
 def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tuple[pd.DataFrame, list[str]]:
@@ -26,21 +30,34 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
     columns: list[str] = []
     for spec in specs:
         prefixed = table.find(PREFIX + spec.partition(":")[0]) is not None
-        name, edges = table.parse(PREFIX + spec if prefixed else spec, "--attribute")
-        column = table.column(name, "--attribute")
+        name, rest = table.parse(PREFIX + spec if prefixed else spec, "--attribute")
+        column, name = table.column(name, "--attribute"), name.removeprefix(PREFIX)
         if column == label:
             raise UnskewError(f"--attribute {spec} is the label. Name another column, such as a hospital or a scanner.")
-        if column in columns:
-            raise UnskewError(f"--attribute names {column} twice. Give it once.")
-        columns.append(column)
-        values = _bands(table, column, _edges(edges, spec)) if edges else table.values(column)
-        if variants := other_spellings(values):
+        if rest and not _BAND_EDGES.fullmatch(rest):
+            values = map_distinct(extract(table, column, rest, "--attribute"), category)
+            name = {index: own for own, index in re.compile(rest).groupindex.items()}.get(1, f"{name}:{rest}")
+            source, repeated, problem = name, name in attributes, f"--attribute {spec} matches nothing"
+        else:
+            source, repeated, problem = column, column in columns or name in attributes, f"{column} is blank"
+            numbers = table.find(NUMBER + name)
+            values = _bands(table, numbers or column, _edges(rest, spec)) if rest else table.values(column)
+            columns += filter(None, (column, numbers))
+        if repeated:
+            raise UnskewError(f"--attribute names {source} twice. Give it once.")
+        if source == column and (variants := other_spellings(values)):
             named, flag = describe_spellings(column, variants)
             feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
-        if (blank := table.cells[column] == "").any():
-            feedback.note(f"{table.locate(blank)}: {column} is blank, which counts as the value {MISSING}.")
-        attributes[name.removeprefix(PREFIX)] = map_distinct(values, lambda value: value or MISSING)
+        if (blank := (table.cells[column] == "") | (values == "")).any():
+            feedback.note(f"{table.locate(blank)}: {problem}, which counts as the value {MISSING}.")
+        attributes[name] = map_distinct(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
+
+
+def read_saved_numbers(table: Table, specs: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+    """Return the numbers that a run's table keeps beside the bands of its continuous attributes."""
+    columns = {spec.strip(): table.find(NUMBER + spec.strip()) for spec in specs}
+    return {name: table.numbers(column, "Correct it.") for name, column in columns.items() if column}
 
 
 def band_names(edges: Sequence[float]) -> list[str]:
@@ -114,4 +131,4 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 def safe_name(name: str) -> str:
     """Return an attribute's header in a run's tables, with a prefix if a standard column has that name."""
     taken = normalize(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW, FOLD)
-    return PREFIX + name if taken or normalize(name).startswith("probability:") else name
+    return PREFIX + name if taken or normalize(name).startswith(("probability:", NUMBER)) else name

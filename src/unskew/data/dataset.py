@@ -1,6 +1,7 @@
 """The rows that a command works on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -42,6 +43,8 @@ class Dataset:
     skipped: tuple[SkippedImage, ...] = ()  # the rows that --skip-unreadable removed
     digests: NDArray[np.bytes_] | None = None  # of each row's pixels, if an earlier step has computed them
     feature_rows: FeatureRows | None = None
+    numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of attributes with automatic bands
+    has_own_test: bool = False  # True if the data came with test rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,4 +88,5 @@ class Dataset:
         frames = {name: getattr(self, name).iloc[rows].reset_index(drop=True) for name in _FRAMES}
         feature_rows = None if self.feature_rows is None else self.feature_rows.take(rows)
         digests = None if self.digests is None else self.digests[rows]
-        return replace(self, **frames, images=self.images.take(rows), digests=digests, feature_rows=feature_rows)
+        images, numbers = self.images.take(rows), {name: values[rows] for name, values in self.numbers.items()}
+        return replace(self, **frames, images=images, digests=digests, feature_rows=feature_rows, numbers=numbers)

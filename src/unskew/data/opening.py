@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.attributes import check_groups, read_attributes
+from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
+from unskew.data.automatic_groups import with_automatic_groups, with_provisional_bands
 from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits, warn_of_leaks
 from unskew.data.dataset import Dataset
@@ -48,7 +49,9 @@ def open_table(settings: DataSettings, *, labelled: bool = True, generated: Gene
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     """List the images in `train/<class>/…` or `<class>/…`, or in any folder if no labels are needed."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a folder")
-    needs_table = ["attributes"] * any(not is_measured(spec) for spec in settings.attributes)
+    needs_table = ["attributes"] * any(
+        not (is_measured(spec) or spec.startswith("path:")) for spec in settings.attributes
+    )
     _reject_flags(
         settings, [*needs_table, "label", "split", "image", "root"], "a table with one row per image", "a folder"
     )
@@ -60,15 +63,24 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
 
 
-def finish(dataset: Dataset, settings: DataSettings, *, labelled: bool = True, folds: int | None = None) -> Dataset:
-    """Make the missing splits or the folds, apply --limit, and raise an error if the data cannot be trained on."""
-    check_groups(dataset.rows["label"], dataset.attributes)
-    dataset = replace(dataset, made_splits=bool((dataset.rows["split"] == "").all()))
+def finish(
+    dataset: Dataset, settings: DataSettings, *, labelled: bool = True, pool_below: int = 1, folds: int | None = None
+) -> Dataset:
+    """Make the missing splits or the folds, apply --limit, and raise an error if the data cannot be trained on.
+
+    Attribute values with fewer than `pool_below` rows may be pooled.
+    """
+    banded, given = with_provisional_bands(dataset), dataset.rows["split"]
+    check_groups(banded.rows["label"], banded.attributes)
+    made_splits = bool((given == "").all()) and not folds
+    dataset = replace(dataset, made_splits=made_splits, has_own_test=bool((given == "test").any()))
     pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
     if folds:
-        dataset = with_folds(replace(dataset, made_splits=False), folds, settings.data_seed, dataset.clusters())
+        folded = with_folds(banded, folds, settings.data_seed, dataset.clusters())
+        dataset = replace(dataset, rows=folded.rows, others=folded.others)
     elif not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
-        dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(dataset, settings.data_seed)))
+        dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(banded, settings.data_seed)))
+    dataset = with_automatic_groups(dataset, pool_below)
     if settings.limit is not None:
         if labelled and settings.limit < len(dataset.classes):
             raise UnskewError(
@@ -98,11 +110,11 @@ def _build_dataset(
         labels = read_labels(table, label)
         warn_of_listed_positive(labels, label, settings.positive)
         labels, positive = apply_positive(labels, settings.positive, table.name)
-    attributes, attribute_sources = read_attributes(table, settings.attributes, label)
+    with_paths = table if table.find("path") else table.with_column("path", found.paths)
+    attributes, attribute_sources = read_attributes(with_paths, settings.attributes, label)
 
     from_a_run = table.find(IMAGE_ROOT) is not None
     unit = settings.unit or (table.find("unit") if from_a_run else None)
-    with_paths = table if table.find("path") else table.with_column("path", found.paths)
     units = read_units(with_paths, unit, found.paths) if unit else blanks(table.cells.index)
 
     # `others` leaves out the columns that `rows` already has under the same name.
@@ -123,4 +135,5 @@ def _build_dataset(
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
     rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
     images = image_files(found.paths, found.root)
-    return Dataset(settings.data, rows, attributes, others, images, found.root, positive, label, feature_rows=features)
+    dataset = Dataset(settings.data, rows, attributes, others, images, found.root, positive, label)
+    return replace(dataset, feature_rows=features, numbers=read_saved_numbers(table, settings.attributes))

@@ -1,7 +1,8 @@
 """Reading a table of any model's predictions for `audit`."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.attributes import check_groups, read_attributes
+from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
+from unskew.data.automatic_groups import band_numbers, pool_rare_values
 from unskew.data.cells import category, map_distinct, to_numbers
 from unskew.data.labels import (
     apply_positive,
@@ -23,7 +25,7 @@ from unskew.data.labels import (
     warn_of_listed_positive,
 )
 from unskew.data.listing import IMAGE_ROOT, Generated, table_images
-from unskew.data.settings import DEFAULT_THRESHOLD, PredictionSettings
+from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, PredictionSettings
 from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
 from unskew.data.sites import external_site
 from unskew.data.splits import read_splits
@@ -37,7 +39,7 @@ PROBABILITY = "probability:"
 
 @dataclass(frozen=True)
 class Predictions:
-    """The rows to evaluate, with one `RangeIndex`. `scores` rank them for `positive`, which needs two classes."""
+    """The rows to evaluate, with one `RangeIndex`. `scores` favour `positive`, or else each row's own class."""
 
     classes: list[str]  # includes classes that occur only in other splits or in the probability columns
     labels: pd.Series
@@ -50,6 +52,8 @@ class Predictions:
     train_labels: pd.Series | None
     train_attributes: pd.DataFrame | None
     external: ExternalSite | None
+    probabilities: NDArray[np.float64] | None = None  # of `positive`, if the scores lie between 0 and 1
+    numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of continuous attributes
 
 
 def read_predictions(
@@ -72,11 +76,17 @@ def read_predictions(
     warn_of_listed_positive(given, label, settings.positive)
     train = (splits == "train") & ~evaluated & (given != "")
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
+    deciding = (evaluated if test is None else test).to_numpy()  # nothing is trained, so test rows may decide groups
+    attributes, numbers = band_numbers(attributes, deciding)
+    external = external_site(splits, attributes, table.cells, settings.split)
+    numbers = {**read_saved_numbers(table, settings.attributes), **numbers}
 
     prediction = _prediction_column(rows, settings)
     predicted = None if prediction is None else _predicted_classes(rows, prediction, classes_of(given), settings)
     labels, classes, positive = _two_classes(given, predicted, rows, settings)
     check_groups(labels[evaluated], attributes[evaluated])
+    if not (_probability_columns(table) and table.find("unit")):  # a run has already pooled its own table's values
+        attributes = pool_rare_values(attributes, deciding, settings.min_group or USER_MIN_GROUP)
     if predicted is not None and positive is not None and needs_one_vs_rest(classes):
         predicted = one_vs_rest(predicted, positive)
     scores = _scores(rows, positive, classes, settings)
@@ -89,18 +99,21 @@ def read_predictions(
     ):
         known |= set(probability_columns)
 
+    ranking = None if scores is None else _unsaturated(scores, rows, positive)
     return Predictions(
         classes=sorted(known),
         labels=labels[evaluated].reset_index(drop=True),
         predictions=predicted.reset_index(drop=True),
-        scores=None if scores is None else _unsaturated(scores, rows, positive),
+        scores=_margins(rows, labels[evaluated], settings) if positive is None else ranking,
         positive=positive,
         attributes=attributes[evaluated].reset_index(drop=True),
         units=_units(rows, settings.unit, used=[label, *attribute_sources]),
         split=None if test is None else split,
         train_labels=labels[train].reset_index(drop=True) if train.any() else None,
         train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
-        external=external_site(splits, attributes, table.cells, settings.split),
+        external=external,
+        probabilities=scores if scores is not None and scores.min() >= 0 and scores.max() <= 1 else None,
+        numbers={name: values[evaluated.to_numpy()] for name, values in numbers.items()},
     )
 
 
@@ -221,6 +234,22 @@ def _scores(
         return None
     require_filled(table, column)
     return table.numbers(column, f"Correct it, or leave such rows out with --map '{column}:{{value}}=drop'.")
+
+
+def _margins(table: Table, labels: pd.Series, settings: PredictionSettings) -> NDArray[np.float64] | None:
+    """Return the log odds of each row's own class, if the predictions come with every class's probability."""
+    columns = _probability_columns(table)
+    if normalize(settings.prediction or "prediction") != "prediction" or not set(labels.unique()) <= set(columns):
+        return None
+    own, rest = np.zeros(len(labels)), np.zeros(len(labels))
+    for name, column in columns.items():
+        probabilities, is_own = to_numbers(table.cells[column]), (labels == name).to_numpy()
+        if not (probabilities >= 0).all():
+            feedback.warn(f"{column} has cells that are not probabilities, so the table's scores are not used.")
+            return None
+        own, rest = own + probabilities * is_own, rest + probabilities * ~is_own
+    tiny = np.finfo(float).tiny
+    return np.log(own.clip(min=tiny)) - np.log(rest.clip(min=tiny))
 
 
 def _unsaturated(scores: NDArray[np.float64], table: Table, positive: str | None) -> NDArray[np.float64]:

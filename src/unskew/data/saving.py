@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from unskew.data.attributes import safe_name
+from unskew.data.attributes import NUMBER, safe_name
 from unskew.data.dataset import FOLD, Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
@@ -10,8 +10,9 @@ from unskew.data.tables import normalize
 
 
 def attribute_columns(dataset: Dataset) -> pd.DataFrame:
-    """Return the attributes under headers that do not clash with a run's standard columns."""
-    return dataset.attributes.rename(columns=safe_name)
+    """Return the attributes under headers that do not clash with a run's standard columns, and their numbers."""
+    numbers = {NUMBER + name: values for name, values in dataset.numbers.items()}
+    return dataset.attributes.rename(columns=safe_name).assign(**numbers)
 
 
 def splits_frame(dataset: Dataset) -> pd.DataFrame:

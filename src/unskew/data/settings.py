@@ -25,7 +25,9 @@ class TableSettings(Options):
         None, description="The column of class labels (label)."
     )
     attributes: Annotated[Texts, Flag("Data", "COLUMN", "--attribute")] = Field(
-        [], description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands."
+        [],
+        description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands, and "
+        r"'path:site\d+' extracts a part of each cell.",
     )
     unit: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,

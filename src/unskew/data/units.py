@@ -20,7 +20,7 @@ def read_units(table: Table, spec: str, row_names: pd.Series) -> pd.Series:
     """Return the units that --unit selects. A row without one becomes its own unit, named after `row_names`."""
     name, pattern = table.parse(spec, "--unit")
     column = table.column(name, "--unit")
-    units = _extract(table, column, pattern) if pattern else table.cells[column]
+    units = extract(table, column, pattern, "--unit") if pattern else table.cells[column]
     blank = units == ""
     if blank.all():
         return blanks(units.index)
@@ -65,20 +65,23 @@ def _pattern_in(paths: pd.Series) -> str | None:
     return pattern if 1 < units.nunique() < len(units) else None
 
 
-def _extract(table: Table, column: str, pattern: str) -> pd.Series:
+def extract(table: Table, column: str, pattern: str, flag: str) -> pd.Series:
+    """Return the part of each cell that a regular expression, or its first group, matches. Other cells give ""."""
+    example = r"--unit 'path:patient\d+'" if flag == "--unit" else r"--attribute 'path:site\d+'"
+    bands = "" if flag == "--unit" else " Band edges must be rising numbers, as in --attribute age:40,65."
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise UnskewError(f"--unit {column}:{pattern} is not a regular expression: {error}.") from error
+        raise UnskewError(f"{flag} {column}:{pattern} is not a regular expression: {error}.{bands}") from error
 
     def part(cell: str) -> str:
         found = compiled.search(cell.replace("\\", "/"))
         return (found[min(compiled.groups, 1)] or "") if found else ""
 
-    units = map_distinct(table.cells[column], part)
-    if (units == "").all():
+    parts = map_distinct(table.cells[column], part)
+    if (parts == "").all():
         raise UnskewError(
-            f'--unit {column}:{pattern} matches no cell of {column}, such as "{table.cells[column].iloc[0]}". '
-            r"Put the pattern in single quotes, as in --unit 'path:patient\d+'."
+            f'{flag} {column}:{pattern} matches no cell of {column}, such as "{table.cells[column].iloc[0]}". '
+            f"Put the pattern in single quotes, as in {example}.{bands}"
         )
-    return units
+    return parts

@@ -33,7 +33,8 @@ def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | Non
         dataset = _open_path(settings, labelled)
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
-    return finish(dataset, settings, labelled=labelled, folds=folds)
+    pool_below = 1 if settings.data in BENCHMARKS else min_group_of(settings)
+    return finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
 
 
 def min_group_of(settings: DataSettings) -> int:

@@ -75,6 +75,13 @@ class Groups:
             return replace(self, subgroups=[{}], subgroup_ids=np.zeros_like(self.labels))
         return replace(self, subgroups=INFERRED, subgroup_ids=minority.astype(np.intp))
 
+    def by_attribute(self, name: str) -> Self:
+        """Return the same rows grouped by class and one attribute."""
+        values = sorted({subgroup[name] for subgroup in self.subgroups}, key=_natural_sort_key)
+        index_of = {value: index for index, value in enumerate(values)}
+        ids = np.array([index_of[subgroup[name]] for subgroup in self.subgroups])
+        return replace(self, subgroups=[{name: value} for value in values], subgroup_ids=ids[self.subgroup_ids])
+
     def key(self, group: int | np.integer) -> tuple[str, dict[str, str]]:
         """Return a group's label and attribute values."""
         label, subgroup = divmod(int(group), len(self.subgroups))

@@ -24,7 +24,7 @@ class Tally:
     min_size: Floats  # (Σm)²/Σm² for unit sizes m: the effective size if all rows of a unit were copies
 
     @classmethod
-    def of(cls, correct: NDArray[np.bool_], ids: Indices, count: int, units: Indices | None = None) -> Self:
+    def of(cls, correct: NDArray[np.bool_] | Floats, ids: Indices, count: int, units: Indices | None = None) -> Self:
         """Count the rows of `count` groups. Without `units`, every row is its own unit."""
         rows = np.bincount(ids, minlength=count)
         accuracy = _ratio(np.bincount(ids, correct, count), rows)

@@ -1,12 +1,17 @@
 """Computing `Metrics` from predictions."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unskew.metrics.clinical import BinaryOutcomes
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats, Tally, shared_unit_inflation, weighted_mean, worst_interval
-from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, SubgroupMetrics
+from unskew.metrics.reliance import reliance_table
+from unskew.metrics.results import AttributeMetrics, DiagnosticMetrics, GroupMetrics, GroupSize, Interval, Metrics
 
 
 def measure(
@@ -17,9 +22,25 @@ def measure(
     train_sizes: Indices | None = None,
     positive: str | None = None,
     scores: Floats | None = None,
+    probabilities: Floats | None = None,
+    numbers: Mapping[str, Floats] | None = None,
     min_group: int = 1,
+    accuracy_only: bool = False,
 ) -> Metrics:
-    """Evaluate predicted class indices against `groups.labels`. Higher `scores` favour the class `positive`."""
+    """Evaluate predicted class indices against `groups.labels`.
+
+    Args:
+        groups: Each row's class and attribute values.
+        predictions: Each row's predicted class index.
+        units: Each row's unit, as a non-negative integer.
+        train_sizes: The number of training rows in each group.
+        positive: The positive class, if there are two classes.
+        scores: Higher scores favour the class `positive`. Without one, they favour each row's own class.
+        probabilities: The probability of the class `positive`, for calibration.
+        numbers: The values of continuous attributes, whose bands are in `groups`.
+        min_group: Groups with fewer rows are marked as small, and decide no verdict.
+        accuracy_only: Leave out everything but the accuracies, which is much faster.
+    """
     correct, ids = predictions == groups.labels, groups.ids
     tally = Tally.of(correct, ids, groups.count, units)
 
@@ -33,7 +54,7 @@ def measure(
     overall_low, overall_high = Tally.of(correct, np.zeros_like(ids), 1, units).wilson()
     by_group = _by_group(groups, tally, train_sizes, min_group, has_units=units is not None)
     worst = by_group[int(np.nanargmin(tally.accuracy))]
-    return Metrics(
+    metrics = Metrics(
         n=len(correct),
         units=None if units is None else len(np.unique(units)),
         accuracy=float(correct.mean()),
@@ -47,8 +68,37 @@ def measure(
         worst_group=GroupSize(label=worst.label, attributes=worst.attributes, n=worst.n),
         groups=by_group,
         positive=positive,
-        subgroups=[] if positive is None else _by_subgroup(groups, predictions, groups.classes.index(positive), scores),
+        subgroups=[],
     )
+    if accuracy_only:
+        return metrics
+
+    details = _largest_class(groups, units) | _reliance(groups, scores, units, numbers, min_group)
+    alone = {name: groups.by_attribute(name) for name in groups.subgroups[0]}
+    outcomes = None
+    if positive is not None:
+        index = groups.classes.index(positive)
+        outcomes = BinaryOutcomes(groups.labels == index, predictions == index, scores, probabilities, units)
+        [overall] = outcomes.by_subgroup(groups.by_class())
+        details |= {name: getattr(overall, name) for name in DiagnosticMetrics.model_fields}
+        details["subgroups"] = outcomes.by_subgroup(groups) if alone else [overall]
+        details["curves"] = [curves for own in (groups.by_class(), *alone.values()) for curves in outcomes.curves(own)]
+    details["by_attribute"] = [
+        AttributeMetrics(
+            attribute=name,
+            groups=_by_group(
+                own,
+                Tally.of(correct, own.ids, own.count, units),
+                _pooled_sizes(groups, name, train_sizes),
+                min_group,
+                has_units=units is not None,
+            ),
+            subgroups=outcomes.by_subgroup(own) if outcomes else [],
+        )
+        for name, own in alone.items()
+        if len(alone) > 1
+    ]
+    return Metrics(**dict(metrics) | details)
 
 
 def auroc(is_positive: NDArray[np.bool_], scores: Floats, ids: Indices, count: int) -> list[float | None]:
@@ -78,21 +128,34 @@ def _by_group(
     ]
 
 
-def _by_subgroup(groups: Groups, predictions: Indices, positive: int, scores: Floats | None) -> list[SubgroupMetrics]:
-    ids, count = groups.subgroup_ids, len(groups.subgroups)
-    actual, predicted = groups.labels == positive, predictions == positive
-    rows = np.bincount(ids, minlength=count)
-    positives, predicted_counts, hits = (
-        np.bincount(ids, mask, count) for mask in (actual, predicted, actual & predicted)
-    )
-    aurocs = [None] * count if scores is None else auroc(actual, scores, ids, count)
-    columns = zip(
-        _shares(positives, rows), aurocs, _shares(hits, predicted_counts), _shares(hits, positives), strict=True
-    )
-    return [
-        SubgroupMetrics(attributes=values, n=n, prevalence=prevalence, auroc=area, precision=precision, recall=recall)
-        for values, n, (prevalence, area, precision, recall) in zip(groups.subgroups, rows, columns, strict=True)
-    ]
+def _pooled_sizes(groups: Groups, name: str, sizes: Indices | None) -> Indices | None:
+    """Add up the sizes of the groups that share a class and a value of one attribute."""
+    if sizes is None:
+        return None
+    one_row_each = Groups(groups.classes, groups.subgroups, *np.divmod(np.arange(groups.count), len(groups.subgroups)))
+    return np.bincount(one_row_each.by_attribute(name).ids, sizes).astype(np.intp)
+
+
+def _largest_class(groups: Groups, units: Indices | None) -> dict[str, Any]:
+    largest = np.bincount(groups.labels).argmax()
+    tally = Tally.of(groups.labels == largest, np.zeros_like(groups.labels), 1, units)
+    return {
+        "largest_class": groups.classes[largest],
+        "largest_class_accuracy": tally.accuracy[0],
+        "largest_class_interval": tuple(bound[0] for bound in tally.wilson()),
+    }
+
+
+def _reliance(
+    groups: Groups, scores: Floats | None, units: Indices | None, numbers: Mapping[str, Floats] | None, min_group: int
+) -> dict[str, Any]:
+    if not groups.subgroups[0]:
+        return {"reliance_note": "Reliance was not measured, because these rows have no attribute."}
+    if scores is None:
+        return {"reliance_note": "Reliance was not measured, because it needs scores and there are only predictions."}
+    if table := reliance_table(groups, scores, units=units, numbers=numbers, min_group=min_group):
+        return {"reliance": table}
+    return {"reliance_note": "Reliance cannot be measured, because no attribute varies within a class."}
 
 
 def _shares(parts: NDArray[np.number], wholes: NDArray[np.number]) -> list[float | None]:

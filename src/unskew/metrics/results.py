@@ -1,6 +1,8 @@
 """The metrics of one set of predictions. Fractions range from 0 to 1, and undefined values are None."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from unskew.metrics.groups import group_name
 
@@ -31,18 +33,82 @@ class GroupMetrics(GroupSize):
     units: int | None = None  # the number of distinct units, if the data has units
 
 
-class SubgroupMetrics(Result):
+class DiagnosticMetrics(Result):
+    """The metrics of a diagnostic test. They need two classes, and the last three need probabilities."""
+
+    auroc: float | None = None
+    auroc_interval: Interval | None = None
+    prevalence: float | None = None
+    prevalence_interval: Interval | None = None
+    sensitivity: float | None = None
+    sensitivity_interval: Interval | None = None
+    specificity: float | None = None
+    specificity_interval: Interval | None = None
+    ppv: float | None = None
+    ppv_interval: Interval | None = None
+    npv: float | None = None
+    npv_interval: Interval | None = None
+    predicted_positives: int | None = None
+    mean_probability: float | None = None  # equals the prevalence if the model is calibrated
+    brier: float | None = None
+    brier_interval: Interval | None = None
+
+
+class SubgroupMetrics(DiagnosticMetrics):
     """Binary classification metrics for the rows that share the same attribute values."""
 
     attributes: dict[str, str]
     n: int
-    prevalence: float | None
-    auroc: float | None
-    precision: float | None
-    recall: float | None
+    precision: float | None  # the same as `ppv`
+    recall: float | None  # the same as `sensitivity`
 
 
-class Metrics(Result):
+class AttributeMetrics(Result):
+    """The results by one of several attributes, with the rows pooled over the others."""
+
+    attribute: str
+    groups: list[GroupMetrics]
+    subgroups: list[SubgroupMetrics]
+
+
+class Reliance(Result):
+    """Within the class `label`, the probability that a row with `value` gets a higher score than a row without it.
+
+    For a continuous attribute, `value` is None and `shift` is the probability that the row with the higher number
+    gets the higher score.
+    """
+
+    attribute: str
+    label: str
+    value: str | None
+    shift: float
+    interval: Interval
+    verdict: Literal["relies", "no-reliance", "too-little-data"]
+    tested: bool  # False with too few rows or units, and the interval is then (0, 1)
+    versus: str | None = None  # the other value, if the class has only two
+    n: int  # rows with the value, or with a number
+    other_n: int | None = None  # rows without the value
+
+
+class ReliabilityBin(Result):
+    """Rows with similar probabilities: their mean probability, and the share of them that are positive."""
+
+    n: int
+    predicted: float
+    observed: float
+    interval: Interval
+
+
+class Curves(Result):
+    """The ROC curve and the reliability curve of all rows, or of one attribute value. They are rounded for plotting."""
+
+    attributes: dict[str, str]
+    false_positive_rates: list[float]
+    true_positive_rates: list[float]
+    reliability: list[ReliabilityBin]
+
+
+class Metrics(DiagnosticMetrics):
     n: int
     accuracy: float
     accuracy_interval: Interval
@@ -57,3 +123,14 @@ class Metrics(Result):
     positive: str | None
     subgroups: list[SubgroupMetrics]
     units: int | None = None  # the number of distinct units, if the data has units
+    largest_class: str | None = None
+    largest_class_accuracy: float | None = None  # of always answering that class
+    largest_class_interval: Interval | None = None
+    by_attribute: list[AttributeMetrics] = Field(default_factory=list)  # empty unless there are several attributes
+    reliance: list[Reliance] = Field(default_factory=list)
+    reliance_note: str | None = None  # why `reliance` is empty
+    curves: list[Curves] = Field(default_factory=list)
+
+    def without_subgroup_curves(self) -> Self:
+        """Return a copy that keeps only the curves of all rows, which takes less room in `run.json`."""
+        return self.model_copy(update={"curves": [curves for curves in self.curves if not curves.attributes]})

@@ -26,7 +26,7 @@ class ComparedMethods:
         results, methods, name = record.results, dict(record.results.methods), record.results.recommended
         if results.cross_validation and name != record.errors_of:
             # All rows took part in choosing this method, so its own out-of-fold metrics would be optimistic.
-            split = "validation" if record.data.has_test_split else "test"
+            split = "validation" if record.data.has_own_test else "test"
             methods[name] = methods[name].model_copy(update={split: results.cross_validation.recommended})
         return cls(record, methods, methods[name], results.tied, results.skipped, results.cross_validation)
 

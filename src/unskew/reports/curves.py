@@ -33,6 +33,7 @@ class Line:
     name: str = ""
     steps: ArrayLike | None = None
     dot: int | None = None
+    markers: bool = False
 
 
 def stroke(number: int) -> Stroke:
@@ -46,14 +47,18 @@ def chart(
     *,
     y: str,
     x: str = "Epoch",
-    scale: Literal["plain", "share", "log"] = "plain",
+    scale: Literal["plain", "share", "log", "square"] = "plain",
     large: bool = False,
     ticks: Sequence[float] = (),
 ) -> Picture:
-    """Draw a chart that is legible on a phone. `ticks` label the steps, which then get markers."""
-    figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 2.2))
+    """Draw a chart that is legible on a phone. `ticks` label the steps, which then get markers.
+
+    The scale `square` has shares on both axes.
+    """
+    figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 3.0 if scale == "square" else 2.2))
     left, bottom = (0.15, 0.16) if large else (0.19, 0.2)
-    axes = figure.add_axes((left, bottom, 0.97 - left, 0.96 - bottom))
+    right = 0.94 if scale == "square" else 0.97
+    axes = figure.add_axes((left, bottom, right - left, 0.96 - bottom))
     last_step = max(_draw(axes, line) for line in sorted(lines, key=lambda line: not line.stroke.light))
     _frame(axes, scale, last_step)
     if ticks:
@@ -77,7 +82,7 @@ def _draw(axes: Axes, line: Line) -> float:
         linestyle=(0, style.dashes) if style.dashes else "-",
         linewidth=0.8 if style.light else 1.7,
         alpha=0.35 if style.light else 1,
-        marker="o" if len(values) == 1 else "",
+        marker="o" if len(values) == 1 or line.markers else "",
         markersize=4,
     )
     if line.dot is not None:
@@ -100,16 +105,19 @@ def _frame(axes: Axes, scale: str, last_step: float) -> None:
         axes.set_yscale("log")
         axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.09))
         axes.yaxis.set_minor_locator(NullLocator())
-    elif scale == "share":
+    elif scale in ("share", "square"):
         axes.set_ylim(-0.02, 1.03)
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
     else:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value, scale)))
+    if scale == "square":
+        axes.set_xlim(-0.02, 1.02)
+        axes.set_xticks(axes.get_yticks(), [_number(tick, scale) for tick in axes.get_yticks()])
 
 
 def _number(value: float, scale: str) -> str:
-    return f"{value:.0%}" if scale == "share" else f"{value:.4g}"
+    return f"{value:.0%}" if scale in ("share", "square") else f"{value:.4g}"
 
 
 def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:

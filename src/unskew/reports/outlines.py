@@ -7,19 +7,22 @@ from unskew.reports.blocks import Facts, Section
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.model_metrics import ModelMetrics
 from unskew.reports.sections import examples, pretraining, provenance, reproduction, slices, verdicts
+from unskew.reports.sections.attributes import by_attribute
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
 from unskew.reports.sections.choice import choice
+from unskew.reports.sections.clinical import clinical
 from unskew.reports.sections.cross_validation import cross_validation
 from unskew.reports.sections.groups import by_group
 from unskew.reports.sections.methods import methods
 from unskew.reports.sections.notices import notices
 from unskew.reports.sections.ranking import train_like
+from unskew.reports.sections.reliance import reliance, reliance_of_each
 from unskew.reports.sections.sites import sites
-from unskew.reports.sections.subgroups import subgroups
 from unskew.reports.sections.training import training_curves
 from unskew.reports.sections.two_models import differences
 from unskew.reports.sections.worst import better_on_test, worst_groups
+from unskew.reports.sentences.reliance import reliance_answer
 from unskew.reports.sentences.two_models import finding, models_of
 from unskew.reports.summary import summary
 from unskew.reports.wording import count, file_name, from_units
@@ -41,11 +44,12 @@ def folder_of(run: Run) -> Path:
 
 
 def opening(record: AnyRecord) -> list[tuple[str, str]]:
-    """Return the three parts of the summary, each with its heading."""
+    """Return the answer on reliance and the three parts of the summary, each with its heading."""
     headings = ("What fails", "By how much", "What we recommend")
     if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
-    parts = list(zip(headings, summary(record), strict=True))
+    answer = reliance_answer(record)
+    parts = [*(answer.parts if answer else []), *zip(headings, summary(record), strict=True)]
     if isinstance(record, AuditRecord) and record.results.second:
         about_first = [(f"{heading} (first model)", text) for heading, text in parts]
         return [("Which model is better", finding(record.results)), *about_first]
@@ -107,12 +111,14 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
         groups = "A group is a label with one value of each attribute."
     groups += f" The groups where {base.method} does worst come first."
     return [
+        reliance(main, others),
         worst_groups(models, f"{scope} {order}{ties}.", better_on_test(models, by_name[compared.recommended.method])),
+        by_attribute(main),
         by_group(main, groups if len(models) > 1 else f"{groups} {scope}", others),
         cross_validation(compared),
         choice(compared),
         averages(models, by_name[base.method] if compared.has_baseline else None),
-        subgroups(main, others),
+        *clinical(main, others),
         *([examples.errors(run, compared)] if images else []),
         training_curves(compared, run.history()),
         balanced(record.balanced, record.data),
@@ -127,10 +133,12 @@ def _audited(name: str, record: AuditRecord) -> list[Section]:
     models = [ModelMetrics(model, own.results) for model, own in audits.items()]
     return [
         differences(record),
+        reliance(models),
+        by_attribute(models),
         by_group(models, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
         verdicts.verdicts(audits),
         averages(models),
-        subgroups(models),
+        *clinical(models),
     ]
 
 
@@ -168,9 +176,10 @@ def _side_by_side(records: Mapping[str, AnyRecord]) -> list[Section]:
         return []
     lead = "A comparison appears with its baseline and its recommended method. Lines are 95% intervals."
     return [
+        reliance_of_each(models),
         worst_groups(models, lead),
         by_group(models, "Models that were evaluated on the same groups list them in the same order."),
         averages(models),
         verdicts.verdicts(_by_model(records)),
-        subgroups(models),
+        *clinical(models),
     ]

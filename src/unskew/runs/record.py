@@ -30,9 +30,9 @@ class DataSummary(Result):
     classes: list[str]
     attributes: list[str]
     has_units: bool
-    has_test_split: bool = True  # False if cross-validation tested on the training rows
     splits: dict[str, SplitSizes]
     skipped: list[SkippedImage] = Field(default_factory=list)
+    has_own_test: bool = False  # whether the data came with test rows
 
 
 class Example(Result):

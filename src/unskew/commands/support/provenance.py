@@ -44,9 +44,9 @@ def summarise(dataset: Dataset, pixels: Pixels | None, splits: dict[str, SplitSi
         classes=dataset.classes,
         attributes=list(dataset.attributes.columns),
         has_units=bool((dataset.rows["unit"] != "").any()),
-        has_test_split=dataset.folds is None or bool(len(dataset.where("test"))),
         splits=splits,
         skipped=list(dataset.skipped),
+        has_own_test=dataset.has_own_test,
     )
 
 

@@ -19,7 +19,13 @@ from unskew.commands.support.workspace import Workspace
 from unskew.comparison.cross_validation import cross_validate
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.comparison.methods import MethodComparison, compare_methods
-from unskew.comparison.scoring import balanced_diagnosis, cross_validation_result, score_on_test, validation_result
+from unskew.comparison.scoring import (
+    balanced_diagnosis,
+    compact,
+    cross_validation_result,
+    score_on_test,
+    validation_result,
+)
 from unskew.comparison.setup import Setup
 from unskew.data.cache import Pixels, stream, typical_size
 from unskew.data.dataset import Dataset
@@ -200,7 +206,10 @@ class SupervisedRun:
                 recommended=comparison.recommended,
                 tied=comparison.tied,
                 selected_on=comparison.data.selected_on,
-                methods={name: one.result for name, one in scored.items()},
+                methods={
+                    name: one.result if name in (baseline, comparison.recommended) else compact(one.result)
+                    for name, one in scored.items()
+                },
                 skipped=self.eligible.skipped | diverged,
                 cross_validation=cross_validation_result(comparison, grouping),
                 **saved,

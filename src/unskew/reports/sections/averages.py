@@ -6,7 +6,7 @@ from dataclasses import replace
 from unskew.metrics.results import Interval, Metrics
 from unskew.reports.blocks import Cell, Section, Table, Text, accuracy_cell
 from unskew.reports.model_metrics import ModelMetrics
-from unskew.reports.wording import UNDEFINED, change, count
+from unskew.reports.wording import UNDEFINED, change, count, estimate
 
 
 def averages(models: Sequence[ModelMetrics], baseline: ModelMetrics | None = None) -> Section:
@@ -31,9 +31,20 @@ def averages(models: Sequence[ModelMetrics], baseline: ModelMetrics | None = Non
     title = f"On {count(min(sizes), 'row')}, with 95% intervals" if len(sizes) == 1 else "With 95% intervals"
     table = Table(title, columns, [row(model)[: len(columns)] for model in models])
     if baseline is None or len(models) == 1:
-        return Section("Average accuracy", [table])
+        return Section("Average accuracy", [table, *_largest_class(models)])
     table = replace(table, title=f"{title} and the change from {baseline.name} in points")
-    return Section("Cost in average accuracy", [Text(lead), table])
+    return Section("Cost in average accuracy", [Text(lead), table, *_largest_class(models)])
+
+
+def _largest_class(models: Sequence[ModelMetrics]) -> list[Text]:
+    """Give the accuracy of always answering the largest class, once for each different test set."""
+    texts = (
+        f"Always answering “{one.largest_class}”, the largest class, has a plain accuracy of "
+        f"{estimate(one.largest_class_accuracy, one.largest_class_interval)} on {count(one.n, 'row')}."
+        for one in (model.metrics for model in models)
+        if one.largest_class_accuracy is not None and one.largest_class_interval
+    )
+    return [Text(text) for text in dict.fromkeys(texts)]
 
 
 def _averages(metrics: Metrics) -> list[tuple[float | None, Interval | None]]:

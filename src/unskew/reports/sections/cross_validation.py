@@ -16,7 +16,7 @@ def cross_validation_sentences(compared: ComparedMethods) -> list[str]:
     record, result = compared.record, compared.cross_validation
     if not (folds := record.settings.get("folds")):
         return []
-    kind = "validation" if record.data.has_test_split else "test"
+    kind = "validation" if record.data.has_own_test else "test"
     saved = "refitted on all of them" if record.frozen else "trained on four fifths of them, and selected on the rest"
     texts = [
         f"The {kind} results come from {folds}-fold nested cross-validation on {record.data.splits['train'].n:,} rows: "

@@ -37,7 +37,7 @@ def by_group(plotted: Sequence[ModelMetrics], lead: str, others: Sequence[ModelM
         by_groups.setdefault(frozenset((key, group.n) for key, group in model.groups.items()), []).append(model)
     for models in by_groups.values():
         groups = sorted(models[0].metrics.groups, key=lambda group: (not group.n, group.accuracy))
-        blocks += _plots(models, groups)
+        blocks += group_plots(models, groups)
         blocks += _methods_by_groups([*models, *others], groups) if others else []
     tags = {tag for model in plotted for group in model.metrics.groups for tag in group_cell(group).tags}
     if tags:
@@ -45,7 +45,7 @@ def by_group(plotted: Sequence[ModelMetrics], lead: str, others: Sequence[ModelM
     return Section("Accuracy by group", blocks)
 
 
-def _plots(models: Sequence[ModelMetrics], groups: list[GroupMetrics]) -> list[Block]:
+def group_plots(models: Sequence[ModelMetrics], groups: list[GroupMetrics]) -> list[Block]:
     drawn, rest = groups[:MAX_BARS], groups[MAX_BARS : MAX_BARS + MAX_ROWS]
     panels = []
     for model in models:
