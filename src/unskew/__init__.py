@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from unskew.commands.pretrain import pretrain
     from unskew.commands.report import report
     from unskew.commands.reproduce import reproduce
+    from unskew.commands.scan import scan
     from unskew.commands.train import train
     from unskew.engine.sources import Batch
     from unskew.estimator import RobustClassifier, worst_group_accuracy
@@ -44,6 +45,7 @@ __all__ = [
     "register_method",
     "report",
     "reproduce",
+    "scan",
     "train",
     "worst_group_accuracy",
 ]

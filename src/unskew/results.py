@@ -1,5 +1,6 @@
 """The results that commands return, print with `--json`, and store in `run.json`."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -246,6 +247,46 @@ class Inspection(Result):
     unreadable: list[str]  # one message per file
     identical_images: list[list[str]]  # sets of paths with the same pixels, in more than one split
     warnings: list[str]
+
+
+class ShortcutCandidate(Result):
+    """A column, image property or DICOM tag, and its two AUROCs. The p-values are corrected for all candidates."""
+
+    name: str
+    association: float
+    detectability: float | None  # None if it varies within no class, or if there are too few units
+    flagged: bool
+    association_p_value: float
+    detectability_p_value: float | None
+    determines_label: bool
+    flags: list[str] = Field(default_factory=list)  # the command-line words that make it an attribute
+
+
+class NearDuplicate(Result):
+    """Nearly identical images in two splits. `path` is in the earlier of train, validation and test."""
+
+    path: str
+    other: str
+    splits: tuple[str, str]
+    similarity: float
+
+
+class Scan(Saved):
+    """What `scan` returns. Flagged candidates come first, and each part is sorted with the highest risk first."""
+
+    candidates: list[ShortcutCandidate]
+    skipped: dict[str, str]  # each column that was not scored, and why
+    duplicates: list[NearDuplicate]
+    has_images: bool  # False with feature vectors alone, when duplicates cannot be searched for
+    n: int  # the training and validation rows that were scanned
+    units: int | None
+    compare_flags: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def command(self) -> str:
+        """The `compare` command to run next, quoted for a POSIX shell."""
+        return shlex.join(["unskew", "compare", str(self.folder / "splits.csv"), *self.compare_flags])
 
 
 class PlannedTrial(Result):

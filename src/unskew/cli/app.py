@@ -73,6 +73,15 @@ def inspect(data: Data, *, json: bool, **options: Any) -> None:
 
 
 @app.command()
+@with_flags(settings.ScanSettings)
+def scan(data: Data, *, json: bool, **options: Any) -> None:
+    """Rank the columns, image properties and DICOM tags that could be shortcuts, and find near-duplicates."""
+    with reporting():
+        result = unskew.scan(data, **options)
+    _show_run(result, json)
+
+
+@app.command()
 @with_flags(settings.CompareSettings)
 def compare(data: Data, *, json: bool, **options: Any) -> None:
     """Train every method that applies, and recommend one."""

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from rich import box
@@ -28,6 +28,7 @@ from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import two_models
 from unskew.reports.sentences.audit import gate_text
 from unskew.reports.sentences.reliance import VERDICTS, comparison_name, counterpart, decimal_span, reliance_answer
+from unskew.reports.sentences.scan import NOT_SEARCHED, auroc, finding
 from unskew.reports.summary import summary
 from unskew.reports.wording import (
     UNDEFINED,
@@ -40,7 +41,7 @@ from unskew.reports.wording import (
     settings_text,
     span,
 )
-from unskew.results import AttributeStrength, Audit, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved
+from unskew.results import AttributeStrength, Audit, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved, Scan
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.record import (
@@ -50,11 +51,13 @@ from unskew.runs.record import (
     DiscoverRecord,
     PretrainRecord,
     ReproduceRecord,
+    ScanRecord,
     TrainRecord,
 )
 
 MAX_ROWS = 40
 SHOWN_TRIALS = 8
+SHOWN_PAIRS = 5
 View = Iterator[RenderableType]
 
 
@@ -72,6 +75,8 @@ def run_view(record: AnyRecord) -> View:
             yield from _audit(model)
     elif isinstance(record, DiscoverRecord):
         yield from _slices(record.results)
+    elif isinstance(record, ScanRecord):
+        yield from _scan(record.results)
     elif isinstance(record, ReproduceRecord):
         yield from _reproduction(record.results)
     else:
@@ -88,6 +93,9 @@ def run_view(record: AnyRecord) -> View:
         yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
     if record.results.folder:
         yield plain(f"\nThe report: {record.results.folder / layout.REPORT}", "bold")
+    if isinstance(record, ScanRecord):
+        yield plain("Run next:")
+        yield plain(f"  {record.results.command}", "cyan")
 
 
 def demo_ending(folder: Path) -> View:
@@ -118,6 +126,7 @@ def inspection_view(found: Inspection) -> View:
     if len(found.unreadable) > 20:  # the warning lists only the first 20
         yield plain("\n  ".join(["All the images that cannot be read:", *found.unreadable]))
     yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "No warnings.", "bold")
+    yield plain("To rank every column and image property as a possible shortcut, run unskew scan on the same data.")
 
 
 def recipes_view(found: Recipes) -> View:
@@ -232,6 +241,19 @@ def _audit(results: Audit) -> View:
         ]
         yield _table("Does accuracy depend on the attribute, within a class?", ["Attribute", "Verdict", "Gap"], rows)
         yield plain("".join(f"{v.attribute}: {comparison_text(v)}\n" for v in results.verdicts))
+
+
+def _scan(found: Scan) -> View:
+    if rows := [[c.name, auroc(c.association), auroc(c.detectability), finding(c)] for c in found.candidates]:
+        title = "Possible shortcuts, highest risk first (AUROC; chance is 0.50)"
+        yield _table(title, ["Candidate", "Association", "Detectability", "Finding"], rows)
+    yield from (plain(f"Skipped {name}, which {reason}.") for name, reason in islice(found.skipped.items(), MAX_ROWS))
+    if pairs := found.duplicates:
+        shown = [f"{one.path} ({one.splits[0]}) and {one.other} ({one.splits[1]})" for one in pairs[:SHOWN_PAIRS]]
+        rest = [f"and {len(pairs) - len(shown):,} more; --json has them all"] * (len(pairs) > len(shown))
+        yield plain("\n  ".join(["Near-duplicates across splits:", *shown, *rest]) + "\n")
+    else:
+        yield plain(f"{'No near-duplicates were found across splits.' if found.has_images else NOT_SEARCHED}\n")
 
 
 def _slices(found: Discovery) -> View:

@@ -54,7 +54,10 @@ def inspect(
         suggestions = findings.suggested_attributes(dataset)
         if suggestions:
             flags = " ".join(suggestion.flag for suggestion in suggestions[:3])
-            warn(f"Other columns are correlated with the label, and may be shortcuts. Consider: {flags}")
+            warn(
+                "Other columns are correlated with the label, and may be shortcuts. unskew scan tests which of them "
+                f"show in the images. Consider: {flags}"
+            )
         return Inspection(
             classes=dataset.classes,
             positive=grouping.positive,

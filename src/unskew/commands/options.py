@@ -128,6 +128,13 @@ class InspectOptions(DataOptions, total=False):
     config: PathLike
 
 
+class ScanOptions(DataOptions, OutputOptions, DeviceOptions, total=False):
+    label: str
+    attributes: Names
+    image_size: int
+    no_images: bool
+
+
 class AuditOptions(TableOptions, OutputOptions, total=False):
     image: str
     root: PathLike

@@ -30,6 +30,13 @@ NoImages = Annotated[
 Device = Annotated[
     str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
 ]
+ImageSize = Annotated[
+    int | None,
+    Flag("Model", "PIXELS"),
+    Field(
+        ge=4, le=LARGEST_IMAGE_SIZE, description="The side of the square that images are resized to (the model's own)."
+    ),
+]
 DryRun = Annotated[
     bool, Flag("Output"), Field(description="Train nothing: list the trials, and estimate time and disk.")
 ]
@@ -63,12 +70,7 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
         None, description="mlp, small-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
     )
-    image_size: Annotated[int | None, Flag("Model", "PIXELS")] = Field(
-        None,
-        ge=4,
-        le=LARGEST_IMAGE_SIZE,
-        description="The side of the square that images are resized to (the model's own).",
-    )
+    image_size: ImageSize = None
     no_images: NoImages = False
 
 
@@ -136,6 +138,18 @@ class InspectSettings(DataSettings):
     validation: Annotated[ValidationKind, Flag("Data")] = Field(
         "as-given", description="train-like shows the validation set subsampled to the training proportions."
     )
+
+
+class ScanSettings(OutputSettings, DataSettings):
+    model: Annotated[str | None, Flag("Model", "NAME")] = Field(
+        None, description="The frozen encoder: a timm name, a Hugging Face id, a model's folder, or a run."
+    )
+    image_size: ImageSize = None
+    device: Device = None
+    precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
+        None, description=HardwareSettings.model_fields["precision"].description
+    )
+    no_images: NoImages = False
 
 
 class AuditSettings(ModelColumns):

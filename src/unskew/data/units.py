@@ -48,6 +48,11 @@ def is_id_name(name: str) -> bool:
     return bool(_UNIT_NAME.fullmatch(name) or _ID_NAME.fullmatch(name))
 
 
+def is_unit_name(name: str) -> bool:
+    """Return whether a header looks like the name of a patient or another source of several images."""
+    return bool(_UNIT_NAME.fullmatch(name))
+
+
 def _looks_like_unit(name: str, values: pd.Series) -> bool:
     if not is_id_name(name):
         return False

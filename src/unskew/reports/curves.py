@@ -68,7 +68,7 @@ def chart(
     axes.set_xlabel(x, **LABEL)
     axes.set_ylabel(y, **LABEL)
     legend = list({line.name: line.stroke for line in lines if line.name}.items())
-    return Picture(data_url(_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
+    return Picture(data_url(to_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
 
 
 def _draw(axes: Axes, line: Line) -> float:
@@ -131,7 +131,7 @@ def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:
     return " ".join(parts)
 
 
-def _svg(figure: Figure) -> bytes:
+def to_svg(figure: Figure) -> bytes:
     """Return reproducible SVG. Matplotlib's element ids are random by default, so they are renumbered."""
     buffer = io.StringIO()
     figure.savefig(

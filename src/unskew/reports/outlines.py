@@ -6,7 +6,7 @@ from pathlib import Path
 from unskew.reports.blocks import Facts, Section
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.model_metrics import ModelMetrics
-from unskew.reports.sections import examples, pretraining, provenance, reproduction, slices, verdicts
+from unskew.reports.sections import examples, pretraining, provenance, reproduction, scan, slices, verdicts
 from unskew.reports.sections.attributes import by_attribute
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
@@ -34,6 +34,7 @@ from unskew.runs.record import (
     DiscoverRecord,
     PretrainRecord,
     ReproduceRecord,
+    ScanRecord,
     TrainRecord,
 )
 
@@ -48,6 +49,8 @@ def opening(record: AnyRecord) -> list[tuple[str, str]]:
     headings = ("What fails", "By how much", "What we recommend")
     if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
+    if isinstance(record, ScanRecord):
+        headings = ("What we found", "How strong it is", "What to do next")
     answer = reliance_answer(record)
     parts = [*(answer.parts if answer else []), *zip(headings, summary(record), strict=True)]
     if isinstance(record, AuditRecord) and record.results.second:
@@ -66,12 +69,15 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body = [slices.overview({name: record.results}), *slices.details(run, record, images=images)]
     elif isinstance(record, AuditRecord):
         body = _audited(name, record)
+    elif isinstance(record, ScanRecord):
+        body = scan.sections(run, record, images=images)
     elif isinstance(record, ReproduceRecord):
         body = reproduction.sections(record)
     else:
         body = _supervised(run, ComparedMethods.of(record), images=images)
     body += [provenance.skipped(record.data)] if images else []
-    return [notices({name: record}, images=images), sites(record), *body, provenance.rerun({name: record})]
+    ending = [provenance.rerun({name: record}), *([scan.next_step(record)] if isinstance(record, ScanRecord) else [])]
+    return [notices({name: record}, images=images), sites(record), *body, *ending]
 
 
 def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
@@ -85,6 +91,7 @@ def several_runs(runs: Mapping[str, Run], *, images: bool) -> list[Section]:
         Section("Findings", findings),
         *_side_by_side(records),
         slices.overview({name: r.results for name, r in records.items() if isinstance(r, DiscoverRecord)}),
+        *(scan.ranking(r.results, f"{name}: ") for name, r in records.items() if isinstance(r, ScanRecord)),
         *_pretrained(runs),
         *(reproduction.tables(r.results, f"{name}: ") for name, r in records.items() if r.command == "reproduce"),
         provenance.rerun(records),

@@ -24,6 +24,7 @@ KINDS = {
     "train": "Training",
     "compare": "Comparison",
     "pretrain": "Pretraining",
+    "scan": "Scan",
     "audit": "Audit",
     "discover": "Slices",
     "reproduce": "Reproduction",
@@ -61,6 +62,8 @@ def _about(record: AnyRecord) -> list[str]:
         facts.append(f"{'attributes' if len(data.attributes) > 1 else 'attribute'} {joined(data.attributes)}{hidden}")
     if record.command == "train" or record.command == "compare":
         facts.append(f"model {record.model.architecture.name}{', frozen' if record.frozen else ''}")
+    if record.command == "scan" and record.settings["model"] != "features":
+        facts.append(f"encoder {record.settings['model']}")
     return facts
 
 

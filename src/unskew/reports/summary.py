@@ -1,8 +1,8 @@
 """The three-part summary that opens a page and that the terminal prints."""
 
 from unskew.reports.compared_methods import ComparedMethods
-from unskew.reports.sentences import audit, discovery, pretraining, reproduction, supervised
-from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord, ReproduceRecord
+from unskew.reports.sentences import audit, discovery, pretraining, reproduction, scan, supervised
+from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord, ReproduceRecord, ScanRecord
 
 
 def summary(record: AnyRecord) -> list[str]:
@@ -13,6 +13,8 @@ def summary(record: AnyRecord) -> list[str]:
         return discovery.sentences(record.results)
     if isinstance(record, ReproduceRecord):
         return reproduction.sentences(record.results)
+    if isinstance(record, ScanRecord):
+        return scan.sentences(record.results)
     if isinstance(record, AuditRecord):
         return audit.sentences(record)
     return supervised.sentences(ComparedMethods.of(record))

@@ -14,6 +14,7 @@ from unskew.results import (
     Discovery,
     Pretraining,
     Reproduction,
+    Scan,
     SkippedImage,
     SpeedCurve,
     SplitSizes,
@@ -114,6 +115,21 @@ class AuditRecord(Record):
     results: Audit
 
 
+class ValueEvidence(Result):
+    """One value of a flagged candidate: its rows by class, and some of its images."""
+
+    value: str
+    counts: dict[str, int]
+    examples: list[Example]
+
+
+class ScanRecord(Record):
+    command: Literal["scan"] = "scan"
+    results: Scan
+    evidence: dict[str, list[ValueEvidence]]  # for the first flagged candidates
+    copies: list[Example]  # the images of the first near-duplicates, two by two
+
+
 class EncoderFigures(Result):
     """The learning-speed curves and feature spectrum of one pretraining run."""
 
@@ -138,6 +154,6 @@ class ReproduceRecord(Record):
 
 
 AnyRecord = Annotated[
-    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord,
+    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord | ScanRecord,
     Field(discriminator="command"),
 ]

@@ -28,11 +28,16 @@ FREE_TO_CHANGE |= {"device", "devices", "nodes", "loggers", "dry_run", *SLURM_FI
 def choose_folder(settings: RunSettings, command: str) -> Path:
     """Return the run folder, after checking that the results can go there."""
     if settings.out is None:
-        stem = re.sub(r"[^\w.-]+", "-", Path(settings.data).absolute().stem)
-        return writing.unused_folder(f"{stem}-{command}")
+        return default_folder(settings.data, command)
     folder = settings.out.expanduser()
     writing.check_free(folder, overwrite=settings.overwrite or _resumes_finished_run(settings, folder))
     return folder
+
+
+def default_folder(data: str, command: str) -> Path:
+    """Return a new folder under runs/, named after the data and the command."""
+    stem = re.sub(r"[^\w.-]+", "-", Path(data).absolute().stem)
+    return writing.unused_folder(f"{stem}-{command}")
 
 
 def _resumes_finished_run(settings: RunSettings, folder: Path) -> bool:

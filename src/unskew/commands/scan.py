@@ -1,0 +1,192 @@
+"""`unskew scan`: rank the possible shortcuts before training."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from unskew.commands.options import Data, Features, PathLike, ScanOptions
+from unskew.commands.report import write_record
+from unskew.commands.settings import ScanSettings
+from unskew.commands.support.earlier_run import with_splits_of
+from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
+from unskew.commands.support.scan_evidence import save_evidence
+from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
+from unskew.commands.support.workspace import default_folder
+from unskew.data.cache import Pixels, decode, typical_size
+from unskew.data.clusters import cluster_ids
+from unskew.data.dataset import Dataset
+from unskew.data.grouping import Grouping
+from unskew.data.labels import default_positive
+from unskew.data.saving import splits_frame
+from unskew.data.tables import write_table
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.datasets.opening import min_group_of, open_data
+from unskew.engine.features import extract_features
+from unskew.engine.hardware import Hardware
+from unskew.engine.memory import out_of_memory_as_error
+from unskew.engine.settings import HardwareSettings
+from unskew.engine.sources import CachedImages
+from unskew.errors import UnskewError, listing, quoted
+from unskew.explanations.association import FoldedRows
+from unskew.explanations.duplicates import CopyPair, near_duplicates
+from unskew.explanations.ranking import rank_columns
+from unskew.feedback import collect_warnings, warn
+from unskew.metrics.groups import Indices
+from unskew.results import NearDuplicate, Scan, ShortcutCandidate
+from unskew.runs import layout
+from unskew.runs.initial_model import named_model
+from unskew.runs.record import ScanRecord
+from unskew.runs.writing import check_free, publishing, working_in
+
+MAX_COPIES = 10  # an image that occurs more often is a placeholder, and does not join its rows into one unit
+
+
+@out_of_memory_as_error("Use --limit, another --device, or a machine with more memory.")
+def scan(
+    data: Data,
+    *,
+    unit: str | None = None,
+    features: Features | None = None,
+    model: PathLike | None = None,
+    out: PathLike | None = None,
+    **options: Unpack[ScanOptions],
+) -> Scan:
+    """Rank the columns, image properties and DICOM tags that a model could use as shortcuts.
+
+    Args:
+        data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
+        unit: The column that names the patient or other source of each row.
+        features: An N×D array or `.npy` file to use instead of an encoder's features, with one row per table row.
+        model: The frozen encoder: its name, its folder, or an earlier run.
+        out: The run folder to create. The default is a new one under `runs/`.
+        **options: The command's other flags, with `_` for `-`.
+
+    Returns:
+        The candidates with the highest risk first, the skipped columns, near-duplicates across splits, and the
+        `compare` command to run next.
+
+    Example:
+        >>> found = unskew.scan("scans.csv", unit="patient")
+        >>> {one.name: one.flagged for one in found.candidates}["hospital"]
+        True
+    """
+    main: dict[str, object] = {"unit": unit, "features": features, "model": model, "out": out}
+    settings = ScanSettings.parse({"data": data, **main, **options})
+    if settings.feature_source is not None and (settings.model or settings.image_size):
+        flag = "--model" if settings.model else "--image-size"
+        raise UnskewError(f"{flag} is for images, and --features replaces them. Leave it out.")
+    if settings.out:
+        check_free(settings.out.expanduser(), overwrite=settings.overwrite)
+    with collect_warnings() as warnings:
+        dataset = with_splits_of(settings.model, open_data(settings))
+        rows = rows_to_scan(dataset, settings.data_seed)
+        inputs, pixels, encoder = _features(dataset, rows, settings)
+        dataset, measurements = with_measurements(dataset)
+        columns, folded = ScannedColumns.of(dataset, rows, settings), _folded(dataset, rows, pixels, settings.data_seed)
+        candidates = [columns.with_flags(one) for one in rank_columns(columns.cells, columns.encoded, inputs, folded)]
+        copies = near_duplicates(measurements, dataset.rows["split"].to_numpy(str)) if measurements else []
+        duplicates = _duplicates(dataset, copies)
+        _warn(candidates, duplicates)
+    folder = settings.out.expanduser() if settings.out else default_folder(settings.data, "scan")
+    results = Scan(
+        candidates=candidates,
+        skipped=columns.skipped,
+        duplicates=duplicates,
+        has_images=measurements is not None,
+        n=len(rows),
+        units=len(np.unique(folded.units)) if (dataset.rows["unit"] != "").any() else None,
+        compare_flags=_compare_flags(candidates, dataset, settings),
+        folder=folder,
+        warnings=warnings,
+    )
+    with working_in(folder, {"the command": "scan"}, overwrite=settings.overwrite), publishing(folder) as staged:
+        write_table(splits_frame(dataset), staged / layout.SPLITS)
+        shown = None if settings.no_images else measurements
+        evidence, pictures = save_evidence(staged, dataset, rows, columns, candidates, copies, shown)
+        record = ScanRecord(
+            command_line=command_line("scan", [settings.data], settings, folder),
+            settings=settings.model_dump(mode="json") | encoder,
+            versions=versions(TRAINING_LIBRARIES),
+            data=summarise(dataset, pixels, Grouping(dataset, min_group_of(settings)).sizes()),
+            results=results,
+            evidence=evidence,
+            copies=pictures,
+        )
+        write_record(staged, record)
+    return results
+
+
+def _model_name(settings: ScanSettings) -> str | None:
+    benchmark = BENCHMARKS.get(settings.data)
+    return settings.model or (benchmark.model if benchmark else None)
+
+
+def _features(
+    dataset: Dataset, rows: Indices, settings: ScanSettings
+) -> tuple[NDArray[np.float32], Pixels | None, dict[str, object]]:
+    """Return the rows' features, all decoded images, and the settings that were filled in. `compare` reuses both."""
+    if dataset.features is not None:
+        return dataset.features[rows], None, {"model": "features"}
+    hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": settings.precision}))
+    own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
+    model = named_model(_model_name(settings), settings.image_size, settings.data_seed, own_size)
+    model.encoder.check_size()
+    if not model.has_weights:
+        warn(f"{model.name} has random weights. It detects colour and texture, and may miss what a trained model sees.")
+    pixels = decode(dataset.images, model.encoder.image_size)
+    features = extract_features(model.encoder, CachedImages(pixels), hardware, torch.from_numpy(rows))
+    used = {"model": model.name, "image_size": pixels.size, "device": str(hardware.device)}
+    return features.numpy(), pixels, used | {"precision": hardware.precision}
+
+
+def _folded(dataset: Dataset, rows: Indices, pixels: Pixels | None, seed: int) -> FoldedRows:
+    """Divide the rows into folds. Rows that share a unit or an image stay together."""
+    scanned, digests = dataset.rows.iloc[rows], None
+    if pixels is not None:
+        _, image, copies = np.unique(pixels.digests[rows], return_inverse=True, return_counts=True)
+        digests = np.where(copies[image] > MAX_COPIES, b"", pixels.digests[rows])
+    return FoldedRows.of(pd.factorize(scanned["label"], sort=True)[0], cluster_ids(scanned, digests), seed)
+
+
+def _duplicates(dataset: Dataset, copies: list[CopyPair]) -> list[NearDuplicate]:
+    paths, splits = (dataset.rows[name].to_numpy() for name in ("path", "split"))
+    return [
+        NearDuplicate(
+            path=paths[pair.row],
+            other=paths[pair.other],
+            splits=(splits[pair.row], splits[pair.other]),
+            similarity=pair.similarity,
+        )
+        for pair in copies
+    ]
+
+
+def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate]) -> None:
+    if names := [one.name for one in candidates if one.determines_label and not one.flagged]:
+        warn(
+            f"The label of every scanned row follows from {quoted(names)}. That is harmless for a column that "
+            "restates the label. If it names a source, such as a hospital, no method can tell it from the label: add "
+            "rows in which the two disagree."
+        )
+    if counts := Counter(pair.splits for pair in duplicates):
+        places = listing(f"{count:,} between {one} and {other}" for (one, other), count in counts.most_common())
+        warn(f"Some images have near-duplicates in another split ({places}), so results will look too good.")
+
+
+def _compare_flags(candidates: list[ShortcutCandidate], dataset: Dataset, settings: ScanSettings) -> list[str]:
+    """Return the flags that `compare` needs beside the run's splits.csv, which already has the rows and the units."""
+    flags = next((one.flags for one in candidates if one.flagged and not one.determines_label), [])
+    features = settings.features or (None if settings.feature_source is None else Path("features.npy"))
+    given = {
+        "positive": None if dataset.positive == default_positive(dataset.classes) else dataset.positive,
+        "root": settings.root if dataset.root is None else None,  # generated images are not files
+        "features": features,
+        "model": _model_name(settings),
+    } | {name: getattr(settings, name) for name in ("image_size", "min_group", "device", "precision")}
+    return [*flags, *(word for name, value in given.items() if value for word in (settings.flag(name), str(value)))]
