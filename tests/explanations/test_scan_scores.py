@@ -72,6 +72,14 @@ def test_more_candidates_make_each_p_value_larger():
     assert among.association_p_value == pytest.approx(10 * alone.association_p_value)
 
 
+def test_a_column_comes_before_an_image_property_that_is_only_slightly_stronger():
+    generator, labels = np.random.default_rng(0), np.arange(1000) % 2
+    color = labels ^ (generator.random(1000) < 0.1)
+    columns = {"image.color": color, "site": color ^ (np.arange(1000) % 201 == 0)}
+    found = ranked(columns, color[:, None] + generator.normal(scale=0.1, size=(1000, 2)), labels)
+    assert list(found) == ["site", "image.color"] and found["site"].association < found["image.color"].association
+
+
 def test_what_determines_the_label_is_flagged_only_if_it_is_a_property_of_the_files():
     generator, labels = np.random.default_rng(0), np.arange(400) % 2
     kind, severity = generator.integers(2, size=400), labels + generator.random(400)

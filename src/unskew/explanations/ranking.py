@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.properties import is_measured
+from unskew.data.properties import IMAGE_COLUMNS, is_measured
 from unskew.explanations.association import FoldedRows, association
 from unskew.explanations.candidates import EncodedColumn, determines_label
 from unskew.explanations.detectability import Matrix, detectability
 from unskew.metrics.intervals import ALPHA
 from unskew.results import ShortcutCandidate
 
+# An image property is detectable by definition, and is often the effect of a column, which is the better attribute.
+_PROPERTY_WEIGHT = 0.8
 _TARGETS_AT_ONCE = 256  # this bounds the memory that a wide table needs
 
 
@@ -47,7 +49,8 @@ def rank_columns(
 def _risk(candidate: ShortcutCandidate) -> float:
     """Multiply the two AUROCs' gains over chance, each scaled to run from 0 to 1."""
     seen = 1 if candidate.determines_label else candidate.detectability or 0
-    return max(0, 2 * candidate.association - 1) * max(0, 2 * seen - 1)
+    weight = _PROPERTY_WEIGHT if candidate.name in IMAGE_COLUMNS and not candidate.determines_label else 1
+    return weight * max(0, 2 * candidate.association - 1) * max(0, 2 * seen - 1)
 
 
 def _batches(columns: Mapping[str, EncodedColumn]) -> Iterator[list[NDArray[np.bool_]]]:

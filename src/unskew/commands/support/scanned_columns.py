@@ -57,7 +57,8 @@ class ScannedColumns:
     @classmethod
     def of(cls, dataset: Dataset, rows: Indices, settings: DataSettings) -> "ScannedColumns":
         """Encode every column that can be scored. One that --attribute names is never taken for an identifier."""
-        others = [name for name in dataset.others.columns if name != SHAPED_BY and not name.startswith(NUMBER)]
+        bookkeeping = {SHAPED_BY, *(NUMBER + name for name in dataset.others.columns)}  # of an earlier run
+        others = [name for name in dataset.others.columns if name not in bookkeeping]
         attributes = dataset.attributes.assign(**{name: as_cells(pd.Series(n)) for name, n in dataset.numbers.items()})
         cells = dataset.others[others].assign(**attributes)[list(dict.fromkeys([*attributes.columns, *others]))]
         cells = cells.iloc[rows].reset_index(drop=True)
