@@ -18,7 +18,7 @@ from unskew.results import ShortcutCandidate
 from unskew.runs import layout
 from unskew.runs.record import Example, ValueEvidence
 
-SHOWN_CANDIDATES, PICTURES_PER_VALUE, SHOWN_COPIES = 3, 6, 6
+SHOWN_CANDIDATES, PICTURES_PER_VALUE, SHOWN_COPIES = 3, 6, 4
 
 
 def save_evidence(
