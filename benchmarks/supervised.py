@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.commands.settings import CompareSettings
-from unskew.commands.support.supervised import prepare
+from unskew.commands.support.preparing import prepare
 from unskew.comparison.methods import compare_methods
 from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware

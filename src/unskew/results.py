@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ConfigDict, Field, computed_field
 
 from unskew.metrics.paired import Difference
-from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, Result
+from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, MultiLabelMetrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
 
@@ -102,7 +102,7 @@ class Recommendation(Result):
 
     recommended: str
     tied: list[str]
-    methods: Mapping[str, ValidatedMethod]
+    methods: Mapping[str, Result]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -129,6 +129,36 @@ class Comparison(Recommendation, Saved):
     skipped: dict[str, str]  # each method that did not run, and why
     external: ExternalSite | None = None
     cross_validation: CrossValidation | None = None
+
+
+class MultiLabelMethod(Result):
+    """A method's results on multi-label data. The fields mean the same as those of `MethodResult`."""
+
+    method: str
+    description: str
+    needs: str
+    settings: dict[str, ChosenSettings]  # by finding
+    validation_score: float  # the mean over the findings
+    validation: MultiLabelMetrics
+    test: MultiLabelMetrics
+
+
+class MultiLabelTraining(MultiLabelMethod, Saved):
+    """What `train` returns for multi-label data."""
+
+
+class MultiLabelCrossValidation(Result):
+    folds: int
+    recommended_by_fold: list[str]
+    recommended: MultiLabelMetrics
+
+
+class MultiLabelComparison(Recommendation, Saved):
+    """What `compare` returns for multi-label data. One method is recommended for all findings."""
+
+    methods: dict[str, MultiLabelMethod]
+    skipped: dict[str, str]
+    cross_validation: MultiLabelCrossValidation | None = None
 
 
 class BalancedTrial(Result):
@@ -208,6 +238,15 @@ class Audit(Metrics):
     differences: list[Difference] = Field(default_factory=list)
 
 
+class MultiLabelAudit(MultiLabelMetrics):
+    """What `audit` returns for multi-label data."""
+
+    labels: dict[str, Audit]
+    passed: bool | None  # whether every finding's worst group reached --min-worst-group, if that was given
+    folder: Path | None
+    warnings: list[str]
+
+
 class SplitSizes(Result):
     n: int
     groups: list[GroupSize]
@@ -222,6 +261,7 @@ class AttributeStrength(Result):
     baseline: float
     balanced_accuracy: float
     cramers_v: float
+    finding: str | None = None  # the finding that it predicts, in multi-label data
 
 
 class SuggestedAttribute(AttributeStrength):
@@ -377,6 +417,7 @@ class Exported(Result):
     image_size: int  # 0 for a model that takes feature vectors
     features: int | None = None  # the length of those vectors
     classes: list[str] | None  # None for an encoder, whose outputs are features
+    multi_label: bool = False  # if so, the outputs are probabilities, one per finding in `classes`
     largest_difference: float  # between onnxruntime's outputs and torch's, on the images used to check the export
     # After a bf16 run whose images can still be read: how many validation predictions differ in float32, of how many.
     changed_predictions: int | None = None

@@ -5,7 +5,7 @@ from tests.metrics.cases import two_by_two, with_hits
 from unskew.data.grouping import train_like_rows
 from unskew.metrics.halves import hold_out
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
-from unskew.selection.ties import clearly_better, tied_with
+from unskew.selection.ties import lowest_lead, tied_with
 from unskew.selection.validation import ValidationSet
 
 
@@ -45,8 +45,8 @@ def test_train_like_validation_has_the_training_ratios(train, validation, expect
 def test_ten_points_tell_two_models_apart_only_on_enough_rows(size, expected):
     judge = judge_of([size] * 4)
     better, worse = (with_hits(judge.groups, [size * share] * 4) for share in (0.9, 0.8))
-    assert clearly_better(better, worse, judge, "worst-group") == expected
-    assert not clearly_better(worse, better, judge, "worst-group")
+    assert (lowest_lead(better, worse, judge, "worst-group") > 0) == expected
+    assert lowest_lead(worse, better, judge, "worst-group") <= 0
 
 
 def test_the_sensitivity_threshold_is_the_strictest_that_finds_enough():
@@ -73,8 +73,8 @@ def test_no_model_is_tied_unless_all_those_above_it_are():
     labels, rows = validation.groups.labels, np.arange(200).reshape(50, 4).T.ravel()  # spreads errors evenly
     wrong = {"best": rows < 40, "similar": rows < 50, "different": rows >= 148, "bad": rows < 120}
     predictions = {name: labels ^ mask for name, mask in wrong.items()}
-    assert clearly_better(predictions["best"], predictions["similar"], validation, "accuracy")  # 10 rows to none
-    assert not clearly_better(predictions["best"], predictions["different"], validation, "accuracy")  # 52 to 40
+    assert lowest_lead(predictions["best"], predictions["similar"], validation, "accuracy") > 0  # 10 rows to none
+    assert lowest_lead(predictions["best"], predictions["different"], validation, "accuracy") <= 0  # 52 to 40
     assert tied_with("best", predictions, validation, "accuracy") == ["similar", "different"]
     del predictions["different"]
     assert tied_with("best", predictions, validation, "accuracy") == []

@@ -123,7 +123,7 @@ def audit(
     with reporting():
         record = audit_record(table, settings.AuditSettings.parse(options))
     _show(record.results, json, lambda: run_view(record))
-    if any(model and model.passed is False for model in (record.results, record.results.second)):
+    if any(model and model.passed is False for model in (record.results, getattr(record.results, "second", None))):
         raise typer.Exit(GATE_FAILED)
 
 
@@ -158,7 +158,8 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
     """Write a run's model as ONNX, checked in onnxruntime."""
     with reporting():
         result = unskew.export(run, **options)
-    outputs = f"logits for {unskew.errors.listing(result.classes)}" if result.classes else "features"
+    kind = "probabilities" if result.multi_label else "logits"
+    outputs = f"{kind} for {unskew.errors.listing(result.classes)}" if result.classes else "features"
     images = f"float RGB in [0, 1], N×3×{result.image_size}×{result.image_size}"
     inputs = f"float feature vectors, N×{result.features}" if result.features else images
     text = (

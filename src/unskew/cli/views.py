@@ -24,8 +24,9 @@ from unskew.reports.diagnostics import (
 )
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
 from unskew.reports.sections.cross_validation import cross_validation_sentences
+from unskew.reports.sections.multi_label import finding_tables, folds_sentence, method_table
 from unskew.reports.sections.sites import SiteResults
-from unskew.reports.sentences import two_models
+from unskew.reports.sentences import multi_label, two_models
 from unskew.reports.sentences.audit import gate_text
 from unskew.reports.sentences.reliance import VERDICTS, comparison_name, counterpart, decimal_span, reliance_answer
 from unskew.reports.sentences.scan import NOT_SEARCHED, auroc, finding
@@ -49,9 +50,11 @@ from unskew.runs.record import (
     AuditRecord,
     CompareRecord,
     DiscoverRecord,
+    MultiLabelRecord,
     PretrainRecord,
     ReproduceRecord,
     ScanRecord,
+    SingleLabelRecord,
     TrainRecord,
 )
 
@@ -66,6 +69,36 @@ def result_view(result: Saved | Estimate) -> View:
 
 
 def run_view(record: AnyRecord) -> View:
+    if isinstance(record, MultiLabelRecord):
+        yield from _multi_label(record)
+    else:
+        yield from _single_label(record)
+    if record.results.folder:
+        yield plain(f"\nThe report: {record.results.folder / layout.REPORT}", "bold")
+    if isinstance(record, ScanRecord):
+        yield plain("Run next:")
+        yield plain(f"  {record.results.command}", "cyan")
+
+
+def _multi_label(record: MultiLabelRecord) -> View:
+    results = multi_label.FindingResults.of(record)
+    for table in filter(None, (method_table(results), *finding_tables(results))):
+        rows = (
+            [f"{cell.text}{''.join(f' [{tag}]' for tag in cell.tags)}\n{cell.detail}".strip() for cell in row]
+            for row in table.rows
+        )
+        yield _table(table.title, [cell.text for cell in table.columns], rows, wrap_last=True)
+    skipped = results.first.skipped if results.first else {}
+    for reason in dict.fromkeys(skipped.values()):
+        yield plain(f"{', '.join(name for name in skipped if skipped[name] == reason)} did not run: {reason}.")
+    yield from (plain(text) for text in (folds_sentence(results), *dict(multi_label.opening(record)).values()) if text)
+    for name, one in record.findings.items():
+        if isinstance(one, AuditRecord) and one.results.passed is not None:
+            flag = f"--min-worst-group {record.settings['min_worst_group']:g}"
+            yield plain(f"{name}: {gate_text(one.results, flag)}", "bold")
+
+
+def _single_label(record: SingleLabelRecord) -> View:
     if isinstance(record, PretrainRecord):
         results = record.results
         figures = f"{results.loss:.3f}", percent(results.support), percent(results.effective_size)
@@ -91,11 +124,6 @@ def run_view(record: AnyRecord) -> View:
         yield from _two_models(record.results)
     if isinstance(record, AuditRecord) and record.results.passed is not None:
         yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
-    if record.results.folder:
-        yield plain(f"\nThe report: {record.results.folder / layout.REPORT}", "bold")
-    if isinstance(record, ScanRecord):
-        yield plain("Run next:")
-        yield plain(f"  {record.results.command}", "cyan")
 
 
 def demo_ending(folder: Path) -> View:
@@ -119,10 +147,12 @@ def inspection_view(found: Inspection) -> View:
     figures = ["Accuracy", "Largest class", "Class-balanced", "Cramér's V"]
     if found.attributes:
         title = f"Predicting the label from one attribute alone, on {count(found.attributes[0].n, 'training row')}"
-        yield _table(title, ["Attribute", *figures], ([a.attribute, *_strength(a)] for a in found.attributes))
+        yield _table(
+            title, ["Attribute", *figures], ([a.attribute + _for_finding(a), *_strength(a)] for a in found.attributes)
+        )
     if found.suggestions:
         title = f"Other columns that predict the label, on {count(found.suggestions[0].n, 'training row')}"
-        yield _table(title, ["Flag", *figures], ([s.flag, *_strength(s)] for s in found.suggestions))
+        yield _table(title, ["Flag", *figures], ([s.flag + _for_finding(s), *_strength(s)] for s in found.suggestions))
     if len(found.unreadable) > 20:  # the warning lists only the first 20
         yield plain("\n  ".join(["All the images that cannot be read:", *found.unreadable]))
     yield plain(f"{count(len(found.warnings), 'warning')}." if found.warnings else "No warnings.", "bold")
@@ -348,6 +378,10 @@ def _groups(title: str, by_column: dict[str, list[GroupMetrics]]) -> Table:
     return _table(title, ["Group", "Rows (units)" if by_group[0][0].units else "Rows", *by_column], rows)
 
 
+def _for_finding(found: AttributeStrength) -> str:
+    return f", for {found.finding}" if found.finding else ""
+
+
 def _strength(found: AttributeStrength) -> list[str]:
     return [
         percent(found.accuracy),
@@ -361,7 +395,9 @@ def _with_interval(fraction: float | None, interval: Interval | None) -> str:
     return UNDEFINED if interval is None else f"{percent(fraction)} ({span(interval)})"
 
 
-def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = "") -> Table:
+def _table(
+    title: str, columns: list[str], rows: Iterable[list], caption: str = "", *, wrap_last: bool = False
+) -> Table:
     rows = list(rows)
     if len(rows) > MAX_ROWS:
         caption += f"{len(rows) - MAX_ROWS:,} more rows; --json has them all."
@@ -375,7 +411,8 @@ def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = 
         min_width=min(78, max(len(title), len(caption)) + 2),
     )
     for index, name in enumerate(columns):
-        table.add_column(plain(name), justify="right" if index else "left", overflow="fold", no_wrap=index > 0)
+        wraps = index == 0 or (wrap_last and index == len(columns) - 1)
+        table.add_column(plain(name), justify="right" if index else "left", overflow="fold", no_wrap=not wraps)
     for row in rows[:MAX_ROWS]:
         table.add_row(*map(plain, row))
     return table

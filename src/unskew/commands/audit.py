@@ -1,6 +1,7 @@
 """`unskew audit`. Nothing here imports torch."""
 
 import os
+from contextlib import nullcontext
 from typing import Unpack
 
 import numpy as np
@@ -8,19 +9,23 @@ import pandas as pd
 
 from unskew.commands.options import AuditOptions, Data, Names, PathLike
 from unskew.commands.settings import AuditSettings
-from unskew.commands.support.audited_models import read_models, read_validation
+from unskew.commands.support.audited_models import open_audited, read_models, read_validation
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
+from unskew.data.finding_predictions import finding_tables
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
+from unskew.data.multi_label import is_multi_label
 from unskew.data.predictions import Predictions
-from unskew.data.settings import USER_MIN_GROUP
-from unskew.feedback import collect_warnings
+from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
+from unskew.data.tables import Table
+from unskew.feedback import collect_warnings, current_warnings, hushed, warn
+from unskew.files import digest
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
 from unskew.metrics.paired import paired_differences
 from unskew.metrics.results import Metrics
 from unskew.metrics.verdicts import attribute_verdicts
-from unskew.results import Audit
-from unskew.runs.record import AuditRecord, DataSummary
+from unskew.results import Audit, MultiLabelAudit
+from unskew.runs.record import AuditRecord, DataSummary, MultiLabelRecord
 from unskew.runs.writing import check_free, publishing, working_in
 
 
@@ -45,7 +50,8 @@ def audit(
         **options: The command's other flags, with `_` for `-`.
 
     Returns:
-        The metrics of each group with their intervals, and a verdict for each attribute.
+        The metrics of each group with their intervals, and a verdict for each attribute. For multi-label data it is a
+        `MultiLabelAudit`, whose `labels` holds those results for each finding.
 
     Example:
         >>> audit = unskew.audit("scores.csv", score="score", positive="sick", attributes="hospital", unit="patient")
@@ -53,22 +59,68 @@ def audit(
         ['hospital']
     """
     main = {"attributes": attributes, "unit": unit, "score": score, "out": out}
-    return audit_record(table, AuditSettings.parse({**main, **options})).results
+    return audit_record(table, AuditSettings.parse({**main, **options})).results  # type: ignore[return-value]
 
 
-def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
+def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLabelRecord:
     """Run the audit and return its full record. With `--out`, also save it as a run folder."""
     folder = settings.out and settings.out.expanduser()
     if folder:
         check_free(folder, overwrite=settings.overwrite)
     source = table if isinstance(table, pd.DataFrame) else os.fspath(table)
-    min_group = settings.min_group or USER_MIN_GROUP
     with collect_warnings() as warnings:
-        models = read_models(source, settings.models)
-        rows, groups = models[0], _groups(models[0])[0]
-        warn_of_thin_groups(groups, rows.split or "", min_group)
-        validation = [read_validation(source, *pair) for pair in zip(settings.models, models, strict=True)]
-    results, *second = (_audit(*pair, settings, min_group) for pair in zip(models, validation, strict=True))
+        opened = open_audited(source, settings.models[0])
+        record: AuditRecord | MultiLabelRecord
+        if is_multi_label(opened, settings):
+            record = _multi_label_record(source, opened, settings)
+        else:
+            record = _record(source, opened, settings.models, settings)
+    results = record.results.model_copy(update={"folder": folder, "warnings": warnings})
+    record = record.model_copy(update={"results": results})
+    if folder:
+        from unskew.commands.report import write_record  # the page's libraries are slow to import
+
+        with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
+            write_record(staged, record)
+    return record
+
+
+def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: AuditSettings) -> MultiLabelRecord:
+    tables, findings = list(finding_tables(table, settings)), {}
+    for name, own, columns in tables:
+        with hushed() if findings else nullcontext():  # the notes would repeat those of the first finding
+            findings[name], warnings = _record(source, own, [columns], settings, len(tables)), current_warnings()
+        for text in warnings:
+            warn(text)
+    audits, first = {name: record.results for name, record in findings.items()}, findings[tables[0][0]]
+    passed = None if settings.min_worst_group is None else all(one.passed for one in audits.values())
+    data = {
+        "classes": list(findings),
+        "splits": {},
+        "fingerprint": digest([r.data.fingerprint for r in findings.values()]),
+    }
+    return MultiLabelRecord(
+        command="multi-label audit",
+        **first.model_dump(include={"command_line", "settings", "versions"}),
+        data=first.data.model_copy(update=data),
+        results=MultiLabelAudit.of(audits, passed=passed, folder=None, warnings=[]),
+        findings={**findings},
+    )
+
+
+def _record(
+    source: str | pd.DataFrame,
+    table: Table,
+    columns: list[PredictionSettings],
+    settings: AuditSettings,
+    findings: int = 1,
+) -> AuditRecord:
+    """Audit one label, for one model or two."""
+    min_group, models = settings.min_group or USER_MIN_GROUP, read_models(table, columns)
+    rows, groups = models[0], _groups(models[0])[0]
+    warn_of_thin_groups(groups, rows.split or "", min_group)
+    validation = [read_validation(table, *pair) for pair in zip(columns, models, strict=True)]
+    results, *second = (_audit(*pair, settings, min_group, findings) for pair in zip(models, validation, strict=True))
     if second:
         differences = paired_differences(
             groups,
@@ -82,8 +134,8 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
         paired = {"second": second[0].model_copy(update={"model": names[1]}), "differences": differences}
         results = results.model_copy(update={"model": names[0], **paired})
     name = source if isinstance(source, str) else "table.csv"
-    record = AuditRecord(
-        command_line=command_line("audit", [name], settings, folder),
+    return AuditRecord(
+        command_line=command_line("audit", [name], settings, settings.out and settings.out.expanduser()),
         settings=settings.model_dump(mode="json"),
         versions=versions(TABLE_LIBRARIES),
         data=DataSummary(
@@ -94,19 +146,15 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord:
             has_units=results.units is not None,
             splits={rows.split or "all": sizes_of(groups)},
         ),
-        results=results.model_copy(update={"folder": folder, "warnings": warnings}),
+        results=results,
     )
-    if folder:
-        from unskew.commands.report import write_record  # the page's libraries are slow to import
-
-        with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
-            write_record(staged, record)
-    return record
 
 
-def _audit(rows: Predictions, validation: Predictions | None, settings: AuditSettings, min_group: int) -> Audit:
+def _audit(
+    rows: Predictions, validation: Predictions | None, settings: AuditSettings, min_group: int, findings: int
+) -> Audit:
     """Evaluate one model."""
-    metrics, groups, gate = _measure(rows, min_group), _groups(rows)[0], settings.min_worst_group
+    metrics, groups, gate = _measure(rows, min_group, findings), _groups(rows)[0], settings.min_worst_group
     return Audit(
         **dict(metrics),
         verdicts=attribute_verdicts(
@@ -117,11 +165,11 @@ def _audit(rows: Predictions, validation: Predictions | None, settings: AuditSet
         folder=None,
         warnings=[],
         external=rows.external,
-        validation=None if validation is None else _measure(validation, min_group),
+        validation=None if validation is None else _measure(validation, min_group, findings),
     )
 
 
-def _measure(rows: Predictions, min_group: int) -> Metrics:
+def _measure(rows: Predictions, min_group: int, findings: int) -> Metrics:
     groups, train_sizes = _groups(rows)
     return measure(
         groups,
@@ -132,6 +180,7 @@ def _measure(rows: Predictions, min_group: int) -> Metrics:
         scores=rows.scores,
         probabilities=rows.probabilities,
         numbers=rows.numbers,
+        findings=findings,
         min_group=min_group,
     )
 

@@ -4,8 +4,8 @@ from typing import Literal, Unpack, overload
 
 from unskew.commands.options import Data, Features, Names, PathLike, SupervisedOptions
 from unskew.commands.settings import CompareSettings
+from unskew.commands.support.preparing import prepare
 from unskew.commands.support.runner import run_command
-from unskew.commands.support.supervised import prepare
 from unskew.results import Comparison, Estimate
 
 
@@ -48,6 +48,7 @@ def compare(  # type: ignore[misc]
 
     Returns:
         Each method's settings and metrics, and the recommendation. It can be passed wherever a run folder is expected.
+        For multi-label data it is a `MultiLabelComparison`, with the metrics of each finding in `test.labels`.
 
     Example:
         >>> run = unskew.compare("scans.csv", methods=["erm", "group-dro"], attributes="hospital", unit="patient")

@@ -2,11 +2,11 @@
 
 from typing import Unpack
 
-import numpy as np
 import torch
 
 from unskew.commands.options import OutputOptions, PathLike
 from unskew.commands.settings import ExportSettings
+from unskew.commands.support.artifacts import prediction_columns
 from unskew.commands.support.run_data import open_run_data
 from unskew.data.cache import stream
 from unskew.data.tables import read_table
@@ -65,6 +65,7 @@ def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[Outp
         image_size=model.image_size,
         features=features,
         classes=model.classes if isinstance(model, Classifier) else None,
+        multi_label=describe_model(model).multi_label,
         largest_difference=difference,
         changed_predictions=changed,
         validation_n=total,
@@ -82,6 +83,7 @@ def _count_changed_predictions(run: Run, model: Classifier) -> tuple[int, int]:
     with torch.no_grad(), track("Checking the validation predictions in float32", len(images)) as advance:
         for rows, pixels in stream(images, model.image_size, BATCH_SIZE):
             logits = model(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
-            changed += int((np.array(model.classes)[logits.argmax(dim=1).numpy()] != recorded[rows]).sum())
+            predicted = prediction_columns(logits, model.classes, multi_label=model.multi_label)["prediction"]
+            changed += int((predicted != recorded[rows]).sum())
             advance(len(rows))
     return changed, len(images)

@@ -7,7 +7,7 @@ from unskew.commands.options import Data, Features, InspectOptions, Names
 from unskew.commands.settings import InspectSettings
 from unskew.data import findings
 from unskew.data.cache import check_images_once, describe_problems
-from unskew.data.grouping import Grouping
+from unskew.data.grouping import Grouping, finding_groupings
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
 from unskew.results import AttributeStrength, Inspection, SuggestedAttribute
@@ -51,19 +51,28 @@ def inspect(
             warn(describe_problems(unreadable, len(dataset)))
         for found in identical:
             warn(found.warning)
-        suggestions = findings.suggested_attributes(dataset)
+        by_finding = {name or None: one.dataset for name, one in finding_groupings(grouping).items()}
+        suggestions = [
+            SuggestedAttribute(flag=found.flag, finding=name, **asdict(found.strength))
+            for name, one in by_finding.items()
+            for found in findings.suggested_attributes(one)
+        ]
         if suggestions:
-            flags = " ".join(suggestion.flag for suggestion in suggestions[:3])
+            flags = " ".join(list(dict.fromkeys(suggestion.flag for suggestion in suggestions))[:3])
             warn(
                 "Other columns are correlated with the label, and may be shortcuts. unskew scan tests which of them "
                 f"show in the images. Consider: {flags}"
             )
         return Inspection(
             classes=dataset.classes,
-            positive=grouping.positive,
+            positive=None if dataset.is_multi_label else grouping.positive,
             splits=grouping.sizes(),
-            attributes=[AttributeStrength(**asdict(strength)) for strength in findings.attribute_strengths(dataset)],
-            suggestions=[SuggestedAttribute(flag=found.flag, **asdict(found.strength)) for found in suggestions],
+            attributes=[
+                AttributeStrength(finding=name, **asdict(strength))
+                for name, one in by_finding.items()
+                for strength in findings.attribute_strengths(one)
+            ],
+            suggestions=suggestions,
             unreadable=[*(image.problem for image in dataset.skipped), *unreadable],
             identical_images=[paths for found in identical for paths in found.copies],
             warnings=warnings,

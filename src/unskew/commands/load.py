@@ -14,7 +14,8 @@ def load(run: PathLike) -> Classifier | Encoder:
 
     Returns:
         An `nn.Module` that takes N×3×H×W float RGB images in [0, 1] at any size, or N×D vectors if the run used
-        `features`. It returns one logit for each of its `classes`, or features after `pretrain`.
+        `features`. It returns one logit for each of its `classes`, or features after `pretrain`. After a
+        multi-label run, the classes are findings, and the sigmoid of each logit is that finding's probability.
 
     Example:
         >>> model = unskew.load("runs/scans")

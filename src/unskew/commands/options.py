@@ -38,6 +38,12 @@ class TableOptions(TypedDict, total=False):
     min_group: int
 
 
+class LabelOptions(TypedDict, total=False):
+    label: Names
+    multi_label: bool
+    findings: Names
+
+
 class ImageOptions(TypedDict, total=False):
     image: str
     root: PathLike
@@ -71,8 +77,7 @@ class RunOptions(WorkOptions, DataOptions, total=False):
     no_images: bool
 
 
-class SupervisedOptions(RunOptions, total=False):
-    label: str
+class SupervisedOptions(RunOptions, LabelOptions, total=False):
     freeze: bool
     fine_tune: bool
     weights: PathLike
@@ -122,8 +127,7 @@ class ReproduceOptions(WorkOptions, total=False):
     root: PathLike
 
 
-class InspectOptions(DataOptions, total=False):
-    label: str
+class InspectOptions(DataOptions, LabelOptions, total=False):
     validation: ValidationKind
     config: PathLike
 
@@ -135,10 +139,9 @@ class ScanOptions(DataOptions, OutputOptions, DeviceOptions, total=False):
     no_images: bool
 
 
-class AuditOptions(TableOptions, OutputOptions, total=False):
+class AuditOptions(TableOptions, LabelOptions, OutputOptions, total=False):
     image: str
     root: PathLike
-    label: str
     prediction: Names
     threshold: Numbers
     tolerance: float

@@ -92,10 +92,12 @@ def predict(
     with table_writer(file) as append, track(f"Predicting {len(paths):,} rows", len(paths)) as advance:
         for rows, inputs in batches:
             with hardware.inference():
-                frame = prediction_columns(model(inputs.to(hardware.device)).cpu(), model.classes)
+                logits = model(inputs.to(hardware.device)).cpu()
+            frame = prediction_columns(logits, model.classes, multi_label=model.multi_label)
             frame.insert(0, "path", [paths[row] for row in rows])
             append(frame)
-            counts.update(frame["prediction"])
+            predicted = (logits > 0).nonzero()[:, 1] if model.multi_label else logits.argmax(dim=1)
+            counts.update(model.classes[index] for index in predicted.tolist())
             advance(len(rows))
     skipped = [SkippedImage(path=paths[row], problem=problem) for row, problem in problems.items()]
     if skipped:

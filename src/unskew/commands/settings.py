@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from unskew.data.settings import DataSettings, ModelColumns, SkipUnreadable
+from unskew.data.settings import DataSettings, ModelColumns, MultiLabelSettings, SkipUnreadable
 from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings, SeedSettings
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts, as_list
@@ -74,7 +74,7 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
     no_images: NoImages = False
 
 
-class SupervisedSettings(FitSettings, RunSettings):
+class SupervisedSettings(FitSettings, MultiLabelSettings, RunSettings):
     weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
         None, description="Your own classifier's state_dict, for the architecture that --model names."
     )
@@ -134,7 +134,7 @@ class DemoSettings(OutputSettings):
     seed: Annotated[Seed, Flag("Training", "N")] = Field(0, description="Seeds the training.")
 
 
-class InspectSettings(DataSettings):
+class InspectSettings(MultiLabelSettings, DataSettings):
     validation: Annotated[ValidationKind, Flag("Data")] = Field(
         "as-given", description="train-like shows the validation set subsampled to the training proportions."
     )

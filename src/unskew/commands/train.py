@@ -4,8 +4,8 @@ from typing import Literal, Unpack, overload
 
 from unskew.commands.options import Data, Features, Names, PathLike, SupervisedOptions
 from unskew.commands.settings import TrainSettings
+from unskew.commands.support.preparing import prepare
 from unskew.commands.support.runner import run_command
-from unskew.commands.support.supervised import prepare
 from unskew.results import Estimate, Training
 
 
@@ -48,6 +48,7 @@ def train(  # type: ignore[misc]
 
     Returns:
         The selected settings, and validation and test metrics. It can be passed wherever a run folder is expected.
+        For multi-label data it is a `MultiLabelTraining`, with the metrics of each finding in `test.labels`.
 
     Example:
         >>> run = unskew.train("scans.csv", method="upsample", attributes="hospital", unit="patient")

@@ -33,6 +33,8 @@ def choose_methods(
             obstacles[name] = "it needs a frozen encoder at 128 px or more that also accepts smaller images"
         elif reason := method.obstacle(conditions) or _missing_attributes(method, grouping):
             obstacles[name] = reason
+        elif conditions.multi_label and not conditions.frozen and _needs_own_network(method):
+            obstacles[name] = "it would need a separate network for each finding. It runs with --freeze"
     default = [name for name, one in methods.items() if not one.group_source or type(one).name in DEFAULT_ON_INFERRED]
     possible = [name for name in default if name not in obstacles]
     for name in asked:
@@ -42,6 +44,11 @@ def choose_methods(
     expected = [] if asked else [name for name in default if name != "as-is" and methods[name].group_source != "glance"]
     chosen = [method for name, method in methods.items() if name in (asked or possible)]
     return EligibleMethods(chosen, {name: obstacles[name] for name in expected if name in obstacles})
+
+
+def _needs_own_network(method: Method) -> bool:
+    """Return whether a method changes more than the objective and the threshold, which can differ by finding."""
+    return method.needs is Attributes.NONE or any(map(method.overrides, ("sampler", "transform", "loss", "fit")))
 
 
 def _missing_attributes(method: Method, grouping: Grouping) -> str | None:

@@ -46,6 +46,11 @@ class MethodComparison:
     tied: list[str]  # the other methods that the validation set cannot tell from the recommended one
     out_of_fold: OutOfFold | None = None
 
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each method's validation score."""
+        return {name: one.best[self.data.criterion].score for name, one in self.fitted.items()}
+
     def classifier(self, name: str, trainer: Trainer) -> Classifier:
         fitted = self.fitted[name]
         return fitted.classifier(fitted.best[self.data.criterion], self.data.positive, trainer)

@@ -144,5 +144,6 @@ def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Float
         probabilities=None if scores is None else expit(scores),
         numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},
         min_group=grouping.min_group,
+        findings=grouping.findings or 1,
         accuracy_only=scores is None,
     )

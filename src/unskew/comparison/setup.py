@@ -80,6 +80,7 @@ class Setup:
             has_sensitivity=self.settings.sensitivity is not None,
             has_original=self.model.original is not None,
             has_folds=bool(self.settings.folds),
+            multi_label=self.grouping.findings > 0,
         )
         return choose_methods(asked, self.grouping, conditions, has_thumbnails=self.thumbnail_encoder is not None)
 
@@ -87,12 +88,12 @@ class Setup:
         self,
         source: Source,
         hardware: Hardware,
+        learner: Learner | None = None,
         *,
-        features: Source | None = None,
         kinds: Sequence[ValidationKind] = VALIDATION_KINDS,
         keep_predictions: bool = False,
     ) -> TrainingData:
-        """Return what the methods receive. A frozen encoder's `features` are computed here, unless they are given."""
+        """Return what the methods receive. A frozen encoder's features are computed here, unless `learner` has them."""
         settings, grouping, dataset = self.settings, self.grouping, self.grouping.dataset
         train, validation = dataset.where("train"), dataset.where(grouping.source_of("validation"))
         validation_groups, thumbnails = self._groups("validation"), self.thumbnail_encoder
@@ -103,7 +104,7 @@ class Setup:
             )
 
         return TrainingData(
-            learner=self._learner(source, hardware, features),
+            learner=learner or self.learner(source, hardware),
             frozen=self.frozen,
             grid=self.grid,
             rows=torch.from_numpy(train),
@@ -131,15 +132,19 @@ class Setup:
         groups = Groups.of(dataset.rows["label"].iloc[rows], dataset.attributes.iloc[rows], dataset.classes)
         return groups if self.grouping.knows_attributes(split) else groups.by_class()
 
-    def _learner(self, source: Source, hardware: Hardware, features: Source | None) -> Learner:
+    def learner(self, source: Source, hardware: Hardware, features: Source | None = None) -> Learner:
+        """Return the learner. For multi-label data, a head has two outputs and a network has two per finding."""
         dataset, encoder, original = self.grouping.dataset, self.model.encoder, self.model.original
+        classes = dataset.classes
+        if dataset.is_multi_label:
+            classes = ["first", "second"] * (1 if self.frozen else len(classes))
         if self.frozen:
             if features is None:
                 features = source if encoder.architecture.features else extract_features(encoder, source, hardware)
             train = torch.from_numpy(dataset.where("train"))
-            return HeadLearner(encoder, features, train, dataset.classes, self.grid.config.batch_size, hardware)
+            return HeadLearner(encoder, features, train, classes, self.grid.config.batch_size, hardware)
         with seeded(self.settings.seed + 1):
-            classifier = Classifier(encoder, dataset.classes)
+            classifier = Classifier(encoder, classes)
         if isinstance(encoder, ModuleEncoder):
             classifier.head = copy.deepcopy(original.head) if original else classifier.head
         elif self.model.has_weights:

@@ -131,4 +131,4 @@ def _bands(table: Table, column: str, edges: list[float]) -> pd.Series:
 def safe_name(name: str) -> str:
     """Return an attribute's header in a run's tables, with a prefix if a standard column has that name."""
     taken = normalize(name) in ("path", "split", "unit", "label", "prediction", "image_root", FEATURE_ROW, FOLD)
-    return PREFIX + name if taken or normalize(name).startswith(("probability:", NUMBER)) else name
+    return PREFIX + name if taken or normalize(name).startswith(("probability:", "label:", NUMBER)) else name

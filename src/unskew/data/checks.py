@@ -12,7 +12,8 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
     """Raise an error for an empty split, a single class, or a class that train lacks. Pretraining needs only train."""
     rows = dataset.rows
     classes = dataset.classes
-    if labelled and len(classes) == 1:
+    single_label = labelled and not dataset.is_multi_label  # findings are checked one by one
+    if single_label and len(classes) == 1:
         raise UnskewError(
             f'The training rows of {dataset.name} have one class, "{classes[0]}", and a classifier needs two or more. '
             "Check the labels, and any --where, --map or --split."
@@ -20,7 +21,7 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
     for split in SPLITS if labelled and FOLD not in rows else ["train"]:
         if not len(dataset.where(split)):
             raise UnskewError(_empty_split(dataset, split))
-    for split in SPLITS[1:] if labelled else []:
+    for split in SPLITS[1:] if single_label else []:
         if unseen := sorted(set(classes_of(rows["label"].iloc[dataset.where(split)])) - set(classes)):
             raise UnskewError(
                 f"The {split} rows of {dataset.name} have labels that no training row has: {quoted(unseen)}. "

@@ -43,6 +43,9 @@ class Dataset:
     skipped: tuple[SkippedImage, ...] = ()  # the rows that --skip-unreadable removed
     digests: NDArray[np.bytes_] | None = None  # of each row's pixels, if an earlier step has computed them
     feature_rows: FeatureRows | None = None
+    # Multi-label data has a column here for each finding, and `label` is then only the stratum of a row.
+    findings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    finding_sources: tuple[str, ...] = ()  # the columns of `others` that the findings came from
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of attributes with automatic bands
     has_own_test: bool = False  # True if the data came with test rows
 
@@ -50,8 +53,14 @@ class Dataset:
         return len(self.rows)
 
     @property
+    def is_multi_label(self) -> bool:
+        return not self.findings.columns.empty
+
+    @property
     def classes(self) -> list[str]:
-        """The training labels, sorted. A class's index is its position in this list."""
+        """The training labels, sorted, or else the findings. A class's index is its position in this list."""
+        if self.is_multi_label:
+            return list(self.findings.columns)
         return sorted(set(self.rows["label"].iloc[self.where("train")].unique()) - {""})
 
     @cached_property
@@ -86,6 +95,7 @@ class Dataset:
     def take(self, rows: NDArray[np.intp]) -> Self:
         """Return a dataset of these rows, in this order."""
         frames = {name: getattr(self, name).iloc[rows].reset_index(drop=True) for name in _FRAMES}
+        frames |= {"findings": self.findings.iloc[rows].reset_index(drop=True)} if self.is_multi_label else {}
         feature_rows = None if self.feature_rows is None else self.feature_rows.take(rows)
         digests = None if self.digests is None else self.digests[rows]
         images, numbers = self.images.take(rows), {name: values[rows] for name, values in self.numbers.items()}

@@ -31,11 +31,11 @@ def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.int
                 f"{shared:,} units or images are in several folds, so results will look better than they are."
             )
     else:
-        _check_enough_units(dataset.name, labels, clusters, count)
+        _check_enough_units(dataset, labels, clusters, count)
         indices = assign_splits(clusters, group_ids(dataset.take(pool)), [1] * count, seed)
         if _missing_class(labels, indices, count):  # rare classes matter more than the attributes' proportions
             indices = assign_splits(clusters, pd.factorize(labels, sort=True)[0], [1] * count, seed)
-    if missing := _missing_class(labels, indices, count):
+    if not dataset.is_multi_label and (missing := _missing_class(labels, indices, count)):
         raise UnskewError(
             f'Fold {missing[0] + 1} of {dataset.name} has no row of the class "{missing[1]}". Give fewer --folds, add '
             "rows of that class, or leave it out with --where."
@@ -45,8 +45,10 @@ def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.int
     return replace(dataset, rows=dataset.rows.assign(**{k: pd.Series(v, dtype=TEXT) for k, v in columns.items()}))
 
 
-def _check_enough_units(name: str, labels: pd.Series, clusters: NDArray[np.intp], count: int) -> None:
-    units = pd.Series(clusters).groupby(labels.to_numpy()).nunique()
+def _check_enough_units(dataset: Dataset, labels: pd.Series, clusters: NDArray[np.intp], count: int) -> None:
+    name, units = dataset.name, pd.Series(clusters).groupby(labels.to_numpy()).nunique()
+    if dataset.is_multi_label and units.max() >= count:  # each finding is checked once the folds are made
+        return
     if units.empty:
         raise UnskewError(f"{name} has only test rows, so there are none to divide into --folds.")
     if (fewest := int(units.min())) < count:

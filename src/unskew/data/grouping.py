@@ -9,6 +9,7 @@ import pandas as pd
 
 from unskew.data.dataset import FOLD, MISSING, SPLITS, Dataset
 from unskew.data.labels import default_positive
+from unskew.data.multi_label import for_finding
 from unskew.errors import UnskewError, listing
 from unskew.feedback import warn
 from unskew.metrics.groups import Groups, Indices
@@ -26,6 +27,7 @@ class Grouping:
     data_seed: int = 0
     validation: ValidationKind = "as-given"
     blind: bool = False
+    findings: int = 0  # the number of findings in the run, if this is one of them
 
     @cached_property
     def groups(self) -> Groups:
@@ -95,11 +97,23 @@ class Grouping:
         return unit_ids(self.dataset.rows["unit"].iloc[rows])
 
     def sizes(self) -> dict[str, SplitSizes]:
+        """Return the size of each split and group. In multi-label data, a row is in one group of every finding."""
+        if self.dataset.is_multi_label:
+            parts = [one.sizes() for one in finding_groupings(self).values()]
+            return {
+                split: SplitSizes(
+                    n=len(self.dataset.where(split)), groups=[g for one in parts for g in one[split].groups]
+                )
+                for split in parts[0]
+            }
         return {
             split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS if self.source_of(split) == split
         }
 
     def warn_of_thin_groups(self) -> None:
+        if self.dataset.is_multi_label:
+            _warn_of_thin_findings(self)
+            return
         for split in SPLITS:
             if self.source_of(split) == split:
                 pooled = split == "train" and FOLD in self.dataset.rows
@@ -141,6 +155,26 @@ class Grouping:
         used = np.unique(groups.subgroup_ids[self.dataset.rows["split"].isin(self.annotated)])
         subgroups = [groups.subgroups[index] for index in used]
         return Groups(groups.classes, subgroups, groups.labels[rows], np.searchsorted(used, groups.subgroup_ids[rows]))
+
+
+def finding_groupings(grouping: Grouping) -> dict[str, Grouping]:
+    """Return the grouping of each finding of multi-label data, or else the one grouping under the name ""."""
+    names = list(grouping.dataset.findings.columns)
+    own = {name: replace(grouping, dataset=for_finding(grouping.dataset, name), findings=len(names)) for name in names}
+    return own or {"": grouping}
+
+
+def _warn_of_thin_findings(grouping: Grouping) -> None:
+    """Give one warning for all findings, in place of several for each."""
+    sizes = {
+        name: np.concatenate([one.of(split).sizes for split in SPLITS])
+        for name, one in finding_groupings(grouping).items()
+    }
+    if thin := [name for name, own in sizes.items() if own.min() < grouping.min_group]:
+        warn(
+            f"These findings have a group with fewer than {grouping.min_group} rows (--min-group) in some split: "
+            f"{listing(thin, 14)}. Such a group does not decide the selection, and is too small to evaluate."
+        )
 
 
 def unit_ids(units: pd.Series) -> Indices | None:

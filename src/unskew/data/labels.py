@@ -12,11 +12,11 @@ from unskew.data.shaping import list_counts, map_flag, match_value
 from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
-_POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
-_NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
+POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
+NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
 _MAX_SUGGESTED_MERGES = 20  # in one message
 _SEPARATOR = r"""\s*(?:[,;:/\\|+&\[\](){}'"\t\n、·•]|\s(?:and|with|-)\s)\s*"""
-_MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
+MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
 def default_positive(classes: Iterable[str]) -> str:
@@ -24,8 +24,8 @@ def default_positive(classes: Iterable[str]) -> str:
     names = sorted(classes)
     by_folded = {normalize(name): name for name in names}
     negated = [name for name in names if normalize(f"not {name}") in by_folded or normalize(f"no {name}") in by_folded]
-    affirmed = [by_folded[word] for word in _POSITIVE_WORDS if word in by_folded]
-    return (negated or affirmed or [name for name in names if normalize(name) not in _NEGATIVE_WORDS] or names)[-1]
+    affirmed = [by_folded[word] for word in POSITIVE_WORDS if word in by_folded]
+    return (negated or affirmed or [name for name in names if normalize(name) not in NEGATIVE_WORDS] or names)[-1]
 
 
 def require_labels(table: Table, column: str) -> None:
@@ -47,7 +47,7 @@ def read_labels(table: Table, column: str) -> pd.Series:
             f"{table.locate(labels.isin(variants))}: {named}. If they are one class, add {flag}; "
             "if they are two, give one of them another name in the same way."
         )
-    for marker in (label for label in classes_of(labels) if normalize(label) in _MISSING_MARKERS):
+    for marker in (label for label in classes_of(labels) if normalize(label) in MISSING_MARKERS):
         feedback.warn(
             f'{table.locate(labels == marker)}: the label "{marker}" counts as a class. '
             f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."

@@ -17,8 +17,9 @@ from unskew.data.folders import folder_table
 from unskew.data.folds import with_folds
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
 from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
+from unskew.data.multi_label import LABEL, is_multi_label, rarest_finding, read_findings
 from unskew.data.properties import is_measured
-from unskew.data.settings import DataSettings
+from unskew.data.settings import DataSettings, MultiLabelSettings
 from unskew.data.shaping import filter_and_recode, with_applied_flags
 from unskew.data.splits import read_splits
 from unskew.data.splitting import complete_splits, limit_training
@@ -55,6 +56,8 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
     _reject_flags(
         settings, [*needs_table, "label", "split", "image", "root"], "a table with one row per image", "a folder"
     )
+    if settings.is_multi_label:
+        raise UnskewError(f"--multi-label needs a table with one row per image, and {settings.data} is a folder.")
     if settings.feature_source is not None:
         raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
@@ -101,17 +104,19 @@ def _reject_flags(settings: DataSettings, fields: list[str], needed: str, given:
 def _build_dataset(
     table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool, features: FeatureRows | None = None
 ) -> Dataset:
-    needs_label = labelled or settings.label is not None or settings.positive is not None
-    label = table.column(settings.label or "label", "--label") if needs_label else table.find("label")
-    labels, positive = blanks(table.cells.index), None
-    if label is not None:
-        if labelled:
-            require_labels(table, label)
-        labels = read_labels(table, label)
-        warn_of_listed_positive(labels, label, settings.positive)
-        labels, positive = apply_positive(labels, settings.positive, table.name)
+    label, positive = None, None
+    findings, finding_sources = pd.DataFrame(), list[str]()
+    if labelled and is_multi_label(table, settings):
+        if not isinstance(settings, MultiLabelSettings):
+            raise UnskewError(f"{table.name} has several findings, and this command takes one. Name it with --label.")
+        findings, finding_sources = read_findings(table, settings)
+        labels = rarest_finding(findings)
+    else:
+        label, labels, positive = _read_label(table, settings, labelled=labelled)
     with_paths = table if table.find("path") else table.with_column("path", found.paths)
     attributes, attribute_sources = read_attributes(with_paths, settings.attributes, label)
+    if both := set(attribute_sources) & set(finding_sources):
+        raise UnskewError(f"--attribute {min(both)} is a label. Name another column, such as a hospital or a scanner.")
 
     from_a_run = table.find(IMAGE_ROOT) is not None
     unit = settings.unit or (table.find("unit") if from_a_run else None)
@@ -120,6 +125,7 @@ def _build_dataset(
     # `others` leaves out the columns that `rows` already has under the same name.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
     repeated = {name for name, source in sources.items() if source and normalize(source) == name} | {IMAGE_ROOT}
+    repeated |= {normalize(name) for name in finding_sources if name.startswith(LABEL)}
     if features is not None and FEATURE_ROW_COUNT in table.cells:
         repeated |= {FEATURE_ROW, FEATURE_ROW_COUNT}
     cells = with_applied_flags(table, settings).cells
@@ -129,11 +135,27 @@ def _build_dataset(
     if (units == "").all():
         if settings.unit:
             feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
-        warn_of_likely_units(others.drop(columns=[label], errors="ignore"), found.paths, found.column or "path")
+        warn_of_likely_units(
+            others.drop(columns=[label, *finding_sources], errors="ignore"), found.paths, found.column or "path"
+        )
 
     splits = read_splits(table, settings.split)
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
     rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
     images = image_files(found.paths, found.root)
     dataset = Dataset(settings.data, rows, attributes, others, images, found.root, positive, label)
+    dataset = replace(dataset, findings=findings.reset_index(drop=True), finding_sources=tuple(finding_sources))
     return replace(dataset, feature_rows=features, numbers=read_saved_numbers(table, settings.attributes))
+
+
+def _read_label(table: Table, settings: DataSettings, *, labelled: bool) -> tuple[str | None, pd.Series, str | None]:
+    """Return the label's header, the labels and the positive class. Pretraining may have none of them."""
+    needed = labelled or bool(settings.label) or settings.positive is not None
+    label = table.column(settings.label_column, "--label") if needed else table.find("label")
+    if label is None:
+        return None, blanks(table.cells.index), None
+    if labelled:
+        require_labels(table, label)
+    labels = read_labels(table, label)
+    warn_of_listed_positive(labels, label, settings.positive)
+    return label, *apply_positive(labels, settings.positive, table.name)

@@ -56,17 +56,19 @@ class Predictions:
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of continuous attributes
 
 
-def read_predictions(
-    source: str | Path | pd.DataFrame,
-    settings: PredictionSettings,
-    split: str = "test",
-    generated: Generated = lambda _: None,
-) -> Predictions:
-    """Read labels and predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
-    table = filter_and_recode(
+def open_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings, generated: Generated) -> Table:
+    """Read a table, apply --where and --map, and measure the image properties that the flags name."""
+    return filter_and_recode(
         read_table(source), settings, lambda rows: table_images(rows, settings, _default_root(source), generated)
     )
-    label = table.column(settings.label or "label", "--label")
+
+
+def read_predictions(
+    source: str | Path | pd.DataFrame | Table, settings: PredictionSettings, split: str = "test"
+) -> Predictions:
+    """Read labels and predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
+    table = source if isinstance(source, Table) else open_predictions(source, settings, lambda _: None)
+    label = table.column(settings.label_column, "--label")
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
     evaluated = pd.Series(True, index=splits.index) if test is None else splits == split

@@ -6,6 +6,7 @@ from unskew.data.attributes import NUMBER, safe_name
 from unskew.data.dataset import FOLD, Dataset
 from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
+from unskew.data.multi_label import finding_columns
 from unskew.data.tables import normalize
 
 
@@ -15,11 +16,15 @@ def attribute_columns(dataset: Dataset) -> pd.DataFrame:
     return dataset.attributes.rename(columns=safe_name).assign(**numbers)
 
 
+def row_columns(dataset: Dataset) -> pd.DataFrame:
+    """Return the columns that a run's tables begin with. Multi-label data has one label column per finding."""
+    labels = finding_columns(dataset.findings) if dataset.is_multi_label else dataset.rows["label"]
+    return pd.concat([dataset.rows.filter(["path", "split", FOLD, "unit"]), labels], axis=1)
+
+
 def splits_frame(dataset: Dataset) -> pd.DataFrame:
     """Return the table for a run's splits.csv, which is valid DATA with or without the run's flags."""
-    frame = pd.concat(
-        [dataset.rows.filter(["path", "split", FOLD, "unit", "label"]), attribute_columns(dataset)], axis=1
-    )
+    frame = pd.concat([row_columns(dataset), attribute_columns(dataset)], axis=1)
     if dataset.feature_rows is not None:
         frame[FEATURE_ROW] = dataset.feature_rows.index
         frame[FEATURE_ROW_COUNT] = len(dataset.feature_rows.matrix)

@@ -21,9 +21,7 @@ SkipUnreadable = Annotated[
 class TableSettings(Options):
     """The columns and rows of a table to use."""
 
-    label: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
-        None, description="The column of class labels (label)."
-    )
+    label: Annotated[Texts, Flag("Data", "COLUMN")] = Field([], description="The column of class labels (label).")
     attributes: Annotated[Texts, Flag("Data", "COLUMN", "--attribute")] = Field(
         [],
         description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands, and "
@@ -54,6 +52,64 @@ class TableSettings(Options):
         ge=1,
         description=f"Smaller groups are reported but do not affect selection ({USER_MIN_GROUP}; 1 for a benchmark).",
     )
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _no_label_is_empty(cls, value: Any) -> Any:
+        return [] if value is None else value
+
+    @field_serializer("label")
+    def _one_label_is_no_list(self, values: list[str]) -> Any:
+        return values if len(values) > 1 else next(iter(values), None)
+
+    @model_validator(mode="after")
+    def _takes_several_labels(self) -> Self:
+        if len(self.label) > 1 and not self.is_multi_label:
+            raise ValueError("This command takes one --label. Run it for one finding at a time.")
+        return self
+
+    @property
+    def label_column(self) -> str:
+        return self.label[0] if self.label else "label"
+
+    @property
+    def is_multi_label(self) -> bool:
+        return False
+
+    @property
+    def asked_findings(self) -> list[str]:
+        return []
+
+
+class MultiLabelSettings(TableSettings):
+    """The flags of the commands that also take several findings per row."""
+
+    label: Annotated[Texts, Flag("Data", "COLUMN")] = Field(
+        [], description="The column of class labels (label). Repeat the flag for multi-label data, once per finding."
+    )
+    multi_label: Annotated[bool, Flag("Data")] = Field(
+        False, description="Read the label as a list of findings, such as Edema|Effusion."
+    )
+    findings: Annotated[Texts, Flag("Data", "NAME", "--finding")] = Field(
+        [], description="With --multi-label, a finding to use; repeatable (all that have enough rows)."
+    )
+
+    @model_validator(mode="after")
+    def _findings_come_from_lists(self) -> Self:
+        from_lists = self.multi_label and len(self.label) <= 1
+        if self.findings and not from_lists:
+            raise ValueError("--finding chooses among the findings of --multi-label, which reads one column of lists.")
+        if self.positive and from_lists:
+            raise ValueError("With --multi-label, choose findings with --finding, and leave --positive out.")
+        return self
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.multi_label or len(self.label) > 1
+
+    @property
+    def asked_findings(self) -> list[str]:
+        return self.findings
 
 
 class DataSettings(TableSettings):
@@ -128,7 +184,7 @@ class PredictionSettings(TableSettings):
     root: Path | None = None
 
 
-class ModelColumns(TableSettings):
+class ModelColumns(MultiLabelSettings):
     """The columns of a table that hold the predictions of one model, or of two models to compare."""
 
     prediction: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
@@ -137,7 +193,7 @@ class ModelColumns(TableSettings):
     score: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
         [],
         description="The column of scores for the positive class. Give it twice to compare two models. "
-        "With --prediction, it is used only for the AUROC.",
+        "With --prediction, it is used only for the AUROC. For multi-label data, give it once per finding.",
     )
     threshold: Annotated[list[float], BeforeValidator(as_list), Flag("Predictions", "SCORE")] = Field(
         [],
@@ -164,6 +220,8 @@ class ModelColumns(TableSettings):
     @model_validator(mode="after")
     def _one_or_two_models(self) -> Self:
         count = max(len(self.score), len(self.prediction), 1)
+        if self.is_multi_label:
+            return self
         if count > 2:
             raise ValueError(f"audit compares two models, and {count} were given. Audit them two at a time.")
         if self.score and self.prediction and len(self.score) != len(self.prediction):
@@ -183,6 +241,7 @@ class ModelColumns(TableSettings):
     def models(self) -> list[PredictionSettings]:
         """Return the settings of each model on its own."""
         shared = {name: getattr(self, name) for name in (*TableSettings.model_fields, "image", "root")}
+        shared |= {"label": []} if self.is_multi_label else {}
         given = {name: values for name in ("prediction", "score", "threshold") if (values := getattr(self, name))}
         return [
             PredictionSettings(**shared, **{name: values[index % len(values)] for name, values in given.items()})

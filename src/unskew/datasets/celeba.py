@@ -20,7 +20,7 @@ _VALUE_NAMES = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
 def load(settings: DataSettings) -> Dataset:
     annotation_path, partition_path, images = _locate(benchmark_root(settings))
     annotations = _read_annotations(annotation_path)
-    label = _column(settings.label or LABEL, annotations, "--label")
+    label = _column(settings.label_column if settings.label else LABEL, annotations, "--label")
     attributes = [_column(name, annotations, "--attribute") for name in settings.attributes or [ATTRIBUTE]]
     if label in attributes:
         raise UnskewError(f"{label} cannot be both the label and an attribute. Name another with --attribute.")

@@ -10,6 +10,7 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.attributes import read_attributes
 from unskew.data.dataset import Dataset
+from unskew.data.multi_label import with_usable_findings
 from unskew.data.opening import finish, open_folder, open_table
 from unskew.data.properties import is_measured, with_properties
 from unskew.data.settings import USER_MIN_GROUP, DataSettings
@@ -34,7 +35,10 @@ def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | Non
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
     pool_below = 1 if settings.data in BENCHMARKS else min_group_of(settings)
-    return finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
+    dataset = finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
+    if dataset.is_multi_label:
+        return with_usable_findings(dataset, named=len(settings.label) > 1 or bool(settings.asked_findings))
+    return dataset
 
 
 def min_group_of(settings: DataSettings) -> int:
@@ -57,6 +61,7 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
     ]
     if settings.features is None and settings.feature_source is not None:
         refused.append("--features")
+    refused += ["multi-label data"] * settings.is_multi_label
     if refused:
         path_hint = (
             f" For your own folder of that name, write ./{settings.data}." if Path(settings.data).exists() else ""

@@ -42,6 +42,7 @@ class Conditions:
     has_sensitivity: bool
     has_original: bool  # whether the user gave a trained classifier
     has_folds: bool = False
+    multi_label: bool = False
 
 
 class Method:
@@ -120,7 +121,8 @@ class Method:
         jobs = self.jobs(data)
         trainer.run(jobs, f"Training {self.name}")
         fitted = FittedMethod.from_jobs(jobs, trainer)
-        return replace(fitted, best=self.adjust(fitted.best, data))
+        sweep = fitted.sweep if jobs[0].title == self.name else None  # another method's sweep is reported there
+        return replace(fitted, best=self.adjust(fitted.best, data), sweep=sweep)
 
     def adjust(self, best: Best, data: TrainingData) -> Best:
         """Change the selected candidates using their validation logits, for example to tune a threshold."""

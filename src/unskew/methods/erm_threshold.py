@@ -1,14 +1,10 @@
 """ERM with a tuned decision threshold. On a rare class, this gives much of the gain of the other methods."""
 
-from dataclasses import replace
-
-from unskew.engine.trainer import Trainer
 from unskew.methods.base import Conditions, Method
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
 from unskew.selection.candidates import Best, with_best_threshold
 from unskew.selection.data import TrainingData
-from unskew.selection.fitted import FittedMethod
 from unskew.selection.sweep import SweepJob
 
 
@@ -25,9 +21,6 @@ class ThresholdedERM(Method):
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         return ERM().jobs(data)
-
-    def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
-        return replace(super().fit(trainer, data), sweep=None)  # the sweep is reported under erm
 
     def adjust(self, best: Best, data: TrainingData) -> Best:
         return {criterion: with_best_threshold(one, data, criterion) for criterion, one in best.items()}

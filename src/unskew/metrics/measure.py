@@ -25,6 +25,7 @@ def measure(
     probabilities: Floats | None = None,
     numbers: Mapping[str, Floats] | None = None,
     min_group: int = 1,
+    findings: int = 1,
     accuracy_only: bool = False,
 ) -> Metrics:
     """Evaluate predicted class indices against `groups.labels`.
@@ -39,6 +40,7 @@ def measure(
         probabilities: The probability of the class `positive`, for calibration.
         numbers: The values of continuous attributes, whose bands are in `groups`.
         min_group: Groups with fewer rows are marked as small, and decide no verdict.
+        findings: The number of findings in a multi-label run, for which the reliance table is corrected.
         accuracy_only: Leave out everything but the accuracies, which is much faster.
     """
     correct, ids = predictions == groups.labels, groups.ids
@@ -73,7 +75,7 @@ def measure(
     if accuracy_only:
         return metrics
 
-    details = _largest_class(groups, units) | _reliance(groups, scores, units, numbers, min_group)
+    details = _largest_class(groups, units) | _reliance(groups, scores, units, numbers, min_group, findings)
     alone = {name: groups.by_attribute(name) for name in groups.subgroups[0]}
     outcomes = None
     if positive is not None:
@@ -147,13 +149,18 @@ def _largest_class(groups: Groups, units: Indices | None) -> dict[str, Any]:
 
 
 def _reliance(
-    groups: Groups, scores: Floats | None, units: Indices | None, numbers: Mapping[str, Floats] | None, min_group: int
+    groups: Groups,
+    scores: Floats | None,
+    units: Indices | None,
+    numbers: Mapping[str, Floats] | None,
+    min_group: int,
+    tables: int,
 ) -> dict[str, Any]:
     if not groups.subgroups[0]:
         return {"reliance_note": "Reliance was not measured, because these rows have no attribute."}
     if scores is None:
         return {"reliance_note": "Reliance was not measured, because it needs scores and there are only predictions."}
-    if table := reliance_table(groups, scores, units=units, numbers=numbers, min_group=min_group):
+    if table := reliance_table(groups, scores, units=units, numbers=numbers, min_group=min_group, tables=tables):
         return {"reliance": table}
     return {"reliance_note": "Reliance cannot be measured, because no attribute varies within a class."}
 

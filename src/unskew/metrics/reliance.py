@@ -54,10 +54,12 @@ def reliance_table(
     units: Indices | None = None,
     numbers: Mapping[str, Floats] | None = None,
     min_group: int = 1,
+    tables: int = 1,
 ) -> list[Reliance]:
     """Return the shift of every attribute value in every class: findings first, and each part by size of shift.
 
-    The attributes in `numbers` are continuous, with NaN for a blank. Holm's correction covers the whole table.
+    The attributes in `numbers` are continuous, with NaN for a blank. Holm's correction covers the whole table. A
+    multi-label run has one table per finding, and the level is divided by the number of `tables`.
     """
     entries: list[_Entry] = []
     by_attribute = {name: groups.by_attribute(name) for name in groups.subgroups[0]}
@@ -73,7 +75,7 @@ def reliance_table(
     tested = sorted(((row, test) for row, test in entries if test), key=lambda entry: entry[1].p_value)
     table, remaining = [], len(tested)
     for row, test in tested:  # Holm: the level rises after each finding, and stays put from the first failure on
-        interval = test.interval(ALPHA / remaining)
+        interval = test.interval(ALPHA / tables / remaining)
         table.append(row.model_copy(update={"interval": interval, "verdict": _verdict(interval), "tested": True}))
         remaining -= table[-1].verdict == "relies"
     table += [row for row, test in entries if test is None]

@@ -1,6 +1,7 @@
 """The metrics of one set of predictions. Fractions range from 0 to 1, and undefined values are None."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -134,3 +135,24 @@ class Metrics(DiagnosticMetrics):
     def without_subgroup_curves(self) -> Self:
         """Return a copy that keeps only the curves of all rows, which takes less room in `run.json`."""
         return self.model_copy(update={"curves": [curves for curves in self.curves if not curves.attributes]})
+
+
+class MultiLabelMetrics(Result):
+    """The metrics of each finding, on the rows where its label is known. The worst group is that of any finding."""
+
+    labels: Mapping[str, Metrics]
+    macro_auroc: float | None  # the mean over the findings that have an AUROC
+    worst_group_accuracy: float
+    worst_group: GroupSize
+
+    @classmethod
+    def of(cls, labels: Mapping[str, Metrics], **fields: Any) -> Self:
+        aurocs = [one.auroc for one in labels.values() if one.auroc is not None]
+        worst = min(labels.values(), key=lambda one: one.worst_group_accuracy)
+        return cls(
+            labels=labels,
+            macro_auroc=sum(aurocs) / len(aurocs) if aurocs else None,
+            worst_group_accuracy=worst.worst_group_accuracy,
+            worst_group=worst.worst_group,
+            **fields,
+        )

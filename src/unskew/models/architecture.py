@@ -50,3 +50,4 @@ class SavedModel(BaseModel):
 
     architecture: Architecture
     classes: list[str] | None = None
+    multi_label: bool = False

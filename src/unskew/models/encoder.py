@@ -81,13 +81,16 @@ class Encoder(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Maps the encoder's input to one logit for each of `classes`. The largest logit is the prediction."""
+    """Maps the encoder's input to one logit for each of `classes`. The largest logit is the prediction.
 
-    def __init__(self, encoder: Encoder, classes: list[str]) -> None:
+    If `multi_label` is set, `classes` are findings, and each is predicted wherever its logit is above zero.
+    """
+
+    def __init__(self, encoder: Encoder, classes: list[str], *, multi_label: bool = False) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = nn.Linear(encoder.width, len(classes))
-        self.classes = classes
+        self.classes, self.multi_label = classes, multi_label
         self.image_size = encoder.image_size
 
     def forward(self, images: Tensor) -> Tensor:

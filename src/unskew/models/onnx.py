@@ -24,7 +24,8 @@ def require_onnx() -> None:
 
 def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     """Write the model with a dynamic batch size, and return the largest difference between ONNX and torch outputs."""
-    is_classifier = isinstance(model, Classifier)
+    output = "features" if isinstance(model, Encoder) else "probabilities" if model.multi_label else "logits"
+    exported = nn.Sequential(model, nn.Sigmoid()).eval() if output == "probabilities" else model
     architecture = (model.encoder if isinstance(model, Classifier) else model).architecture
     log = logging.getLogger("torch.onnx")
     level = log.level
@@ -32,10 +33,10 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
         log.setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):  # the exporter warns about its own internals
             program = torch.onnx.export(
-                model,
+                exported,
                 (_sample_inputs(2, architecture.input_shape),),
                 input_names=["features" if architecture.features else "images"],
-                output_names=["logits" if is_classifier else "features"],
+                output_names=[output],
                 dynamic_shapes=({0: torch.export.Dim("batch")},),
                 dynamo=True,
                 verbose=False,
@@ -55,7 +56,7 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     if isinstance(model, Classifier):
         program.model.metadata_props["classes"] = json.dumps(model.classes, ensure_ascii=False)
     program.save(path, external_data=False)
-    difference = _difference(model, path, as_probabilities=is_classifier)
+    difference = _difference(exported, path, as_probabilities=output == "logits")
     if not difference <= LARGEST_DIFFERENCE:
         raise UnskewError(
             f"The exported model differs from the original by {difference:.2g} in onnxruntime, so it was not written. "

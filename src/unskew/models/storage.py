@@ -19,7 +19,7 @@ def describe_model(model: Classifier | Encoder) -> SavedModel:
     """Return the description that `load_model` needs besides the weights."""
     if isinstance(model, Encoder):
         return SavedModel(architecture=model.architecture)
-    return SavedModel(architecture=model.encoder.architecture, classes=model.classes)
+    return SavedModel(architecture=model.encoder.architecture, classes=model.classes, multi_label=model.multi_label)
 
 
 def save_model(model: Classifier | Encoder, path: Path) -> None:
@@ -36,7 +36,7 @@ def load_model(saved: SavedModel, path: Path) -> Classifier | Encoder:
     """Return the model, on the CPU and in evaluation mode."""
     with torch.random.fork_rng(devices=[]):  # initialising the weights must not advance the caller's generator
         encoder = Encoder(saved.architecture)
-        model = encoder if saved.classes is None else Classifier(encoder, saved.classes)
+        model = encoder if saved.classes is None else Classifier(encoder, saved.classes, multi_label=saved.multi_label)
         try:
             model.load_state_dict(with_installed_names(model, load_file(path)))
         except (SafetensorError, RuntimeError) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from unskew.reports.blocks import Facts, Section
+from unskew.reports.blocks import Collapsible, Facts, Section
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.model_metrics import ModelMetrics
 from unskew.reports.sections import examples, pretraining, provenance, reproduction, scan, slices, verdicts
@@ -15,6 +15,7 @@ from unskew.reports.sections.clinical import clinical
 from unskew.reports.sections.cross_validation import cross_validation
 from unskew.reports.sections.groups import by_group
 from unskew.reports.sections.methods import methods
+from unskew.reports.sections.multi_label import overview
 from unskew.reports.sections.notices import notices
 from unskew.reports.sections.ranking import train_like
 from unskew.reports.sections.reliance import reliance, reliance_of_each
@@ -22,6 +23,7 @@ from unskew.reports.sections.sites import sites
 from unskew.reports.sections.training import training_curves
 from unskew.reports.sections.two_models import differences
 from unskew.reports.sections.worst import better_on_test, worst_groups
+from unskew.reports.sentences import multi_label
 from unskew.reports.sentences.reliance import reliance_answer
 from unskew.reports.sentences.two_models import finding, models_of
 from unskew.reports.summary import summary
@@ -32,6 +34,7 @@ from unskew.runs.record import (
     AuditRecord,
     CompareRecord,
     DiscoverRecord,
+    MultiLabelRecord,
     PretrainRecord,
     ReproduceRecord,
     ScanRecord,
@@ -46,6 +49,8 @@ def folder_of(run: Run) -> Path:
 
 def opening(record: AnyRecord) -> list[tuple[str, str]]:
     """Return the answer on reliance and the three parts of the summary, each with its heading."""
+    if isinstance(record, MultiLabelRecord):
+        return multi_label.opening(record)
     headings = ("What fails", "By how much", "What we recommend")
     if isinstance(record, PretrainRecord | ReproduceRecord):
         headings = ("What ran", "What it shows", "What to do next")
@@ -71,6 +76,8 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body = _audited(name, record)
     elif isinstance(record, ScanRecord):
         body = scan.sections(run, record, images=images)
+    elif isinstance(record, MultiLabelRecord):
+        body = _multi_label(run, record, images=images)
     elif isinstance(record, ReproduceRecord):
         body = reproduction.sections(record)
     else:
@@ -133,6 +140,28 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
         methods(compared),
         provenance.sizes(record.data),
     ]
+
+
+def _multi_label(run: Run, record: MultiLabelRecord, *, images: bool) -> list[Section]:
+    """Return an overview, and then a section for each finding, whose parts are those of a single-label page."""
+    results, sections = multi_label.FindingResults.of(record), []
+    for name, one in record.findings.items():
+        if isinstance(one, AuditRecord):
+            parts = _audited("the model", one)
+        else:
+            compared = results.compared[name]
+            main = [ModelMetrics(key, compared.methods[key].test, compared.roles(key)) for key in compared.main]
+            parts = [reliance(main), by_attribute(main), by_group(main, _intervals_note(one)), averages(main)]
+            parts += [
+                *clinical(main),
+                *([examples.errors(run, compared)] if images else []),
+                provenance.sizes(one.data),
+            ]
+        shown = ("What it relies on", "After the remedy", "What fails", "By how much")
+        facts = Facts([(heading, text) for heading, text in opening(one) if heading in shown])
+        details = (Collapsible(part.title, part.blocks) for part in (sites(one), *parts) if part.blocks)
+        sections.append(Section(name, [facts, *details]))
+    return [*overview(results), *sections, *([methods(results.first)] if results.first else [])]
 
 
 def _audited(name: str, record: AuditRecord) -> list[Section]:

@@ -18,7 +18,7 @@ from unskew.reports.outlines import folder_of, one_run, opening, several_runs
 from unskew.reports.spreadsheets import csv_url
 from unskew.reports.wording import count, file_name, joined
 from unskew.runs.reading import Run
-from unskew.runs.record import AnyRecord
+from unskew.runs.record import AnyRecord, MultiLabelRecord
 
 KINDS = {
     "train": "Training",
@@ -41,7 +41,7 @@ def render(runs: Sequence[Run], *, images: bool = True) -> str:
     if len(runs) == 1:
         [(name, run)] = named.items()
         record = run.record
-        kind, title, facts = KINDS[record.command], file_name(record.data.name), [f"run {name}", *_about(record)]
+        kind, title, facts = _kind(record), file_name(record.data.name), [f"run {name}", *_about(record)]
         sentences, sections = opening(record), one_run(name, run, images=images)
     else:
         kind, title, facts = "Side by side", count(len(runs), "run"), list(named)
@@ -50,9 +50,17 @@ def render(runs: Sequence[Run], *, images: bool = True) -> str:
     return _template().render(kind=kind, title=title, facts=facts, sentences=sentences, sections=sections)
 
 
+def _kind(record: AnyRecord) -> str:
+    command = record.command.removeprefix("multi-label ")
+    return KINDS[command] if command == record.command else f"Multi-label {KINDS[command].lower()}"
+
+
 def _about(record: AnyRecord) -> list[str]:
     if record.command == "reproduce":
         return [record.results.title, f"{record.results.scale} scale", record.results.hardware]
+    if isinstance(record, MultiLabelRecord):
+        own = _about(next(iter(record.findings.values())))
+        return [count(len(record.findings), "finding"), *(fact for fact in own[1:] if not fact.startswith("label "))]
     data = record.data
     facts = [count(len(data.classes), "class", "classes")] if len(data.classes) > 1 else []
     if (label := record.settings.get("label")) not in (None, "label"):

@@ -2,10 +2,17 @@
 
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sentences import audit, discovery, pretraining, reproduction, scan, supervised
-from unskew.runs.record import AnyRecord, AuditRecord, DiscoverRecord, PretrainRecord, ReproduceRecord, ScanRecord
+from unskew.runs.record import (
+    AuditRecord,
+    DiscoverRecord,
+    PretrainRecord,
+    ReproduceRecord,
+    ScanRecord,
+    SingleLabelRecord,
+)
 
 
-def summary(record: AnyRecord) -> list[str]:
+def summary(record: SingleLabelRecord) -> list[str]:
     """Return what fails, by how much, and what we recommend; or what ran, what it shows, and what to do next."""
     if isinstance(record, PretrainRecord):
         return pretraining.sentences(record)

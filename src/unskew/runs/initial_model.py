@@ -11,14 +11,14 @@ from unskew.models.initial import InitialModel, seeded
 from unskew.models.storage import load_model
 from unskew.runs import layout
 from unskew.runs.reading import Run, is_run, open_run
-from unskew.runs.record import PretrainRecord, SupervisedRecord
+from unskew.runs.record import MultiLabelRecord, PretrainRecord, SupervisedRecord
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 MAX_DEFAULT_SIZES = {"mlp": 32, "small-cnn": 64}  # smaller images keep their own size
 
 
 def model_of(run: Run) -> Classifier | Encoder:
-    if not isinstance(run.record, SupervisedRecord | PretrainRecord):
+    if not isinstance(run.record, SupervisedRecord | PretrainRecord | MultiLabelRecord) or run.record.model is None:
         raise UnskewError(
             f"{run.folder} is a run of {run.record.command}, with no model. Give one of train, compare or pretrain."
         )

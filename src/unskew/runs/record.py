@@ -12,6 +12,9 @@ from unskew.results import (
     BalancedTrial,
     Comparison,
     Discovery,
+    MultiLabelAudit,
+    MultiLabelComparison,
+    MultiLabelTraining,
     Pretraining,
     Reproduction,
     Scan,
@@ -130,6 +133,17 @@ class ScanRecord(Record):
     copies: list[Example]  # the images of the first near-duplicates, two by two
 
 
+class MultiLabelRecord(Record):
+    """A multi-label run. `findings` describes each finding as if it had been a run of its own."""
+
+    command: Literal["multi-label train", "multi-label compare", "multi-label audit"]
+    start_fingerprint: str = ""
+    model: SavedModel | None = None  # None for an audit
+    baseline: SavedBaseline | None = None
+    results: MultiLabelComparison | MultiLabelTraining | MultiLabelAudit
+    findings: dict[str, Annotated[TrainRecord | CompareRecord | AuditRecord, Field(discriminator="command")]]
+
+
 class EncoderFigures(Result):
     """The learning-speed curves and feature spectrum of one pretraining run."""
 
@@ -153,7 +167,7 @@ class ReproduceRecord(Record):
     balanced: dict[str, BalancedFigures]  # by data set
 
 
-AnyRecord = Annotated[
-    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord | ScanRecord,
-    Field(discriminator="command"),
-]
+SingleLabelRecord = (
+    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord | ScanRecord
+)
+AnyRecord = Annotated[SingleLabelRecord | MultiLabelRecord, Field(discriminator="command")]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.utils.data import Sampler
 
 from unskew.engine.hardware import Hardware
@@ -49,6 +50,16 @@ class SweepJob(Job):
     def task(self, hardware: Hardware) -> Any:
         return SupervisedTask(self, hardware)
 
+    def labels(self) -> Tensor:
+        """Return the training rows' targets and groups, stacked."""
+        return torch.stack([self.data.targets, self.data.groups])
+
+    def objective(self) -> nn.Module:
+        return self.method.objective(self.data, list(self.trials.values()))
+
+    def score(self, logits: Tensor, trials: Sequence[int], epoch: int, among: Sequence[int] | None = None) -> Scores:
+        return score_models(logits, trials, epoch, self.data, among)
+
     def results(self, task: SupervisedTask) -> dict[str, Any]:
         if task.hardware.bf16 and not self.data.frozen:
             task.history.best = self._in_float32(task)
@@ -68,7 +79,7 @@ class SweepJob(Job):
         }
         return {
             criterion: replace(
-                score_models(logits[best.key][None], [best.trial], best.epoch, data).best[criterion], key=best.key
+                self.score(logits[best.key][None], [best.trial], best.epoch).best[criterion], key=best.key
             )
             for criterion, best in task.history.best.items()
         }

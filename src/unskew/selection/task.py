@@ -16,7 +16,7 @@ from unskew.engine.sources import Batch, evaluate, load_inputs
 from unskew.engine.task import Task
 from unskew.metrics.rules import Criterion
 from unskew.sampling.base import mixed_seed
-from unskew.selection.candidates import Best, Candidate, best_of, score_models
+from unskew.selection.candidates import Best, Candidate, best_of
 
 if TYPE_CHECKING:
     from unskew.selection.sweep import SweepJob
@@ -48,8 +48,8 @@ class SupervisedTask(Task):
         self.title, self.method, self.data = data.prefix + job.title, job.method, data
         self.config, self.hardware = data.config, hardware
         self.model, self.optimizer = data.learner.create([trial.pair() for trial in self.trials], hardware)
-        self.sampler, self.objective = copy.deepcopy(job.sampler), job.method.objective(data, self.trials)
-        self.labels = torch.stack([data.targets, data.groups])
+        self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
+        self.labels, self.score = job.labels(), job.score
         self.history = History()
         self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
 
@@ -108,7 +108,7 @@ class SupervisedTask(Task):
 
     def _validate(self, logits: Tensor, healthy: list[int]) -> None:
         history = self.history
-        scores = score_models(logits, self.numbers, self.epoch, self.data, among=healthy)
+        scores = self.score(logits, self.numbers, self.epoch, healthy)
         history.scores[-1] = torch.from_numpy(np.stack(list(scores.by_criterion.values()), axis=1))
         if self.data.keep_predictions:
             compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16

@@ -1,6 +1,6 @@
 """A paired test of whether validation data can tell two models apart."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,22 +12,36 @@ from unskew.selection.validation import ValidationSet
 DRAWS = 2000
 
 
+Problem = tuple[Mapping[str, Indices], ValidationSet]  # each model's predictions, and the rows that they are for
+
+
 def tied_with(best: str, predictions: Mapping[str, Indices], validation: ValidationSet, rule: Rule) -> list[str]:
     """Return the other models that are not clearly worse than `best`, which are always the top of the ranking.
 
     A paired test can separate `best` from a similar model and not from a dissimilar one that scores lower. A model
     therefore counts as clearly worse only if every model with the same or a lower score does too.
     """
-    rivals = {name: own for name, own in predictions.items() if name != best}
-    scores = {name: validation.score(validation.hits(own[None]), rule)[0] for name, own in rivals.items()}
-    for name in sorted(rivals, key=lambda name: scores[name]):
-        if not clearly_better(predictions[best], rivals[name], validation, rule):
-            return [other for other in rivals if scores[other] >= scores[name]]
+    return tied_on_average(best, [(predictions, validation)], rule)
+
+
+def tied_on_average(best: str, problems: Sequence[Problem], rule: Rule) -> list[str]:
+    """Like `tied_with`, for the mean score over several findings.
+
+    The findings' lower bounds are averaged, which is safe however strongly their errors are correlated.
+    """
+    scores = {
+        name: sum(rows.score(rows.hits(own[name][None]), rule)[0] for own, rows in problems)
+        for name in problems[0][0]
+        if name != best
+    }
+    for name in sorted(scores, key=lambda name: scores[name]):
+        if sum(lowest_lead(own[best], own[name], rows, rule) for own, rows in problems) <= 0:
+            return [other for other in scores if scores[other] >= scores[name]]
     return []
 
 
-def clearly_better(first: Indices, second: Indices, validation: ValidationSet, rule: Rule) -> bool:
-    """Return whether the 95% interval of the first model's lead in validation score lies above zero.
+def lowest_lead(first: Indices, second: Indices, validation: ValidationSet, rule: Rule) -> float:
+    """Return the lower end of the 95% interval of the first model's lead in validation score.
 
     Within a group, a row is correct for both models, for one of them, or for neither. The shares of these four outcomes
     are drawn from their Dirichlet posterior under Jeffreys' prior, and both models are scored on each draw. With units,
@@ -47,4 +61,4 @@ def clearly_better(first: Indices, second: Indices, validation: ValidationSet, r
         _, only_second, only_first, both = generator.dirichlet(counts[group] + 0.5, DRAWS).T * validation.sizes[group]
         hits[:, :, group] = only_first + both, only_second + both
     scores = validation.score(hits, rule)
-    return bool(np.quantile(scores[0] - scores[1], ALPHA / 2) > 0)
+    return float(np.quantile(scores[0] - scores[1], ALPHA / 2))

@@ -1,5 +1,6 @@
 """The tables and example images that a run folder holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unskew.comparison.methods import MethodComparison, OutOfFold
+from unskew.comparison.methods import MethodComparison
 from unskew.comparison.scoring import ScoredMethod
 from unskew.data.cache import Pixels
-from unskew.data.dataset import FOLD, Dataset
+from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
 from unskew.data.predictions import PROBABILITY
-from unskew.data.saving import attribute_columns, splits_frame
+from unskew.data.saving import attribute_columns, row_columns, splits_frame
 from unskew.data.tables import write_table
 from unskew.metrics.results import GroupSize
 from unskew.runs import layout
@@ -42,11 +43,15 @@ def save_example(
     )
 
 
-def prediction_columns(logits: Tensor, classes: list[str]) -> pd.DataFrame:
-    """Return the column `prediction`, and one column of probabilities per class."""
-    probabilities = logits.double().softmax(dim=1).numpy()  # float32 would tie confident rows
-    frame = pd.DataFrame(probabilities, columns=[PROBABILITY + name for name in classes])
-    frame.insert(0, "prediction", np.array(classes, dtype=object)[logits.argmax(dim=1).numpy()])
+def prediction_columns(logits: Tensor, classes: list[str], *, multi_label: bool = False) -> pd.DataFrame:
+    """Return the column `prediction`, and one column of probabilities per class. Findings are listed as in `A|B`."""
+    logits, names = logits.double(), np.array(classes, dtype=object)  # float32 would tie confident rows
+    probabilities = logits.sigmoid() if multi_label else logits.softmax(dim=1)
+    frame = pd.DataFrame(probabilities.numpy(), columns=[PROBABILITY + name for name in classes])
+    if multi_label:
+        frame.insert(0, "prediction", ["|".join(names[row]) for row in (logits > 0).numpy()])
+    else:
+        frame.insert(0, "prediction", names[logits.argmax(dim=1).numpy()])
     return frame
 
 
@@ -56,30 +61,34 @@ def write_rows(folder: Path, dataset: Dataset, seen: list[np.ndarray]) -> None:
     np.save(folder / layout.SEEN_IMAGES, np.unique(np.concatenate([np.empty(0, dtype="S16"), *seen])))
 
 
-def write_predictions(folder: Path, grouping: Grouping, scored: ScoredMethod, out_of_fold: OutOfFold | None) -> None:
-    """Write the recommended model's predictions. With folds, those of the training rows are out-of-fold."""
-    dataset, logits = grouping.dataset, {"validation": scored.validation_logits, "test": scored.test_logits}
-    if out_of_fold:
-        logits = {"test": scored.test_logits, grouping.out_of_fold_role: out_of_fold.recommended_logits}
+def write_predictions(folder: Path, grouping: Grouping, logits: dict[str, Tensor]) -> None:
+    """Write the recommended model's predictions, given its logits by split. With folds, they are out-of-fold."""
+    dataset = grouping.dataset
     rows = [dataset.where(grouping.source_of(split)) for split in logits]
     order = np.concatenate(rows).argsort()
     evaluated = dataset.take(np.concatenate(rows)[order])
-    columns = evaluated.rows.filter(["path", "split", FOLD, "unit", "label"])
-    columns = columns.assign(split=np.repeat(list(logits), list(map(len, rows)))[order])
-    predicted = prediction_columns(torch.cat(list(logits.values()))[order], dataset.classes)
+    columns = row_columns(evaluated).assign(split=np.repeat(list(logits), list(map(len, rows)))[order])
+    predicted = prediction_columns(
+        torch.cat(list(logits.values()))[order], dataset.classes, multi_label=dataset.is_multi_label
+    )
     parts = [columns, predicted.pop("prediction"), attribute_columns(evaluated), predicted]
     write_table(pd.concat(parts, axis=1), folder / layout.PREDICTIONS)
 
 
-def write_history(folder: Path, comparison: MethodComparison) -> None:
-    sweeps = {name: fitted.sweep for name, fitted in comparison.fitted.items() if fitted.sweep}
-    frames = [sweep.table() for sweep in sweeps.values()] or [
-        pd.DataFrame(columns=["method", "trial", "epoch", "loss"])
+def write_history(folder: Path, comparisons: Mapping[str, MethodComparison]) -> None:
+    """Write every trial's scores by epoch. The keys are findings, or "" if there is only one sweep per method."""
+    sweeps = [
+        (finding, method, fitted.sweep)
+        for finding, comparison in comparisons.items()
+        for method, fitted in comparison.fitted.items()
+        if fitted.sweep
     ]
-    write_table(pd.concat(frames).dropna(axis=1, how="all") if sweeps else frames[0], folder / layout.HISTORY)
+    frames = [sweep.table().assign(finding=finding or None) for finding, _, sweep in sweeps]
+    empty = pd.DataFrame(columns=["method", "trial", "epoch", "loss"])
+    write_table(pd.concat(frames).dropna(axis=1, how="all") if frames else empty, folder / layout.HISTORY)
     predictions = {
         f"{method}/{number}": epochs
-        for method, sweep in sweeps.items()
+        for _, method, sweep in sweeps
         for number, epochs in sweep.validation_predictions().items()
     }
     np.savez_compressed(folder / layout.VALIDATION_PREDICTIONS, allow_pickle=False, **predictions)

@@ -2,19 +2,24 @@
 
 import pandas as pd
 
-from unskew.data.predictions import Predictions, read_predictions
+from unskew.data.predictions import Predictions, open_predictions, read_predictions
 from unskew.data.settings import PredictionSettings
+from unskew.data.tables import Table
 from unskew.datasets.opening import generated_images
 from unskew.errors import UnskewError
 from unskew.feedback import current_warnings, hushed, warn
 
 
-def read_models(source: str | pd.DataFrame, models: list[PredictionSettings]) -> list[Predictions]:
+def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Table:
+    return open_predictions(source, settings, lambda paths: generated_images(paths, "The table", settings.root))
+
+
+def read_models(table: Table, models: list[PredictionSettings]) -> list[Predictions]:
     """Read each model's predictions for the same rows."""
-    found = [_read(source, models[0])]
+    found = [read_predictions(table, models[0])]
     for settings in models[1:]:
         with hushed():  # its notes would repeat those of the first model
-            rows, warnings = _read(source, settings), current_warnings()
+            rows, warnings = read_predictions(table, settings), current_warnings()
         for text in warnings:
             warn(text)
         if rows.positive != found[0].positive:
@@ -26,17 +31,13 @@ def read_models(source: str | pd.DataFrame, models: list[PredictionSettings]) ->
     return found
 
 
-def read_validation(source: str | pd.DataFrame, settings: PredictionSettings, test: Predictions) -> Predictions | None:
+def read_validation(table: Table, settings: PredictionSettings, test: Predictions) -> Predictions | None:
     """Read the validation rows to show beside an external test site. A fault in them does not stop the audit."""
     if test.external is None or not test.external.validation:
         return None
     try:
         with hushed():
-            return _read(source, settings, "validation")
+            return read_predictions(table, settings, "validation")
     except UnskewError as error:
         warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")
         return None
-
-
-def _read(source: str | pd.DataFrame, settings: PredictionSettings, split: str = "test") -> Predictions:
-    return read_predictions(source, settings, split, lambda paths: generated_images(paths, "The table", settings.root))

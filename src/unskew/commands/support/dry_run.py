@@ -46,8 +46,8 @@ class Costs:
         return Estimate(**vars(self) | {"seconds": sum(self.seconds.values())}, stages=stages, warnings=warnings)
 
 
-def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware) -> Costs:
-    """Estimate a comparison. The quick refits of DFR and AFR are left out."""
+def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware, repeats: int = 1) -> Costs:
+    """Estimate a comparison whose sweeps run `repeats` times. The quick refits of DFR and AFR are left out."""
     costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
     features = None
     if isinstance(source, CachedImages):
@@ -60,7 +60,7 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
             if count:
                 costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
                 costs.cache_bytes += round(count * encoder.width * 4)
-    jobs = _planned_jobs(methods, setup.training_data(source, hardware, features=features))
+    jobs = _planned_jobs(methods, setup.training_data(source, hardware, setup.learner(source, hardware, features)))
     times: dict[object, tuple[float, float]] = {}
     for job in jobs:
         # A network's step takes the same time under any objective, but the step of many heads does not.
@@ -76,11 +76,10 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
         for number, trial in job.trials.items():
             settings = ChosenSettings(trial=number, **trial.settings())
             costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
-    if (
-        folds := setup.settings.folds
-    ):  # heads are fitted without each pair of folds too, and networks lose an inner split
-        fits = folds * (folds + 1) // 2 + 1 if setup.frozen else (folds + 1) * (1 - HELD_OUT) * (1 - 1 / (folds + 1))
-        costs.seconds |= {job.title: costs.seconds[job.title] * fits for job in jobs}
+    fits: float = 1
+    if folds := setup.settings.folds:  # heads are also fitted without each pair of folds; networks lose an inner split
+        fits = folds * (folds + 1) // 2 + 1 if setup.frozen else folds * (1 - HELD_OUT)
+    costs.seconds |= {job.title: costs.seconds[job.title] * fits * repeats for job in jobs}
     copies = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # one best model per criterion
     costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + copies) + BYTES_PER_ROW * len(source)
     return costs

@@ -39,7 +39,7 @@ def summarise(dataset: Dataset, pixels: Pixels | None, splits: dict[str, SplitSi
     inputs: Any = dataset.features if pixels is None else pixels.digests
     return DataSummary(
         name=dataset.name,
-        fingerprint=fingerprint(dataset.rows, dataset.attributes),
+        fingerprint=fingerprint(dataset.rows, dataset.attributes, dataset.findings),
         image_fingerprint=inputs_fingerprint(inputs),
         classes=dataset.classes,
         attributes=list(dataset.attributes.columns),

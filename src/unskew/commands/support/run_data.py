@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from unskew.commands.settings import InspectSettings
 from unskew.data.dataset import Dataset
-from unskew.data.settings import DataSettings
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
 from unskew.errors import UnskewError
@@ -29,7 +29,7 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
         raise UnskewError(f"{run.folder} was trained on images. Leave --features out.")
     with hushed():
         given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
-        return open_data(DataSettings.parse(given), folds=settings.get("folds"))
+        return open_data(InspectSettings.parse(given), folds=settings.get("folds"))
 
 
 def path_only(features: Any) -> Any:

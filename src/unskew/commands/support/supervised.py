@@ -5,21 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from unskew.commands.settings import CompareSettings, TrainSettings
 from unskew.commands.support import artifacts
 from unskew.commands.support.dry_run import Costs, sweep_costs
-from unskew.commands.support.earlier_run import seen_images, warn_of_seen_images, with_splits_of
+from unskew.commands.support.earlier_run import seen_images
 from unskew.commands.support.provenance import summarise
-from unskew.commands.support.runner import ReadImages
 from unskew.commands.support.workspace import Workspace
 from unskew.comparison.cross_validation import cross_validate
-from unskew.comparison.eligibility import EligibleMethods, choose_methods
+from unskew.comparison.eligibility import EligibleMethods
 from unskew.comparison.methods import MethodComparison, compare_methods
 from unskew.comparison.scoring import (
+    ScoredMethod,
     balanced_diagnosis,
     compact,
     cross_validation_result,
@@ -27,89 +23,21 @@ from unskew.comparison.scoring import (
     validation_result,
 )
 from unskew.comparison.setup import Setup
-from unskew.data.cache import Pixels, stream, typical_size
-from unskew.data.dataset import Dataset
+from unskew.data.cache import Pixels
 from unskew.data.grouping import Grouping
-from unskew.data.sample import SampledPixels
 from unskew.data.sites import external_site
-from unskew.datasets.catalog import BENCHMARKS
-from unskew.datasets.opening import min_group_of, open_data
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
 from unskew.engine.trainer import Trainer
-from unskew.errors import UnskewError
-from unskew.feedback import current_warnings, warn
+from unskew.feedback import current_warnings
 from unskew.files import digest
-from unskew.methods.base import Conditions
-from unskew.methods.registry import get_method
-from unskew.models.initial import InitialModel, feature_model, seeded
-from unskew.models.own_weights import load_own
 from unskew.models.storage import describe_model, save_model
 from unskew.results import Comparison, Training, ValidatedMethod
 from unskew.runs import layout
 from unskew.runs.baseline import save_baseline
-from unskew.runs.initial_model import find_architecture, is_run_name, named_model
 from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
 
 Settings = TrainSettings | CompareSettings
-ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs of --weights is inferred
-
-
-def check_data(settings: Settings) -> Grouping:
-    """Open the data, and check that it allows the methods that were asked for. This needs no model."""
-    asked = [get_method(name).name for name in settings.asked_methods]
-    dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
-    grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation, settings.blind)
-    conditions = Conditions(len(dataset.classes), True, settings.sensitivity is not None, bool(settings.weights))
-    choose_methods(asked, grouping, conditions, has_thumbnails=True)
-    grouping.check_validation(settings.select)
-    return grouping
-
-
-def prepare(settings: Settings, read_images: ReadImages) -> "SupervisedRun":
-    """Open the data and the model. Every mistake in either shows here, before any training."""
-    grouping = check_data(settings)
-    grouping.warn_of_thin_groups()
-    dataset, model = grouping.dataset, _initial_model(settings, grouping)
-    model.encoder.check_size()
-    if settings.weights and settings.folds:
-        warn(
-            "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
-        )
-    setup = Setup(settings, grouping, model)
-    eligible, pixels = setup.eligible(settings.asked_methods), None
-    if dataset.features is None:
-        pixels = read_images(dataset.images, model.encoder.image_size)
-        if not isinstance(pixels, SampledPixels):
-            warn_of_seen_images(model.name, grouping, pixels, read_images)
-    return SupervisedRun(settings, setup, eligible, pixels)
-
-
-def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
-    dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
-    if dataset.features is not None:
-        if given := [name for name in ("model", "weights", "image_size", "fine_tune") if getattr(settings, name)]:
-            raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
-        return feature_model(dataset.features.shape[1])
-    name = settings.model or (benchmark.model if benchmark else None)
-    own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
-    if not (settings.weights and name):
-        return named_model(name, settings.image_size, settings.seed, own_size)
-    if is_run_name(name):
-        raise UnskewError(f"--model {name} is a run, which has its own weights. Leave --weights out.")
-    architecture, _ = find_architecture(name, settings.image_size, own_size)
-    path, sample = settings.weights.expanduser(), partial(_validation_sample, dataset, architecture.image_size)
-    with seeded(settings.seed):
-        own, encoder = load_own(
-            architecture, path, dataset.classes, settings.weights_classes, grouping.positive, sample
-        )
-    return InitialModel(name, encoder, has_weights=True, original=own)
-
-
-def _validation_sample(dataset: Dataset, size: int) -> tuple[Tensor, list[str]]:
-    rows = np.sort(np.random.default_rng(0).permutation(dataset.where("validation"))[:ORDER_CHECK_ROWS])
-    [(_, images)] = stream(dataset.images.take(rows), size, len(rows))
-    return torch.from_numpy(images), dataset.rows["label"].iloc[rows].tolist()
 
 
 @dataclass(frozen=True)
@@ -167,53 +95,72 @@ class SupervisedRun:
     def _test_and_publish(
         self, workspace: Workspace, comparison: MethodComparison, validated: list[ValidatedMethod], trainer: Trainer
     ) -> None:
-        settings, grouping, pixels, dataset = (
-            self.settings,
-            self.setup.grouping,
-            self.pixels,
-            self.setup.grouping.dataset,
-        )
+        grouping, oof = self.setup.grouping, comparison.out_of_fold
         scored = {one.method: score_on_test(one, comparison, grouping, trainer) for one in validated}
         best = scored[comparison.recommended]
-        baseline = next(name for name in ("as-is", "erm", comparison.recommended) if name in scored)
+        logits = {"validation": best.validation_logits, "test": best.test_logits}
+        if oof:
+            logits = {"test": best.test_logits, grouping.out_of_fold_role: oof.recommended_logits}
 
         def write(staged: Path) -> AnyRecord:
-            model, errors, seen = comparison.classifier(comparison.recommended, trainer), [], []
+            model = comparison.classifier(comparison.recommended, trainer)
             save_model(model, staged / layout.MODEL)
-            if pixels is not None:
-                seen = [pixels.digests[dataset.where("train")], seen_images(self.setup.model.name, pixels.size)]
-                errors = [] if settings.no_images else artifacts.save_errors(staged, grouping, pixels, scored[baseline])
-            artifacts.write_rows(staged, dataset, seen)
-            artifacts.write_predictions(staged, grouping, best, comparison.out_of_fold)
-            artifacts.write_history(staged, comparison)
-            record = workspace.record_fields(trainer.hardware) | {
-                "model": describe_model(model),
-                "frozen": self.setup.frozen,
-                "validation": settings.validation,
-                "select": settings.select,
-                "errors_of": baseline,
-                "errors": errors,
-                "balanced": balanced_diagnosis(comparison, grouping),
-            }
-            if baseline != comparison.recommended:
-                record["baseline"] = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
-            saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
-            saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
-            if workspace.command == "train":
-                return TrainRecord(**record, results=Training(**dict(best.result), **saved))
-            diverged = {one.name: "every trial diverged" for one in self.eligible.methods if one.name not in scored}
-            results = Comparison(
-                recommended=comparison.recommended,
-                tied=comparison.tied,
-                selected_on=comparison.data.selected_on,
-                methods={
-                    name: one.result if name in (baseline, comparison.recommended) else compact(one.result)
-                    for name, one in scored.items()
-                },
-                skipped=self.eligible.skipped | diverged,
-                cross_validation=cross_validation_result(comparison, grouping),
-                **saved,
-            )
-            return CompareRecord(**record, results=results)
+            self.write_rows(staged)
+            artifacts.write_predictions(staged, grouping, logits)
+            artifacts.write_history(staged, {"": comparison})
+            fields = workspace.record_fields(trainer.hardware) | {"model": describe_model(model)}
+            if (baseline := _baseline(comparison)) != comparison.recommended:
+                fields["baseline"] = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
+            return self.record(staged, workspace, grouping, comparison, scored, fields)
 
         workspace.publish(write, trainer.hardware)
+
+    def write_rows(self, staged: Path) -> None:
+        dataset, pixels, seen = self.setup.grouping.dataset, self.pixels, []
+        if pixels is not None:
+            seen = [pixels.digests[dataset.where("train")], seen_images(self.setup.model.name, pixels.size)]
+        artifacts.write_rows(staged, dataset, seen)
+
+    def record(
+        self,
+        staged: Path,
+        workspace: Workspace,
+        grouping: Grouping,
+        comparison: MethodComparison,
+        scored: dict[str, ScoredMethod],
+        fields: dict[str, Any],
+    ) -> TrainRecord | CompareRecord:
+        """Return the record of one comparison, and save its example errors."""
+        settings, dataset, baseline, errors = self.settings, grouping.dataset, _baseline(comparison), []
+        if self.pixels is not None and not settings.no_images:
+            errors = artifacts.save_errors(staged, grouping, self.pixels, scored[baseline])
+        fields = fields | {
+            "frozen": self.setup.frozen,
+            "validation": settings.validation,
+            "select": settings.select,
+            "errors_of": baseline,
+            "errors": errors,
+            "balanced": balanced_diagnosis(comparison, grouping),
+        }
+        saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
+        saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
+        if workspace.command == "train":
+            return TrainRecord(**fields, results=Training(**dict(scored[comparison.recommended].result), **saved))
+        diverged = {one.name: "every trial diverged" for one in self.eligible.methods if one.name not in scored}
+        results = Comparison(
+            recommended=comparison.recommended,
+            tied=comparison.tied,
+            selected_on=comparison.data.selected_on,
+            methods={
+                name: one.result if name in (baseline, comparison.recommended) else compact(one.result)
+                for name, one in scored.items()
+            },
+            skipped=self.eligible.skipped | diverged,
+            cross_validation=cross_validation_result(comparison, grouping),
+            **saved,
+        )
+        return CompareRecord(**fields, results=results)
+
+
+def _baseline(comparison: MethodComparison) -> str:
+    return next(name for name in ("as-is", "erm", comparison.recommended) if name in comparison.fitted)

@@ -18,7 +18,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import note
 from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
-from unskew.runs.record import AnyRecord, DataSummary, PretrainRecord, SupervisedRecord
+from unskew.runs.record import AnyRecord, DataSummary, MultiLabelRecord, PretrainRecord, SupervisedRecord
 
 # These settings may change when a run resumes. Fingerprints make sure that the data and the model stay the same.
 FREE_TO_CHANGE = {"data", "root", "features", "model", "weights", "out", "overwrite", "resume", "no_images"}
@@ -60,9 +60,9 @@ class Workspace:
         if not _resumes_finished_run(self.settings, self.folder):
             return None
         record = open_run(self.folder).record
-        if record.command != self.command:
+        if record.command.removeprefix("multi-label ") != self.command:
             raise UnskewError(f"{self.folder} holds a run of {record.command}. Give another --out.")
-        assert isinstance(record, SupervisedRecord | PretrainRecord)
+        assert isinstance(record, SupervisedRecord | PretrainRecord | MultiLabelRecord)
         before = self._identity(record.settings, record.data, record.start_fingerprint)
         writing.check_same(self.folder, before, self._identity(self._stored(), self.data, self.start_fingerprint))
         note(f"The run in {self.folder} has already finished.")

@@ -52,7 +52,7 @@ def reliance_answer(record: AnyRecord) -> RelianceAnswer | None:
         how = "with --score" if metrics.positive else "as one probability:<class> column per class"
         return RelianceAnswer(f"{metrics.reliance_note}" + f" Give the scores {how}." * needs_scores)
 
-    relied, cleared, undecided = _attributes_by_verdict(metrics, record.data.attributes)
+    relied, cleared, undecided = attributes_by_verdict(metrics, record.data.attributes)
     strongest = metrics.reliance[0]
     parts = []
     if relied:
@@ -68,10 +68,10 @@ def reliance_answer(record: AnyRecord) -> RelianceAnswer | None:
     after = ""
     if remedy and relied:
         after = _after_remedy(strongest, role, remedy.test)
-    elif remedy and (found := _attributes_by_verdict(remedy.test, record.data.attributes)[0]):
+    elif remedy and (found := attributes_by_verdict(remedy.test, record.data.attributes)[0]):
         finding = _finding(remedy.test.reliance[0], remedy.test)
         after = f"The {role} relies on {joined(found)}. {finding} {NOT_WHY}"
-    return RelianceAnswer(" ".join(parts), after, *(_cross_validation(record) if undecided else ()))
+    return RelianceAnswer(" ".join(parts), after, *(cross_validation_advice(record) if undecided else ()))
 
 
 def counterpart(row: Reliance, metrics: Metrics) -> Reliance | None:
@@ -101,7 +101,7 @@ def decimal_span(interval: Interval) -> str:
     return f"{interval[0]:.{digits}f}–{interval[1]:.{digits}f}"
 
 
-def _attributes_by_verdict(metrics: Metrics, attributes: list[str]) -> tuple[list[str], list[str], list[str]]:
+def attributes_by_verdict(metrics: Metrics, attributes: list[str]) -> tuple[list[str], list[str], list[str]]:
     """Return the attributes that the model relies on, those that every class clears, and the undecided rest."""
     relied = list(dict.fromkeys(row.attribute for row in metrics.reliance if row.verdict == "relies"))
     classes = {group.label for group in metrics.groups}
@@ -138,7 +138,7 @@ def _after_remedy(before: Reliance, role: str, metrics: Metrics) -> str:
     return text
 
 
-def _cross_validation(record: AnyRecord) -> tuple[str, str]:
+def cross_validation_advice(record: AnyRecord) -> tuple[str, str]:
     """Return the advice to test on every row, and the command for it, if the run was tested on a single split."""
     if isinstance(record, AuditRecord) or record.settings.get("folds") or record.data.name in BENCHMARKS:
         return "", ""

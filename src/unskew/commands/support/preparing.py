@@ -1,0 +1,95 @@
+"""Opening and checking the data and the model of `train` and `compare`, before any training."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unskew.commands.support.earlier_run import warn_of_seen_images, with_splits_of
+from unskew.commands.support.multi_label import MultiLabelRun
+from unskew.commands.support.runner import ReadImages
+from unskew.commands.support.supervised import Settings, SupervisedRun
+from unskew.comparison.eligibility import choose_methods
+from unskew.comparison.setup import Setup
+from unskew.data.cache import stream, typical_size
+from unskew.data.dataset import Dataset
+from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.sample import SampledPixels
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.datasets.opening import min_group_of, open_data
+from unskew.errors import UnskewError
+from unskew.feedback import warn
+from unskew.methods.base import Conditions
+from unskew.methods.registry import get_method
+from unskew.models.initial import InitialModel, feature_model, seeded
+from unskew.models.own_weights import load_own
+from unskew.runs.initial_model import find_architecture, is_run_name, named_model
+
+ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs of --weights is inferred
+
+
+def check_data(settings: Settings) -> Grouping:
+    """Open the data, and check that it allows the methods that were asked for. This needs no model."""
+    asked = [get_method(name).name for name in settings.asked_methods]
+    dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
+    grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation, settings.blind)
+    for one in finding_groupings(grouping).values():
+        conditions = Conditions(
+            len(one.dataset.classes), True, settings.sensitivity is not None, bool(settings.weights)
+        )
+        choose_methods(asked, one, conditions, has_thumbnails=True)
+        one.check_validation(settings.select)
+    if dataset.is_multi_label and settings.weights:
+        raise UnskewError("--weights takes a single-label classifier. Evaluate a multi-label one with unskew audit.")
+    return grouping
+
+
+def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
+    """Open the data and the model. Every mistake in either shows here, before any training."""
+    grouping = check_data(settings)
+    grouping.warn_of_thin_groups()
+    dataset, model = grouping.dataset, _initial_model(settings, grouping)
+    model.encoder.check_size()
+    if settings.weights and settings.folds:
+        warn(
+            "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
+        )
+    setup = Setup(settings, grouping, model)
+    if dataset.is_multi_label and settings.folds == 2 and not setup.frozen:
+        raise UnskewError("A multi-label network needs a fold each to train, select and test. Give --folds 3 or more.")
+    first = replace(setup, grouping=next(iter(finding_groupings(grouping).values())))
+    eligible, pixels = first.eligible(settings.asked_methods), None
+    if dataset.features is None:
+        pixels = read_images(dataset.images, model.encoder.image_size)
+        if not isinstance(pixels, SampledPixels):
+            warn_of_seen_images(model.name, grouping, pixels, read_images)
+    return (MultiLabelRun if dataset.is_multi_label else SupervisedRun)(settings, setup, eligible, pixels)
+
+
+def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
+    dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
+    if dataset.features is not None:
+        if given := [name for name in ("model", "weights", "image_size", "fine_tune") if getattr(settings, name)]:
+            raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
+        return feature_model(dataset.features.shape[1])
+    name = settings.model or (benchmark.model if benchmark else None)
+    own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
+    if not (settings.weights and name):
+        return named_model(name, settings.image_size, settings.seed, own_size)
+    if is_run_name(name):
+        raise UnskewError(f"--model {name} is a run, which has its own weights. Leave --weights out.")
+    architecture, _ = find_architecture(name, settings.image_size, own_size)
+    path, sample = settings.weights.expanduser(), partial(_validation_sample, dataset, architecture.image_size)
+    with seeded(settings.seed):
+        own, encoder = load_own(
+            architecture, path, dataset.classes, settings.weights_classes, grouping.positive, sample
+        )
+    return InitialModel(name, encoder, has_weights=True, original=own)
+
+
+def _validation_sample(dataset: Dataset, size: int) -> tuple[Tensor, list[str]]:
+    rows = np.sort(np.random.default_rng(0).permutation(dataset.where("validation"))[:ORDER_CHECK_ROWS])
+    [(_, images)] = stream(dataset.images.take(rows), size, len(rows))
+    return torch.from_numpy(images), dataset.rows["label"].iloc[rows].tolist()

@@ -1,0 +1,58 @@
+"""Reading a table of multi-label predictions for `audit`, as one table of two classes per finding."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from unskew.data.multi_label import MASKED, finding_labels, read_finding, read_findings
+from unskew.data.predictions import PROBABILITY
+from unskew.data.settings import ModelColumns, PredictionSettings
+from unskew.data.shaping import require_filled
+from unskew.data.tables import Table, normalize
+from unskew.errors import UnskewError, listing, quoted
+
+
+def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, Table, PredictionSettings]]:
+    """Yield each finding's name, the rows where its label is known, and the settings that read them."""
+    findings, sources = read_findings(table, settings)
+    names = list(findings.columns)
+    in_order = len(settings.label) > 1 or bool(settings.findings)
+    scores = _columns(table, settings.score, names, "--score", in_order=in_order)
+    predictions = _columns(table, settings.prediction, names, "--prediction", in_order=in_order)
+    if not (scores or predictions):
+        scores = {name: column for name in names if (column := table.find(PROBABILITY + name))}
+        if len(scores) < len(names):
+            raise UnskewError(
+                f"{table.name} has no column {PROBABILITY}{next(name for name in names if name not in scores)}. "
+                f"Give --score once for each finding: {listing(names, most=20)}."
+            )
+    names = list(scores or predictions)
+    if len(settings.threshold) not in (0, 1, len(names)):
+        raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
+    for index, name in enumerate(names):
+        own = [scores.get(name), predictions.get(name)]
+        unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)] + sources
+        one = replace(table, cells=table.cells.drop(columns=[header for header in unused if header not in own]))
+        one = one.with_column("label", finding_labels(findings[name], name)).keep(findings[name] != MASKED)
+        if not len(one):
+            raise UnskewError(f"{table.name} has no known label for {name}. Leave that finding out.")
+        if name in predictions:
+            require_filled(one, predictions[name])
+            predicted = read_finding(one, predictions[name], settings.positive)
+            one = one.with_column(predictions[name], finding_labels(predicted, name))
+        columns = {"label": ["label"], "positive": name, "score": own[0], "prediction": own[1]}
+        threshold = settings.threshold[index % len(settings.threshold)] if settings.threshold else None
+        yield name, one, settings.models[0].model_copy(update=columns | {"threshold": threshold})
+
+
+def _columns(table: Table, given: list[str], names: list[str], flag: str, *, in_order: bool) -> dict[str, str]:
+    """Match columns to findings: in order if the user listed the findings, and otherwise by name."""
+    columns = [table.column(name, flag) for name in given]
+    named = [max((name for name in names if normalize(name) in normalize(one)), key=len, default="") for one in columns]
+    if not columns or (all(named) and len(set(named)) == len(named) and (not in_order or len(named) == len(names))):
+        return dict(zip(named, columns, strict=True))
+    if in_order and len(columns) == len(names):
+        return dict(zip(names, columns, strict=True))
+    remedy = "in the same order" if in_order else "and name the findings in the same order with --finding"
+    raise UnskewError(
+        f"{flag} gives {quoted(columns)} for the findings {quoted(names, most=20)}. Give one for each, {remedy}."
+    )
