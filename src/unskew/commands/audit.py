@@ -86,7 +86,7 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLab
 
 
 def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: AuditSettings) -> MultiLabelRecord:
-    tables, findings = list(finding_tables(table, settings)), {}
+    tables, findings = list(finding_tables(table, settings)), dict[str, AuditRecord]()
     for name, own, columns in tables:
         with hushed() if findings else nullcontext():  # the notes would repeat those of the first finding
             findings[name], warnings = _record(source, own, [columns], settings, len(tables)), current_warnings()

@@ -12,7 +12,7 @@ from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.commands.papers.tabulating import Finished
 from unskew.commands.report import write_record
 from unskew.commands.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
-from unskew.commands.support import pretraining, supervised
+from unskew.commands.support import preparing, pretraining
 from unskew.commands.support.dry_run import ENCODING, READING, Costs
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.data.sample import SampledPixels
@@ -123,9 +123,9 @@ def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, fo
         try:
             with hushed():
                 if is_new and len(cell.steps) == 1:
-                    supervised.prepare(TrainSettings.parse(first), SampledPixels)
+                    preparing.prepare(TrainSettings.parse(first), SampledPixels)
                 else:
-                    supervised.check_data(TrainSettings.parse(last))
+                    preparing.check_data(TrainSettings.parse(last))
                 if is_new and len(cell.steps) > 1:
                     pretraining.prepare(PretrainSettings.parse(first), SampledPixels)
         except GatedDataError as error:

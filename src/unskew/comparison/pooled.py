@@ -52,7 +52,7 @@ class PooledSelection:
         # The pooled rows are all training rows of the refit, so their inferred groups come from its cross-fitting.
         inferred = {key: one and InferredGroups(one.train, one.train) for key, one in refit.inferred.items()}
         given = data_for_methods(self.methods, data, inferred)
-        features = [self.learner.raw_features[self.data.rows[fold]] for fold in folds]
+        features = [self.learner.raw_features[self.data.rows[torch.from_numpy(fold)]] for fold in folds]
         order = torch.from_numpy(np.concatenate([np.flatnonzero(fold) for fold in folds])).argsort()
         fitted = {}
         for method in self.methods:

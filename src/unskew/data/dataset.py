@@ -86,7 +86,7 @@ class Dataset:
     @property
     def folds(self) -> NDArray[np.intp] | None:
         """Each training row's fold, counted from 0, or None without cross-validation."""
-        return self.rows[FOLD].iloc[self.where("train")].astype(int).to_numpy() - 1 if FOLD in self.rows else None
+        return self.rows[FOLD].iloc[self.where("train")].to_numpy(dtype=np.intp) - 1 if FOLD in self.rows else None
 
     def where(self, split: str) -> NDArray[np.intp]:
         """Return the indices of one split's rows."""

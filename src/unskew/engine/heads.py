@@ -20,6 +20,7 @@ AVERAGED_STEPS = 32
 STATISTICS_ROWS = 50_000  # the most training rows from which means and principal axes are estimated
 CHUNK_ROWS = 4096
 NOISE, DAMPING = 2.5, 1e-4
+MIN_COVARIANCE = 1e-4  # of a whitened direction with a concept; less is rounding error
 
 
 class Heads(nn.Module):
@@ -29,18 +30,24 @@ class Heads(nn.Module):
     """
 
     average: Tensor
+    eraser: Tensor | None  # see `HeadLearner.erasing`
 
-    def __init__(self, heads: int, classes: int, inputs: int) -> None:
+    def __init__(self, heads: int, classes: int, inputs: int, eraser: Tensor | None = None) -> None:
         super().__init__()
+        self.register_buffer("eraser", eraser, persistent=False)
         self.weight = nn.Parameter(torch.zeros(heads, classes, inputs))
         self.register_buffer("average", torch.zeros(heads, classes, inputs))
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
             self.average.lerp_(self.weight.detach(), 1 / AVERAGED_STEPS)
-        weight = self.weight if self.training else self.average
         with torch.autocast(features.device.type, enabled=False):
+            weight = self.erased(self.weight if self.training else self.average)
             return (weight.flatten(0, 1) @ features.T).unflatten(0, weight.shape[:2]).transpose(1, 2)
+
+    def erased(self, weight: Tensor) -> Tensor:
+        """Return the weights that give, on the original features, what `weight` gives on the erased ones."""
+        return weight if self.eraser is None else weight - weight @ self.eraser[0] @ self.eraser[1].T
 
 
 class HeadsSGD(Optimizer):
@@ -72,6 +79,7 @@ class HeadLearner:
     """
 
     min_steps = 32
+    eraser: Tensor | None = None
 
     def __init__(
         self,
@@ -98,6 +106,19 @@ class HeadLearner:
         """Return a learner whose standardisation and axes come from other training rows."""
         return HeadLearner(self.encoder, self.raw_features, train_rows, self.classes, self.batch_size, hardware)
 
+    def erasing(self, covariance: Tensor) -> "HeadLearner":
+        """Return a learner whose heads see the inputs x as x − UVᵀx, which has none of this cross-covariance.
+
+        `covariance` is inputs × concepts, and U spans its columns. Of all such linear maps, this one changes the
+        inputs least (LEACE). Whitening is a scaling here, because the inputs are on their principal axes.
+        """
+        scale = (self.variances + DAMPING).sqrt()[:, None]
+        basis, strengths, _ = torch.linalg.svd(covariance / scale, full_matrices=False)
+        basis = basis[:, strengths > MIN_COVARIANCE]
+        learner = copy.copy(self)
+        learner.eraser = torch.stack([basis * scale, basis / scale])
+        return learner
+
     def rates(self, learning_rate: float | None, weight_decay: float) -> Tensor:
         """Return a learning rate per axis. A given rate applies to all axes, which is plain SGD."""
         if learning_rate is not None:
@@ -105,11 +126,12 @@ class HeadLearner:
         return 1 / (self.noise_factor * self.variances + 10 * weight_decay + DAMPING)
 
     def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
-        heads = Heads(len(pairs), len(self.classes), len(self.axes)).to(hardware.device)
+        heads = Heads(len(pairs), len(self.classes), len(self.axes), self.eraser).to(hardware.device)
         return heads, HeadsSGD(heads, torch.stack([self.rates(*pair) for pair in pairs]), [decay for _, decay in pairs])
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
-        return {"head": model.get_buffer("average")[trial].cpu() @ self.axes.T}
+        assert isinstance(model, Heads)
+        return {"head": model.erased(model.average[trial]).cpu() @ self.axes.T}
 
     def predict(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
         return self._project(weights["head"] @ self.axes, rows, hardware)

@@ -115,7 +115,7 @@ class MultiLabelRun(SupervisedRun):
         self, comparisons: Comparisons, out_of_fold: dict[str, Tensor] | None, trainer: Trainer
     ) -> dict[str, Tensor]:
         """Return the recommended model's rows × findings logits for each evaluated split, masked rows included."""
-        grouping, by_split = self.setup.grouping, {}
+        grouping, by_split = self.setup.grouping, dict[str, dict[str, Tensor]]()
         for split in ("validation", "test"):
             if not len(rows := torch.from_numpy(grouping.dataset.where(split))):
                 continue
