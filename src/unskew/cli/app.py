@@ -123,7 +123,9 @@ def audit(
     with reporting():
         record = audit_record(table, settings.AuditSettings.parse(options))
     _show(record.results, json, lambda: run_view(record))
-    if any(getattr(model, "passed", None) is False for model in (record.results, getattr(record.results, "second", None))):
+    if any(
+        getattr(model, "passed", None) is False for model in (record.results, getattr(record.results, "second", None))
+    ):
         raise typer.Exit(GATE_FAILED)
 
 

@@ -132,7 +132,7 @@ def _measure(images: ImageSource) -> Measurements:
             for row, pixels in zip(rows.tolist(), batch, strict=True):
                 image = Image.fromarray(pixels)
                 gray = image.convert("L")
-                thumbnails[row] = gray.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX)
+                thumbnails[row] = np.asarray(gray.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX))
                 records[row] = (*_tone(np.asarray(gray)), *_color(image), *_file(images, row))
             advance(len(rows))
     frame = pd.DataFrame(records.values(), index=list(records), columns=IMAGE_COLUMNS).reindex(range(len(images)))
@@ -168,6 +168,7 @@ def _color(image: Image.Image) -> tuple[float, str]:
 def _file(images: ImageSource, row: int) -> tuple[float, float, str]:
     """Return the side of a square with the original's area, its width over its height, and its file format."""
     with warnings.catch_warnings(action="ignore"):
-        is_file = isinstance(images, ImageFiles)
-        height, width, kind = image_header(images.paths[row]) if is_file else (*images.shape(row), "")
+        height, width, kind = (
+            image_header(images.paths[row]) if isinstance(images, ImageFiles) else (*images.shape(row), "")
+        )
     return float(round((height * width) ** 0.5)), width / height, kind
