@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import contrastive, embeddings, growth, scan, supervised
+from benchmarks import clinic, contrastive, embeddings, growth, scan, supervised
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 
@@ -18,6 +18,7 @@ MEASURES = {
     "heads": supervised.heads,
     "embeddings": embeddings.embeddings,
     "growth": growth.growth,
+    "folds": clinic.folds,
     "scan": scan.speed,
     "compile": contrastive.compiled,
     "bf16": contrastive.bf16,
