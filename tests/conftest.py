@@ -112,6 +112,7 @@ def desk(table, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.commands.support.pretraining.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
+    monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
     for name in ("HEADS", "FROM_SCRATCH", "USER_MODULE"):
         grid = getattr(grids, name)
         monkeypatch.setattr(grids, name, replace(grid, config=replace(grid.config, epochs=1), pairs=((0.05, 0.001),)))

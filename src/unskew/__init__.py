@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from unskew.commands.compare import compare
     from unskew.commands.demo import demo
     from unskew.commands.discover import discover
+    from unskew.commands.explain import explain
     from unskew.commands.export import export
     from unskew.commands.inspect import inspect
     from unskew.commands.load import load
@@ -37,6 +38,7 @@ __all__ = [
     "compare",
     "demo",
     "discover",
+    "explain",
     "export",
     "inspect",
     "load",

@@ -3,13 +3,17 @@
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ConfigDict, Field, computed_field
 
+from unskew.metrics.maps import MeanMap
 from unskew.metrics.paired import Difference
 from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, MultiLabelMetrics, Result
 from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
+
+ExplainedKind = Literal["validation", "folds", "given"]
 
 
 class Saved(Result):
@@ -221,6 +225,26 @@ class Discovery(Saved):
     fitting_rows: int
     confirming_rows: int
     errors: int  # on the fitting and confirming rows together
+
+
+class ModelMaps(Result):
+    """One model's mean heatmaps. A class or group with no image in the sample is left out."""
+
+    classes: dict[str, MeanMap]
+    groups: list[MeanMap]
+
+
+class Explanation(Saved):
+    """What `explain` returns."""
+
+    models: dict[str, ModelMaps]  # by method, with the baseline first
+    recommended: str | None  # None for a run of `train`
+    source: Path  # the run that was explained
+    rows: ExplainedKind
+    n: int
+    available: int  # the number of images that the `n` were sampled from
+    tilings: int  # per image
+    explains: Literal["label", "prediction"]  # the class that each image's map is for
 
 
 class Audit(Metrics):

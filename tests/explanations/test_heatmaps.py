@@ -41,13 +41,19 @@ def test_only_the_tile_with_the_deciding_pixel_lowers_the_score(batch_size):
     assert logits.tolist() == [[[0, 4], [0, 4]]]
     assert maps[0, :, ROW, COLUMN].tolist() == pytest.approx([3, -3])  # 4 × (1 − 0.25), for "b" and against "a"
     rows, columns = np.nonzero(maps[0].abs().numpy() > 1e-4)[1:]
-    assert abs(rows - ROW).max() < 4 and abs(columns - COLUMN).max() < 4
+    assert abs(rows - ROW).max() <= 4 and abs(columns - COLUMN).max() <= 4
 
 
 def test_shifted_tiles_find_a_place_that_is_smaller_than_a_tile():
     for images, tilings in ((dots(20), 1), (dots(1), 4)):
         mean = heatmaps([classifier(0.0, 4.0)], images, tilings=tilings)[0][0].mean(dim=0)
-        assert (mean > 2.99).nonzero().tolist() == [[ROW, COLUMN]]
+        assert mean[ROW, COLUMN - 5 :].tolist() == pytest.approx([0, 0.75, 1.5, 2.25, 3, 3, 3, 2.25, 1.5], abs=1e-4)
+
+
+def test_a_mark_on_the_line_between_two_tiles_is_hidden_whole():
+    images = dots(4)
+    images[:, :, ROW, COLUMN + 1] = 1  # if it stayed visible, it would bleed into the filled tile
+    assert heatmaps([classifier(0.0, 4.0)], images)[0][0, :, ROW, COLUMN].tolist() == pytest.approx([3] * 4)
 
 
 def test_without_targets_each_model_explains_its_own_prediction():

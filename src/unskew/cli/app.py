@@ -139,6 +139,23 @@ def discover(run: Run, *, json: bool, **options: Any) -> None:
 
 
 @app.command()
+@with_flags(settings.ExplainSettings)
+def explain(
+    run: Run,
+    images: Annotated[
+        str | None, typer.Argument(metavar="IMAGES", help="A folder, a table or one image (the run's validation rows).")
+    ] = None,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Draw heatmaps of where a run's baseline and recommended model look."""
+    with reporting():
+        result = unskew.explain(run, images, **options)
+    _show_run(result, json)
+
+
+@app.command()
 @with_flags(settings.PredictSettings)
 def predict(
     run: Run,

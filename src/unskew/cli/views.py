@@ -28,6 +28,7 @@ from unskew.reports.sections.multi_label import finding_tables, folds_sentence, 
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import multi_label, two_models
 from unskew.reports.sentences.audit import gate_text
+from unskew.reports.sentences.heatmaps import peak_text
 from unskew.reports.sentences.reliance import VERDICTS, comparison_name, counterpart, decimal_span, reliance_answer
 from unskew.reports.sentences.scan import NOT_SEARCHED, auroc, finding
 from unskew.reports.summary import summary
@@ -50,6 +51,7 @@ from unskew.runs.record import (
     AuditRecord,
     CompareRecord,
     DiscoverRecord,
+    ExplainRecord,
     MultiLabelRecord,
     PretrainRecord,
     ReproduceRecord,
@@ -110,6 +112,10 @@ def _single_label(record: SingleLabelRecord) -> View:
         yield from _slices(record.results)
     elif isinstance(record, ScanRecord):
         yield from _scan(record.results)
+    elif isinstance(record, ExplainRecord):
+        for name, maps in record.results.models.items():
+            peaks = ([label, f"{mean.n:,}", peak_text(mean)] for label, mean in maps.classes.items())
+            yield _table(f"Where {name} finds evidence for each class", ["Class", "Images", "Mean heatmap"], peaks)
     elif isinstance(record, ReproduceRecord):
         yield from _reproduction(record.results)
     else:

@@ -154,5 +154,12 @@ class DiscoverOptions(OutputOptions, DeviceOptions, total=False):
     no_images: bool
 
 
+class ExplainOptions(OutputOptions, ImageOptions, total=False):
+    limit: int
+    seed: int
+    device: str
+    no_images: bool
+
+
 class PredictOptions(OutputOptions, DeviceOptions, ImageOptions, total=False):
     batch_size: int

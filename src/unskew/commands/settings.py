@@ -183,6 +183,25 @@ class DiscoverSettings(OutputSettings):
     no_images: NoImages = False
 
 
+class ExplainSettings(OutputSettings):
+    limit: Annotated[int | None, Flag("Data", "N")] = Field(
+        None,
+        ge=1,
+        description="The most images to explain, drawn equally from classes and groups (200, or 40 for a large model "
+        "on a CPU).",
+    )
+    seed: Annotated[Seed, Flag("Data", "N")] = Field(0, description="Seeds the sample and the tiles' positions.")
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="A table's column of image paths (path), or a template such as '*/{image_id}.jpg'."
+    )
+    root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
+        None, description="The folder that the paths of IMAGES are relative to, or those of the run if they have moved."
+    )
+    skip_unreadable: SkipUnreadable = False
+    device: Device = None
+    no_images: NoImages = False
+
+
 class PredictSettings(Options):
     out: Annotated[Path, Flag("Output", "FILE.csv")] = Field(description="The table to write.")
     features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(

@@ -40,11 +40,10 @@ def find_images(
     allow_missing: bool = False,
 ) -> tuple[list[str], ImageFiles]:
     """Return the images of a folder, a table or one file, as paths to display and as a source to read."""
-    is_frame = isinstance(source, pd.DataFrame)
     path = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file or folder {path}.")
-    if is_frame or (path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES and not is_dicom(path)):
+    if is_table(source):
         table = read_table(source if isinstance(source, pd.DataFrame) else path)
         found = table_paths(table, image, root, path.parent, allow_missing=allow_missing)
         return found.paths.tolist(), image_files(found.paths, found.root)
@@ -53,6 +52,14 @@ def find_images(
             raise UnskewError(f"{flag} is for a table, and {path} is not one. Leave it out.")
     shown, start = (images_under(path), path) if path.is_dir() else ([path.name], path.parent)
     return shown, image_files(pd.Series(shown, dtype="str"), start.resolve())
+
+
+def is_table(source: str | PathLike[str] | pd.DataFrame) -> bool:
+    """Return whether `source` is a table, and not a folder or one image."""
+    if isinstance(source, pd.DataFrame):
+        return True
+    path = Path(source).expanduser()
+    return path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES and not is_dicom(path)
 
 
 def table_paths(

@@ -3,17 +3,19 @@
 Gradient methods are much cheaper, but they miss planted marks in vision transformers. See benchmarks/heatmaps.py.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
 from captum.attr import FeatureAblation
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, interpolate
+from torch.nn.functional import adaptive_avg_pool2d, interpolate, max_pool2d
 
 from unskew.metrics.maps import GRID, TILE
 from unskew.models.encoder import Classifier
 
+MARGIN = 1  # cells that are hidden around a tile, so that a mark on the line between two tiles still disappears
 FILL_SIGMA = 1.5  # in cells: the reach of the surroundings from which a hidden tile is filled in
 
 
@@ -29,8 +31,8 @@ def heatmaps(
 ) -> tuple[Tensor, Tensor]:
     """Hide each tile of each image in turn, and return the fall in the target's log-odds under each model.
 
-    A tile is a quarter of the image wide, and one tiling costs about 23 forward passes. Each image's tiles are shifted
-    at random, so the mean of several images' maps is finer than a tile. Models that share an encoder share its passes.
+    A tile is a quarter of the image wide, and one tiling costs about 23 forward passes. Successive tilings are shifted
+    differently, so the mean of several maps is finer than a tile. Models that share an encoder share its passes.
 
     Args:
         models: Classifiers in evaluation mode, on the device of `images`.
@@ -44,17 +46,18 @@ def heatmaps(
         The models×N×GRID×GRID maps, which are positive where the image speaks for the target, and the
         models×N×classes logits of the whole images. Both are on the CPU.
     """
-    random = random or np.random.default_rng(0)
+    shifts = _shifts(random or np.random.default_rng(0))
     logits = torch.cat([_logits(models, batch) for batch in images.split(batch_size)])
     explained = logits.argmax(dim=2) if targets is None else targets.to(images.device)[:, None].expand(-1, len(models))
 
     def scores(visible: Tensor, image: Tensor, target: Tensor) -> Tensor:
-        return log_odds(_logits(models, hide(image, visible)), target)
+        with_margin = -max_pool2d(-visible, 2 * MARGIN + 1, stride=1, padding=MARGIN)
+        return log_odds(_logits(models, hide(image, with_margin)), target)
 
     ablation, whole = FeatureAblation(scores), images.new_ones(1, 1, GRID, GRID)
     maps = images.new_zeros(len(models), len(images), GRID, GRID)
     for row in range(len(images)):
-        for down, right in zip(random.permutation(TILE)[:tilings], random.permutation(TILE), strict=False):
+        for down, right in islice(shifts, tilings):
             falls = ablation.attribute(
                 whole,
                 feature_mask=_tiles(down, right).to(images.device),
@@ -86,6 +89,12 @@ def log_odds(logits: Tensor, targets: Tensor) -> Tensor:
 def _logits(models: Sequence[Classifier], images: Tensor) -> Tensor:
     features = {encoder: encoder(images) for encoder in {model.encoder for model in models}}
     return torch.stack([model.head(features[model.encoder]) for model in models], dim=1)
+
+
+def _shifts(random: np.random.Generator) -> Iterator[tuple[int, int]]:
+    """Yield shifts down and right. Each round has every shift once along each axis, which steadies a mean's peak."""
+    while True:
+        yield from zip(random.permutation(TILE).tolist(), random.permutation(TILE).tolist(), strict=True)
 
 
 def _tiles(down: int, right: int) -> Tensor:

@@ -6,31 +6,34 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter
 
+from unskew.metrics.groups import Indices
 from unskew.metrics.results import Result
 
 GRID = 16  # cells along each side of a heatmap
 TILE = 4  # cells along each side of a tile, which is hidden as a whole
 WINDOW = 5  # cells along each side of the square around a peak
 WINDOW_AREA = (WINDOW / GRID) ** 2
-FOCUSED_SHARE = 3 * WINDOW_AREA
-STABLE_SHARE = 0.9  # of the resamples, whose peak must lie in the same window
+FOCUSED_SHARE = 2.5 * WINDOW_AREA
+STABLE_SHARE = 0.9  # of the resamples, whose peak must lie in the same square
 RESAMPLES = 200
-MIN_IMAGES = 5
+MIN_UNITS = 5
 
 Maps = NDArray[np.float32]
+Point = tuple[float, float]  # x and y in [0, 1], from the top left
 
 
 class MeanMap(Result):
-    """The mean evidence for a class and against it, in rows from the top. The two maps together sum to 1."""
+    """By how much hiding each place lowers a class's log-odds (`mean_map`) or raises it, in rows from the top."""
 
     label: str
     attributes: dict[str, str]
     n: int
     mean_map: list[list[float]]
     against_map: list[list[float]]
-    peak: tuple[float, float] | None  # x and y in [0, 1] from the top left; None if no cell speaks for the class
-    peak_share: float  # of all the evidence, that for the class within one cell of the peak
-    verdict: Literal["focused", "diffuse", "too-few-images"]
+    peak: Point
+    peak_share: float
+    verdict: Literal["focused", "diffuse", "too-few-images"]  # about `peak`
+    against_peak: Point | None  # None unless the evidence against the class has a clear peak
 
     @property
     def signed(self) -> Maps:
@@ -42,26 +45,41 @@ def as_shares(heatmap: Maps) -> Maps:
     return heatmap / (np.abs(heatmap).sum() or 1)
 
 
-def mean_map(maps: Maps, label: str, attributes: dict[str, str], units: NDArray[np.intp] | None = None) -> MeanMap:
-    """Average N×GRID×GRID signed maps. `units` numbers the rows' patients, which are resampled whole."""
-    mean = as_shares(maps.mean(axis=0)).astype(float)
-    evidence = mean.clip(min=0)
-    row, column = np.unravel_index(evidence.argmax(), evidence.shape)
-    share = uniform_filter(evidence, WINDOW, mode="constant")[row, column] * WINDOW**2
+def share_around(heatmap: Maps, point: Point) -> float:
+    """Return the share of a signed map's evidence that speaks for the class, in the square around a point."""
+    columns, rows = (abs(np.arange(GRID) - int(GRID * position)) <= WINDOW // 2 for position in point)
+    return float(as_shares(heatmap).clip(min=0)[np.ix_(rows, columns)].sum())
 
+
+def mean_map(
+    maps: Maps, label: str, attributes: dict[str, str], units: Indices | None = None, weights: Maps | None = None
+) -> MeanMap:
+    """Average N×GRID×GRID signed maps. `units` numbers the rows' patients, which are resampled whole."""
+    maps = maps if weights is None else maps * (weights / weights.mean())[:, None, None]
     ids = np.unique(np.arange(len(maps)) if units is None else units, return_inverse=True)[1]
-    count = ids.max() + 1
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, ids]
-    rows, columns = np.unravel_index((weights @ maps.reshape(len(maps), -1)).argmax(axis=1), evidence.shape)
-    stable = np.mean(np.maximum(abs(rows - row), abs(columns - column)) <= WINDOW // 2) >= STABLE_SHARE
-    focused = stable and share >= FOCUSED_SHARE
+    count, mean = ids.max() + 1, maps.mean(axis=0)
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, ids]
+    resampled = np.tensordot(draws, maps, axes=1)
+    (peak, focused), (against_peak, against_focused) = _peak(mean, resampled), _peak(-mean, -resampled)
     return MeanMap(
         label=label,
         attributes=attributes,
         n=len(maps),
-        mean_map=evidence.round(6).tolist(),
-        against_map=(evidence - mean).round(6).tolist(),
-        peak=((column + 0.5) / GRID, (row + 0.5) / GRID) if evidence.any() else None,
-        peak_share=share,
-        verdict="too-few-images" if count < MIN_IMAGES else "focused" if focused else "diffuse",
+        mean_map=mean.astype(float).clip(min=0).round(8).tolist(),
+        against_map=(-mean).astype(float).clip(min=0).round(8).tolist(),
+        peak=peak,
+        peak_share=share_around(mean, peak),
+        verdict="too-few-images" if count < MIN_UNITS else "focused" if focused else "diffuse",
+        against_peak=against_peak if against_focused and count >= MIN_UNITS else None,
     )
+
+
+def _peak(mean: Maps, resampled: Maps) -> tuple[Point, bool]:
+    """Return the highest place, and whether it holds much of the evidence and stays there in the resamples."""
+    highest = np.where(mean == mean.max(), uniform_filter(mean, 3), -np.inf)  # of equal cells, take a central one
+    row, column = np.unravel_index(highest.argmax(), mean.shape)
+    peak = (column + 0.5) / GRID, (row + 0.5) / GRID
+    smooth = uniform_filter(resampled, (1, 3, 3), mode="constant")
+    rows, columns = np.unravel_index(smooth.reshape(RESAMPLES, -1).argmax(axis=1), mean.shape)
+    stable = np.mean(np.maximum(abs(rows - row), abs(columns - column)) <= WINDOW // 2) >= STABLE_SHARE
+    return peak, bool(stable and share_around(mean, peak) >= FOCUSED_SHARE)

@@ -120,6 +120,14 @@ class Gallery:
 
 
 @dataclass(frozen=True)
+class Heatmaps:
+    """Titled rows of pictures under one colour scale, whose steps each have a colour and a text."""
+
+    rows: Sequence[tuple[Cell, Sequence[Picture]]]
+    scale: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Collapsible:
     """Blocks that are collapsed until the reader expands them."""
 
@@ -127,7 +135,7 @@ class Collapsible:
     blocks: Sequence["Block"]
 
 
-Block = Text | Notices | Facts | Command | Table | Intervals | Charts | Gallery | Collapsible
+Block = Text | Notices | Facts | Command | Table | Intervals | Charts | Gallery | Heatmaps | Collapsible
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from unskew.reports.blocks import Collapsible, Facts, Section
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.model_metrics import ModelMetrics
-from unskew.reports.sections import examples, pretraining, provenance, reproduction, scan, slices, verdicts
+from unskew.reports.sections import examples, heatmaps, pretraining, provenance, reproduction, scan, slices, verdicts
 from unskew.reports.sections.attributes import by_attribute
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
@@ -34,6 +34,7 @@ from unskew.runs.record import (
     AuditRecord,
     CompareRecord,
     DiscoverRecord,
+    ExplainRecord,
     MultiLabelRecord,
     PretrainRecord,
     ReproduceRecord,
@@ -52,7 +53,7 @@ def opening(record: AnyRecord) -> list[tuple[str, str]]:
     if isinstance(record, MultiLabelRecord):
         return multi_label.opening(record)
     headings = ("What fails", "By how much", "What we recommend")
-    if isinstance(record, PretrainRecord | ReproduceRecord):
+    if isinstance(record, PretrainRecord | ReproduceRecord | ExplainRecord):
         headings = ("What ran", "What it shows", "What to do next")
     if isinstance(record, ScanRecord):
         headings = ("What we found", "How strong it is", "What to do next")
@@ -72,6 +73,8 @@ def one_run(name: str, run: Run, *, images: bool) -> list[Section]:
         body += [provenance.sizes(record.data), provenance.use(folder_of(run))]
     elif isinstance(record, DiscoverRecord):
         body = [slices.overview({name: record.results}), *slices.details(run, record, images=images)]
+    elif isinstance(record, ExplainRecord):
+        body = heatmaps.sections(run, record, images=images)
     elif isinstance(record, AuditRecord):
         body = _audited(name, record)
     elif isinstance(record, ScanRecord):

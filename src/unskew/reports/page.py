@@ -27,6 +27,7 @@ KINDS = {
     "scan": "Scan",
     "audit": "Audit",
     "discover": "Slices",
+    "explain": "Heatmaps",
     "reproduce": "Reproduction",
 }
 UNBROKEN = re.compile(r"(?<![\w-])(--[a-z][a-z-]{1,24}|\d{1,3}\.\d–\d{1,3}\.\d)")

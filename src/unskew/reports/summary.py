@@ -1,10 +1,11 @@
 """The three-part summary that opens a page and that the terminal prints."""
 
 from unskew.reports.compared_methods import ComparedMethods
-from unskew.reports.sentences import audit, discovery, pretraining, reproduction, scan, supervised
+from unskew.reports.sentences import audit, discovery, heatmaps, pretraining, reproduction, scan, supervised
 from unskew.runs.record import (
     AuditRecord,
     DiscoverRecord,
+    ExplainRecord,
     PretrainRecord,
     ReproduceRecord,
     ScanRecord,
@@ -18,6 +19,8 @@ def summary(record: SingleLabelRecord) -> list[str]:
         return pretraining.sentences(record)
     if isinstance(record, DiscoverRecord):
         return discovery.sentences(record.results)
+    if isinstance(record, ExplainRecord):
+        return heatmaps.sentences(record.results)
     if isinstance(record, ReproduceRecord):
         return reproduction.sentences(record.results)
     if isinstance(record, ScanRecord):

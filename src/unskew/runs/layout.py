@@ -7,6 +7,7 @@ SPLITS = "splits.csv"
 HISTORY = "history.csv"
 SPEEDS = "speeds.csv"
 SLICES = "slices.csv"
+HEATMAPS = "heatmaps.npz"
 REPORT = "report.html"
 
 BASELINE = "state/baseline.safetensors"  # the baseline of a comparison that recommends another method
@@ -26,6 +27,7 @@ RESULTS = (
     HISTORY,
     SPEEDS,
     SLICES,
+    HEATMAPS,
     REPORT,
     BASELINE,
     EXAMPLES,

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from unskew.errors import UnskewError
 from unskew.runs import layout
-from unskew.runs.record import FORMAT, AnyRecord, Example
+from unskew.runs.record import FORMAT, AnyRecord, Example, ExplainedImage, MeanImage
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Run:
     def history(self) -> pd.DataFrame:
         return pd.read_csv(self.file(layout.HISTORY))
 
-    def picture(self, example: Example) -> bytes:
+    def picture(self, example: Example | ExplainedImage | MeanImage) -> bytes:
         """Return the PNG file of an example image."""
         return self.file(f"{layout.EXAMPLES}/{Path(example.file).name}").read_bytes()
 

@@ -12,6 +12,7 @@ from unskew.results import (
     BalancedTrial,
     Comparison,
     Discovery,
+    Explanation,
     MultiLabelAudit,
     MultiLabelComparison,
     MultiLabelTraining,
@@ -113,6 +114,30 @@ class DiscoverRecord(Record):
     pictures: dict[str, SlicePictures]  # by slice
 
 
+class ExplainedImage(Result):
+    """An image whose heatmaps the report shows. `row` is its index in `heatmaps.npz`."""
+
+    file: str
+    row: int
+    path: str
+    label: str | None
+    attributes: dict[str, str]
+    predictions: dict[str, tuple[str, float]]  # by method: the class and its probability
+
+
+class MeanImage(Result):
+    file: str
+    label: str
+    attributes: dict[str, str]
+
+
+class ExplainRecord(Record):
+    command: Literal["explain"] = "explain"
+    results: Explanation
+    images: list[ExplainedImage]
+    mean_images: list[MeanImage]
+
+
 class AuditRecord(Record):
     command: Literal["audit"] = "audit"
     results: Audit
@@ -168,6 +193,13 @@ class ReproduceRecord(Record):
 
 
 SingleLabelRecord = (
-    TrainRecord | CompareRecord | PretrainRecord | DiscoverRecord | AuditRecord | ReproduceRecord | ScanRecord
+    TrainRecord
+    | CompareRecord
+    | PretrainRecord
+    | DiscoverRecord
+    | ExplainRecord
+    | AuditRecord
+    | ReproduceRecord
+    | ScanRecord
 )
 AnyRecord = Annotated[SingleLabelRecord | MultiLabelRecord, Field(discriminator="command")]
