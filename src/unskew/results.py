@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, computed_field
 
+from unskew.errors import UnskewError
 from unskew.metrics.maps import MeanMap
 from unskew.metrics.paired import Difference
 from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, MultiLabelMetrics, Result
@@ -191,6 +192,9 @@ class Pretraining(Saved):
     conflict_auroc: float | None  # how well a low learning speed identifies rows that go against the correlation
 
 
+SearchedRows = Literal["validation", "out-of-fold", "audited"]
+
+
 class ColumnMatch(Result):
     """A value in the table, and the share of rows that hold it in a slice and in the rest of its class."""
 
@@ -200,8 +204,18 @@ class ColumnMatch(Result):
     outside: float
 
 
+class SliceRule(Result):
+    """A condition on one measurement of an image, which defines a slice."""
+
+    measurement: str  # a property such as image.brightness, or what was measured in `box`
+    relation: Literal["above", "below", "is", "is not"]
+    value: float | str
+    box: tuple[float, float, float, float] | None = None  # left, top, right and bottom, as fractions of the image
+    heatmap_share: float | None = None  # the share of the model's mean heatmap that lies in `box`
+
+
 class Slice(Result):
-    """Rows of one class that lie together in feature space. `n` and the accuracies refer to the held-out rows."""
+    """Rows of one class that look alike. `n` and the accuracies refer to the held-out rows."""
 
     id: str
     label: str
@@ -215,6 +229,8 @@ class Slice(Result):
     p_value: float  # corrected for the number of slices that were tried
     train_n: int
     matches: list[ColumnMatch]
+    rule: SliceRule | None = None  # None for a slice that is defined in feature space
+    words: list[str] = Field(default_factory=list)  # from --describe, best first; they are model-labelled guesses
 
 
 class Discovery(Saved):
@@ -225,6 +241,8 @@ class Discovery(Saved):
     fitting_rows: int
     confirming_rows: int
     errors: int  # on the fitting and confirming rows together
+    searched: SearchedRows = "validation"
+    described: bool = False  # whether --describe was given
 
 
 class ModelMaps(Result):
@@ -260,6 +278,11 @@ class Audit(Metrics):
     model: str | None = None  # its name, if there are two
     second: "Audit | None" = None
     differences: list[Difference] = Field(default_factory=list)
+
+    def __fspath__(self) -> str:
+        if self.folder is None:
+            raise UnskewError("This audit was not saved. Give audit a run folder to create, with `out`.")
+        return str(self.folder)
 
 
 class MultiLabelAudit(MultiLabelMetrics):

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from unskew.metrics.confirming import confirm
+from unskew.metrics.measured_slices import MeasurementSearch
 from unskew.metrics.proposing import propose
-from unskew.metrics.slices import Outcomes, assign
+from unskew.metrics.slices import Axis, Outcomes, assign
 
 ROWS = 1200
 
@@ -21,9 +24,14 @@ def world(seed, lure=0.0, noise=0.0, classes=2):
     return Outcomes(features, labels, logits, np.arange(ROWS)), truth != shortcut
 
 
+def measurement_search(rows, prior):
+    return MeasurementSearch(rows, np.ones(len(rows.labels), dtype=bool), prior)
+
+
 def search(rows):
     fitting = np.arange(len(rows.labels)) % 2 == 0
-    regions = propose(rows.take(fitting))
+    own, has_measurements = rows.take(fitting), rows.measurements is not None
+    regions = propose(own, measurement_search(own, np.ones(own.measurements.shape[1])) if has_measurements else None)
     return regions, np.array(confirm(regions, rows.take(~fitting))) <= 0.05
 
 
@@ -31,7 +39,7 @@ def search(rows):
 def test_the_rows_that_go_against_a_shortcut_are_found_in_every_class(classes):
     rows, conflicting = world(0, lure=0.8, classes=classes)
     regions, confirmed = search(rows)
-    slices = assign(regions, rows.features, rows.labels)
+    slices = assign(regions, rows)
     assert {regions[place].label for place in np.flatnonzero(confirmed)} == set(range(classes))
     assert conflicting[np.isin(slices, np.flatnonzero(confirmed))].mean() > 0.95
 
@@ -64,7 +72,7 @@ def test_a_mark_on_part_of_one_class_is_confirmed_though_the_other_class_has_err
     says_first = marked | (generator.random(ROWS) < 0.5)
     rows = Outcomes(features, labels, np.float32(np.stack([says_first, ~says_first], axis=1)), np.arange(ROWS))
     regions, confirmed = search(rows)
-    found = np.isin(assign(regions, features, labels), np.flatnonzero(confirmed))
+    found = np.isin(assign(regions, rows), np.flatnonzero(confirmed))
     assert found.sum() > 100 and (~marked & (labels == 0))[found].mean() > 0.95
 
 
@@ -78,7 +86,7 @@ def test_a_slice_reaches_to_the_edge_of_a_mark_so_that_two_hundred_rows_confirm_
         lean = np.float32(5 * marked + generator.standard_normal(200) - 0.7)
         rows = Outcomes(np.stack([lean, -lean], axis=1), labels, np.stack([lean, -lean], axis=1), np.arange(200))
         regions, confirmed = search(rows)
-        found = np.isin(assign(regions, rows.features, labels), np.flatnonzero(confirmed)) & (labels == 0)
+        found = np.isin(assign(regions, rows), np.flatnonzero(confirmed)) & (labels == 0)
         return found.any() and (~marked)[found].mean() > 0.7
 
     assert sum(map(is_found, range(10))) >= 8
@@ -96,3 +104,46 @@ def test_a_model_that_has_only_a_shortcut_is_told_from_wrong_labels_by_its_train
     assert min(confirm(regions, fresh, training=rows(2, aligned=0.95))) < 0.001
     assert min(confirm(regions, fresh, training=rows(2, aligned=0.5))) > 0.05
     assert min(confirm(regions, fresh)) > 0.05
+
+
+def measured(rows, seed, *columns):
+    """Add these measurements, after 60 that mean nothing."""
+    unrelated = np.random.default_rng(seed + 1000).standard_normal((len(rows.labels), 60))
+    return replace(rows, measurements=np.float32(np.column_stack([unrelated, *columns])))
+
+
+def hidden_mark(seed, count=200):
+    """70% of class 0 has a mark that the model follows and the features lack."""
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(2, size=count)
+    marked = (labels == 0) & (generator.random(count) < 0.7)
+    lean = np.float32(4 * marked + generator.standard_normal(count) - 1)
+    features = generator.standard_normal((count, 20)).astype(np.float32)
+    return Outcomes(features, labels, np.stack([lean, -lean], axis=1), np.arange(count)), marked
+
+
+def test_a_measurement_finds_a_mark_that_the_features_lack():
+    rows, marked = hidden_mark(0)
+    assert not search(rows)[1].any()
+    rows = measured(rows, 0, marked)
+    regions, confirmed = search(rows)
+    [index] = np.flatnonzero(confirmed)
+    assert (regions[index].direction, regions[index].threshold) == (Axis(60, -1), -0.5)
+    assert ((assign(regions, rows) == index) == ~marked & (rows.labels == 0)).all()
+
+
+def test_the_prior_decides_between_measurements_that_are_equally_good():
+    rows, marked = hidden_mark(0)
+    rows = measured(rows, 0, marked, marked)
+    for column in (60, 61):
+        prior = np.where(np.arange(62) == column, 100.0, 1)
+        assert propose(rows, measurement_search(rows, prior))[0].direction.column == column
+
+
+def test_measurements_that_show_the_true_class_do_not_confirm_label_noise():
+    found = []
+    for seed in range(20):
+        rows = world(seed, noise=0.1)[0]
+        found.append(search(measured(rows, seed, rows.features[:, 0], rows.predictions)))
+    assert all(isinstance(regions[0].direction, Axis) for regions, _ in found)
+    assert sum(confirmed.any() for _, confirmed in found) <= 2

@@ -28,6 +28,7 @@ from unskew.reports.sections.multi_label import finding_tables, folds_sentence, 
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import multi_label, two_models
 from unskew.reports.sentences.audit import gate_text
+from unskew.reports.sentences.discovery import WORDS_CAVEAT, rule_text, words_text
 from unskew.reports.sentences.heatmaps import peak_text
 from unskew.reports.sentences.reliance import VERDICTS, comparison_name, counterpart, decimal_span, reliance_answer
 from unskew.reports.sentences.scan import NOT_SEARCHED, auroc, finding
@@ -304,8 +305,16 @@ def _slices(found: Discovery) -> View:
         for one in found.slices
     ]
     if rows:
-        title = f"Slices, evaluated on {found.confirming_rows:,} held-out validation images"
+        title = f"Slices, evaluated on {found.confirming_rows:,} held-out {found.searched} images"
         yield _table(title, ["Slice", "Rows of class", "Accuracy", "Whole class", "Confirmed"], rows)
+    for one in found.slices:
+        facts = [rule_text(one.rule)] if one.rule else []
+        if facts := facts + ([words_text(one)] if found.described else []):
+            yield plain(f"{one.id}: {'; '.join(facts)}")
+    if any(one.words for one in found.slices):
+        yield plain(WORDS_CAVEAT)
+    if any(one.rule or found.described for one in found.slices):
+        yield plain("")
 
 
 def _averages(metrics: Metrics) -> View:

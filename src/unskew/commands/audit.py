@@ -10,6 +10,7 @@ import pandas as pd
 from unskew.commands.options import AuditOptions, Data, Names, PathLike
 from unskew.commands.settings import AuditSettings
 from unskew.commands.support.audited_models import open_audited, read_models, read_validation
+from unskew.commands.support.audited_table import save_audited
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.data.finding_predictions import finding_tables
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
@@ -81,6 +82,8 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLab
         from unskew.commands.report import write_record  # the page's libraries are slow to import
 
         with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
+            if isinstance(record, AuditRecord):
+                save_audited(staged, source, settings)
             write_record(staged, record)
     return record
 

@@ -148,8 +148,10 @@ class AuditOptions(TableOptions, LabelOptions, OutputOptions, total=False):
     min_worst_group: float
 
 
-class DiscoverOptions(OutputOptions, DeviceOptions, total=False):
-    root: PathLike
+class DiscoverOptions(OutputOptions, DeviceOptions, ImageOptions, total=False):
+    model: PathLike
+    describe: bool
+    words: PathLike
     seed: int
     no_images: bool
 

@@ -167,20 +167,38 @@ class AuditSettings(ModelColumns):
 
 class DiscoverSettings(OutputSettings):
     features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(
-        None, description="The run's feature vectors, if their file has moved."
+        None, description="Feature vectors with one row per row of an audit's table, or a run's own if they have moved."
+    )
+    image: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
+        None, description="An audit's column of image paths (path), or a template such as '*/{image_id}.jpg'."
     )
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
         None, description="The folder that the run's image paths are relative to, if the images have moved."
     )
     skip_unreadable: SkipUnreadable = False
     seed: Annotated[int, Flag("Data", "N")] = Field(
-        0, ge=0, description="Seeds which validation rows propose slices, and which confirm them."
+        0, ge=0, description="Random seed for dividing the rows into those that propose and confirm slices."
+    )
+    model: Annotated[str | None, Flag("Model", "NAME")] = Field(
+        None, description="The frozen encoder for an audit's images, named as for train (facebook/dinov2-small)."
+    )
+    describe: Annotated[bool, Flag("Model")] = Field(
+        False, description="Name each slice in words, with an image-text model (a download of 0.8 GB)."
+    )
+    words: Annotated[Path | None, Flag("Model", "FILE")] = Field(
+        None, description="Your own words for --describe, with one English word or phrase per line."
     )
     device: Device = None
     precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
         None, description=HardwareSettings.model_fields["precision"].description
     )
     no_images: NoImages = False
+
+    @model_validator(mode="after")
+    def _words_are_used(self) -> Self:
+        if self.words and not self.describe:
+            raise ValueError("--words gives the vocabulary of --describe. Add --describe.")
+        return self
 
 
 class ExplainSettings(OutputSettings):

@@ -59,7 +59,7 @@ class Predictions:
 def open_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings, generated: Generated) -> Table:
     """Read a table, apply --where and --map, and measure the image properties that the flags name."""
     return filter_and_recode(
-        read_table(source), settings, lambda rows: table_images(rows, settings, _default_root(source), generated)
+        read_table(source), settings, lambda rows: table_images(rows, settings, default_root(source), generated)
     )
 
 
@@ -119,7 +119,7 @@ def read_predictions(
     )
 
 
-def _default_root(source: str | Path | pd.DataFrame) -> Path:
+def default_root(source: str | Path | pd.DataFrame) -> Path:
     """Return the folder where a table's paths start. For a run's predictions.csv, the splits.csv beside it says."""
     path = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     splits = path.parent / "splits.csv"

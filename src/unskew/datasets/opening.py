@@ -31,7 +31,7 @@ def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | Non
     elif settings.data in BENCHMARKS:
         dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
     else:
-        dataset = _open_path(settings, labelled)
+        dataset = open_path(settings, labelled=labelled)
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
     pool_below = 1 if settings.data in BENCHMARKS else min_group_of(settings)
@@ -98,7 +98,8 @@ def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
     return replace(dataset, positive=positive)
 
 
-def _open_path(settings: DataSettings, labelled: bool) -> Dataset:
+def open_path(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+    """Open a table or a folder, without making the splits that it lacks."""
     path = Path(settings.data).expanduser()
     if not settings.data or not path.exists():
         if path.suffix or path.name != settings.data:

@@ -19,20 +19,24 @@ def confirm(regions: list[Region], held_out: Outcomes, training: Outcomes | None
     if training is not None:
         shares = [
             (np.sum(training.labels[inside] == region.label) + 1) / (inside.sum() + 2)
-            for region, inside in zip(regions, region_masks(regions, training.features), strict=True)
+            for region, inside in zip(regions, region_masks(regions, training), strict=True)
         ]
-    parts = zip(regions, region_masks(regions, held_out.features), shares, strict=True)
-    p_values = np.array([p_value(region.label, inside, held_out, share) for region, inside, share in parts])
+    parts = zip(regions, region_masks(regions, held_out), shares, strict=True)
+    p_values = np.array(
+        [p_value(region.label, inside, held_out, share, is_mark=region.is_mark) for region, inside, share in parts]
+    )
     order = p_values.argsort()
     p_values[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
     return p_values.clip(max=1).tolist()
 
 
-def p_value(label: int, inside: Mask, rows: Outcomes, training_share: float | None = None) -> float:
+def p_value(
+    label: int, inside: Mask, rows: Outcomes, training_share: float | None = None, *, is_mark: bool = False
+) -> float:
     """Return the p-value of the claim that the model fails on a slice for a reason other than random label noise.
 
     The slice must have more errors than the rest of its class. Mislabelled rows pass that test too, because they look
-    like another class and so form a region. One of the following must therefore also hold:
+    like another class and so form a region. Unless the region is a mark, one of the following must also hold:
 
     - the region has a higher error rate than the other rows, counting rows of every label;
     - its error rate exceeds the share of other classes outside it, as when an artifact appears on one class only;
@@ -44,6 +48,8 @@ def p_value(label: int, inside: Mask, rows: Outcomes, training_share: float | No
     errors = inside & of_class & rows.wrong
     if not errors.any():
         return 1.0
+    if is_mark:
+        return within_class
     same_prediction = rows.predictions == np.bincount(rows.predictions[errors]).argmax()
     less_confident = _less_confident(
         rows.take(errors & same_prediction), rows.take(inside & same_prediction & ~rows.wrong)

@@ -2,38 +2,44 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from unskew.metrics.confirming import p_value
+from unskew.metrics.contrasts import MIN_ERRORS, contrast
 from unskew.metrics.intervals import Floats
+from unskew.metrics.measured_slices import MeasurementSearch
 from unskew.metrics.slices import Mask, Outcomes, Region
 
-MIN_ERRORS = 3
 MAX_PER_CLASS = 3
 MAX_SLICES = 10
 MIN_CONTRAST = 2.5  # standard errors between a slice's error rate and its class's, on the rows that proposed it
 COVARIANCE_BONUS = 1.3  # directions computed from the errors alone overfit them, so prefer the covariance
 PROMISING_P_VALUE = 0.01  # a p-value on the rows that proposed the slice, so it is optimistic
+MEASUREMENT_BONUS = 1.5  # a direction in feature space can imitate the model's own errors, and it explains less
+MIN_MEASURED_CONTRAST = 2.0  # after the penalty for the number of measurements that were tried
 
 Projections = NDArray[np.floating]  # how far each row lies along a direction
 
 
-def propose(fitting: Outcomes) -> list[Region]:
-    """Return the most promising regions. Each is searched for among the rows outside its class's earlier regions."""
+def propose(fitting: Outcomes, search: MeasurementSearch | None = None) -> list[Region]:
+    """Return the most promising regions. Each is searched for among the rows outside its class's earlier regions.
+
+    With `search`, which must have these fitting rows, a region may also be a threshold on one measurement.
+    """
     regions = []
     for label in np.unique(fitting.labels).tolist():
-        rest = fitting.take(fitting.labels == label)
+        rest = fitting.labels == label
         for _ in range(MAX_PER_CLASS):
-            region = _best_region(rest, label, fitting)
+            region = _best_region(fitting, rest, label, search)
             if region is None:
                 break
             regions.append(region)
-            rest = rest.take(region.depth(rest.features) <= 0)
+            rest &= region.depth(fitting) <= 0
     strongest = sorted(regions, key=lambda region: -region.contrast)[:MAX_SLICES]
     return [region for region in regions if any(region is kept for kept in strongest)]
 
 
-def _best_region(rows: Outcomes, label: int, fitting: Outcomes) -> Region | None:
+def _best_region(fitting: Outcomes, among: Mask, label: int, search: MeasurementSearch | None) -> Region | None:
+    rows = fitting.take(among)
     wrong = rows.wrong
     if wrong.sum() < MIN_ERRORS or (~wrong).sum() < MIN_ERRORS:
         return None
@@ -44,9 +50,15 @@ def _best_region(rows: Outcomes, label: int, fitting: Outcomes) -> Region | None
         _threshold_region(label, direction, projections, wrong, fitting) for direction, projections in candidates
     ]
     best = max(regions, key=lambda region: region.contrast * (COVARIANCE_BONUS if region is regions[0] else 1))
-    inside = best.depth(rows.features) > 0
-    is_behind = wrong[inside].sum() > fitting.wrong[fitting.labels == label].mean() * inside.sum()
-    return best if best.contrast >= MIN_CONTRAST and is_behind else None
+    choices = [best] if best.contrast >= MIN_CONTRAST else []
+    if search and (measured := search.best_region(label, among)).contrast >= MIN_MEASURED_CONTRAST:
+        choices.insert(0 if measured.contrast * MEASUREMENT_BONUS >= best.contrast else 1, measured)
+    class_error_rate = fitting.wrong[fitting.labels == label].mean()
+    for region in choices:
+        inside = region.depth(rows) > 0
+        if wrong[inside].sum() > class_error_rate * inside.sum():
+            return region
+    return None
 
 
 def _covariance_direction(rows: Outcomes, label: int, other: int) -> NDArray[np.float32]:
@@ -104,12 +116,5 @@ def _contrasts(projections: Projections, wrong: Mask, cuts: Projections) -> Floa
     """Return, for each cut, a likelihood-ratio z-score for errors being more frequent above it than below it."""
     order = projections.argsort()
     below = np.searchsorted(projections[order], cuts, side="right")
-    others = np.r_[0, np.cumsum(wrong[order])][below]
-    errors, inside, outside = wrong.sum() - others, np.maximum(len(order) - below, 1), np.maximum(below, 1)
-    gain = _log_likelihood(errors, inside) + _log_likelihood(others, outside) - _log_likelihood(wrong.sum(), len(order))
-    gain[(errors / inside <= others / outside) | (errors < MIN_ERRORS)] = 0
-    return np.sqrt(2 * gain.clip(min=0))
-
-
-def _log_likelihood(errors: np.ndarray, rows: np.ndarray | int) -> Floats:
-    return xlogy(errors, errors / rows) + xlogy(rows - errors, 1 - errors / rows)
+    errors = wrong.sum() - np.r_[0, np.cumsum(wrong[order])][below]
+    return contrast(errors, len(order) - below, wrong.sum(), len(order))

@@ -29,7 +29,7 @@ def processor_folder(name: str) -> Path | None:
     if folder == Path(name):
         return None
     unknown = [file for file in PROCESSOR_FILES if try_to_load_from_cache(name, file) is None]  # it records 404s too
-    if unknown and (not _has_weights(folder) or _is_reachable(name)):
+    if unknown and (not _has_weights(folder) or is_reachable(name)):
         for file in unknown:
             with suppress(RemoteEntryNotFoundError):
                 return Path(hf_hub_download(name, file)).parent
@@ -40,7 +40,7 @@ def _has_weights(folder: Path) -> bool:
     return any(path.suffix in (".safetensors", ".bin") for path in folder.iterdir())
 
 
-def _is_reachable(repository: str) -> bool:
+def is_reachable(repository: str) -> bool:
     """Make one short request. A download would wait and retry for minutes on a network that does not answer."""
     with suppress(Exception):  # each HTTP client has its own errors
         return bool(get_hf_file_metadata(hf_hub_url(repository, "config.json"), timeout=CONNECTION_TIMEOUT))

@@ -50,7 +50,7 @@ class Backbone(nn.Module):
 
 def describe(name: str, folder: Path, processor_folder: Path | None) -> Architecture:
     """Describe the vision part of the model whose `config.json` is in `folder`, at its native image size."""
-    with _quiet():
+    with quiet():
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     vision = getattr(config, "vision_config", None) or config
     if (
@@ -69,7 +69,7 @@ def describe(name: str, folder: Path, processor_folder: Path | None) -> Architec
             "deviation. If the model expects others, give --model a folder that also holds its saved processor."
         )
     else:
-        with _quiet():
+        with quiet():
             processor = transformers.AutoImageProcessor.from_pretrained(
                 processor_folder, config=config, trust_remote_code=False
             )
@@ -118,7 +118,7 @@ def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor])
     """Return the network with weights from a repository, folder or state dict, and a report of what did not fit."""
     config = _config(architecture)
     name, state = (source, None) if isinstance(source, str) else (None, source)
-    with _quiet():
+    with quiet():
         return _model_class(architecture, config).from_pretrained(
             name,
             config=config,
@@ -160,7 +160,7 @@ def _model_class(architecture: Architecture, config: Any) -> Any:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide transformers' progress bars and its report of unused weights, which are expected here."""
     log = transformers.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()

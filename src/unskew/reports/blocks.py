@@ -117,6 +117,7 @@ class Charts:
 class Gallery:
     title: str
     pictures: Sequence[Picture]
+    large: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ EXAMPLES = "state/examples"
 VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>": epochs × validation rows
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
 SEEN_IMAGES = "state/seen-images.npy"  # hashes of the images that the weights were trained on
+AUDITED_TABLE = "state/audited-table.parquet"  # the table that audit read, for discover
 LOGS = "logs"  # written by --logger and --slurm
 RUNS = "runs"  # written by reproduce: <data>/<method>/seed-<n>/{pretrain,train}, each a run folder
 UNFINISHED = "state/unfinished"  # checkpoints and finished trials, deleted when the run finishes
@@ -34,5 +35,6 @@ RESULTS = (
     VALIDATION_PREDICTIONS,
     SPEEDS_BY_EPOCH,
     SEEN_IMAGES,
+    AUDITED_TABLE,
     RECORD,
 )

@@ -24,7 +24,7 @@ class Run:
         return pd.read_csv(self.file(layout.HISTORY))
 
     def picture(self, example: Example | ExplainedImage | MeanImage) -> bytes:
-        """Return the PNG file of an example image."""
+        """Return the file of an example image."""
         return self.file(f"{layout.EXAMPLES}/{Path(example.file).name}").read_bytes()
 
     def file(self, name: str) -> Path:

@@ -112,6 +112,7 @@ class DiscoverRecord(Record):
     command: Literal["discover"] = "discover"
     results: Discovery
     pictures: dict[str, SlicePictures]  # by slice
+    compare_flags: list[str] = Field(default_factory=list)  # those that `compare` needs with this run's splits.csv
 
 
 class ExplainedImage(Result):

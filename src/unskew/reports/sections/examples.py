@@ -45,7 +45,7 @@ def extremes(run: Run, record: PretrainRecord) -> Section:
 def pictures(run: Run, examples: Sequence[Example], caption: Callable[[Example], str]) -> list[Picture]:
     return [
         Picture(
-            data_url(run.picture(example), "image/png"),
+            data_url(run.picture(example), "image/jpeg" if example.file.endswith(".jpg") else "image/png"),
             f"The image {example.path}",
             Cell(caption(example), example.path),
         )

@@ -17,8 +17,9 @@ from unskew.reports.blocks import (
     Text,
 )
 from unskew.reports.sections.examples import pictures
+from unskew.reports.sentences.discovery import WORDS_CAVEAT, rule_text, words_text
 from unskew.reports.wording import count, percent
-from unskew.results import Discovery, Slice
+from unskew.results import Discovery, Slice, SliceRule
 from unskew.runs import layout
 from unskew.runs.reading import Run
 from unskew.runs.record import DiscoverRecord, Example
@@ -28,9 +29,9 @@ def overview(discoveries: Mapping[str, Discovery]) -> Section:
     """Plot each slice's accuracy beside that of its class, for one run or several."""
     blocks: list[Block] = [
         Text(
-            "A slice is a part of one class whose images look alike to the model. It is confirmed if its failure "
+            "A slice is a part of one class whose images have something in common. It is confirmed if its failure "
             "holds, at the 5% level, on images that played no part in proposing it; p is corrected for the number of "
-            "slices tried. Test images were not used."
+            "slices tried."
         )
     ]
     for name, found in discoveries.items():
@@ -38,13 +39,15 @@ def overview(discoveries: Mapping[str, Discovery]) -> Section:
             blocks.append(Facts([], name))
         search = (
             f"The model of the run “{found.source.name}” was searched on "
-            f"{count(found.fitting_rows, 'validation image')}, with {found.confirming_rows:,} others held out."
+            f"{count(found.fitting_rows, f'{found.searched} image')}, with {found.confirming_rows:,} others held out."
         )
         if found.slices:
             blocks.append(Text(f"{search} The plots show accuracies on those, with 95% intervals."))
             blocks.append(Intervals([_panel(one) for one in found.slices]))
         else:
             blocks.append(Text(f"{search} No slice was proposed."))
+        if found.searched != "audited":
+            blocks.append(Text("The table’s test images were not used.", quiet=True))
     return Section("Slices", blocks if discoveries else [])
 
 
@@ -56,7 +59,7 @@ def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
     doubtful: list[Block] = [Collapsible(_title(one), blocks) for one, blocks in described if not one.confirmed]
     if doubtful:
         doubtful.insert(0, Text("The held-out images did not confirm these. They may be chance or label noise."))
-    command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice"]
+    command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice", *record.compare_flags]
     use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column added."
     remedy: list[Block] = [Text(use), Command(shlex.join(command))]
     return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
@@ -81,12 +84,37 @@ def _described(run: Run, record: DiscoverRecord, one: Slice, *, images: bool) ->
         "the rest of its class."
         for match in one.matches
     ]
-    size = f"The slice holds {count(one.train_n, 'training image')}."
-    blocks: list[Block] = [Text(" ".join([size, *(matches or ["No column of the table matches it."])]))]
+    facts = matches or ["No column of the table matches it."]
+    if one.train_n or record.results.searched != "audited":
+        facts.insert(0, f"The slice holds {count(one.train_n, 'training image')}.")
+    blocks: list[Block] = [Text(_rule(one.rule))] if one.rule else []
+    blocks.append(Text(" ".join(facts)))
+    if record.results.described:
+        blocks.append(Text(f"In words: {words_text(one)}."))
+        blocks += [Text(WORDS_CAVEAT, quiet=True)] if one.words else []
     if images and (kept := record.pictures.get(one.id)):
         galleries = (("Typical of the slice", kept.typical), ("The rest of its class", kept.rest))
-        blocks += [Gallery(title, pictures(run, examples, _caption)) for title, examples in galleries if examples]
+        blocks += [Gallery(title, pictures(run, shown, _caption), large=True) for title, shown in galleries if shown]
+        if one.rule and one.rule.box and kept.typical:
+            blocks.append(Text("The orange outline shows the region. It is not part of the images.", quiet=True))
     return blocks
+
+
+def _rule(rule: SliceRule) -> str:
+    text = f"These are the images where {rule_text(rule)}."
+    if rule.box is None:
+        return text
+    left, top, right, bottom = rule.box
+    text += (
+        f" The region spans {left:.0%} to {right:.0%} of the width and {top:.0%} to {bottom:.0%} of the height, and "
+        "pixel values run from 0 to 1."
+    )
+    if rule.heatmap_share is not None:
+        text += (
+            f" It covers {percent((right - left) * (bottom - top))} of the image, and holds "
+            f"{percent(rule.heatmap_share)} of the model’s mean heatmap over a few images."
+        )
+    return text
 
 
 def _caption(example: Example) -> str:

@@ -1,0 +1,90 @@
+"""The copy of its table that an `audit` run keeps, so that `discover` can examine it. Nothing here imports torch."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from unskew.commands.settings import AuditSettings, DiscoverSettings
+from unskew.commands.support.audited_models import open_audited
+from unskew.data.dataset import Dataset
+from unskew.data.listing import IMAGE_ROOT
+from unskew.data.predictions import PROBABILITY, Predictions, default_root, read_predictions
+from unskew.data.settings import DataSettings
+from unskew.data.tables import normalize, read_table
+from unskew.datasets.opening import open_path
+from unskew.errors import UnskewError
+from unskew.feedback import hushed, note, warn
+from unskew.metrics.slices import Mask
+from unskew.runs import layout
+from unskew.runs.reading import Run
+
+
+def save_audited(folder: Path, source: str | pd.DataFrame, settings: AuditSettings) -> None:
+    """Save the table before any filter, with the folder where its image paths start."""
+    with hushed():
+        table = read_table(source)
+    start = Path(settings.root or default_root(source)).expanduser().resolve()
+    cells, column = table.cells, table.find(IMAGE_ROOT)
+    roots = cells[column] if column and not settings.root else pd.Series("", index=cells.index)
+    roots = roots.map({root: (start / root).as_posix() for root in roots.unique()})
+    (folder / layout.AUDITED_TABLE).parent.mkdir(exist_ok=True)
+    cells.assign(**{column or IMAGE_ROOT: roots}).to_parquet(folder / layout.AUDITED_TABLE, index=False)
+
+
+def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tuple[Dataset, Predictions, Mask]:
+    """Return an audit's rows, the predictions to search, and a mask of their rows."""
+    file = run.folder / layout.AUDITED_TABLE
+    if not file.is_file():
+        raise UnskewError(
+            f"The audit {run.folder} has no copy of its table, because an earlier version of unskew made it or the "
+            "file was deleted. Run the audit again, and give discover the new run."
+        )
+    audit = AuditSettings.parse(run.record.settings)
+    image, root = settings.image or audit.image, settings.root
+    model = audit.models[0].model_copy(update={"image": image, "root": root})
+    shared = {name: getattr(audit, name) for name in ("label", "unit", "split", "where", "map", "positive")}
+    with hushed():
+        if features is None and image is None and read_table(file).find("path") is None:
+            raise UnskewError(
+                f'The table of the audit {run.folder} has no column "path". Name its column of image paths with '
+                "--image, or give --features with one row per table row."
+            )
+        given = {"data": file, "image": image, "root": root, "features": features}
+        dataset = open_path(DataSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
+        table = open_audited(str(file), model)
+        try:
+            predictions = read_predictions(table, model, "validation")
+        except UnskewError:  # the table has no validation rows, or no predictions for them
+            predictions = read_predictions(table, model)
+    splits = dataset.rows["split"]
+    searched = (splits == predictions.split).to_numpy() if predictions.split else np.ones(len(splits), dtype=bool)
+    if len(audit.models) > 1:
+        note(f"The audit has two models. Examining the first, {audit.model_names[0]}.")
+    if (splits[searched] == "test").any():
+        warn(
+            "The table has predictions only for test rows, so the slices were chosen with those. Test a remedy for "
+            "them on other rows, or audit a table that also has predictions for validation rows."
+        )
+    dataset.rows.loc[searched, "label"] = predictions.labels.to_numpy()
+    outputs = {normalize(name) for name in ("prediction", *audit.prediction, *audit.score)}
+    kept = [
+        name for name in dataset.others.columns if normalize(name) not in outputs and not name.startswith(PROBABILITY)
+    ]
+    return replace(dataset, others=dataset.others[kept]), predictions, searched  # the outputs would match any slice
+
+
+def audited_logits(predictions: Predictions) -> tuple[list[str], NDArray[np.float32]]:
+    """Return the classes, and logits that give the table's predictions and keep the order of any scores."""
+    classes = sorted({*predictions.labels.unique(), *predictions.predictions.unique()})
+    confidence = np.ones(len(predictions.labels))
+    if predictions.scores is not None:  # scores can have any scale and threshold, so only their ranks are used
+        count, negatives = len(confidence), (predictions.predictions != predictions.positive).sum()
+        ranks = pd.Series(predictions.scores).rank().to_numpy()
+        confidence = np.abs(ndtri(ranks / (count + 1)) - ndtri((negatives + 0.5) / (count + 1))) + 1e-3
+    predicted = predictions.predictions.to_numpy()[:, None] == np.array(classes, dtype=object)
+    return classes, (predicted * confidence[:, None]).astype(np.float32)

@@ -1,0 +1,116 @@
+"""Searching a model's errors for slices, and testing them on rows that did not propose them."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unskew.data.attributes import NUMBER
+from unskew.data.dataset import Dataset
+from unskew.data.matching import matching_columns
+from unskew.explanations.measurements import MeasuredImages
+from unskew.metrics.confirming import confirm
+from unskew.metrics.contrasts import contrast
+from unskew.metrics.halves import hold_out
+from unskew.metrics.intervals import ALPHA, Floats, Tally
+from unskew.metrics.measured_slices import MeasurementSearch
+from unskew.metrics.proposing import propose
+from unskew.metrics.slices import Axis, Mask, Outcomes, Region, assign
+from unskew.results import ColumnMatch, Slice
+
+MAX_MATCHES = 3
+MIN_MARK_CONTRAST = 5  # standard errors between a mark and the label. By chance, the best measurement reaches about 4
+
+
+@dataclass(frozen=True)
+class SearchData:
+    """Every row of a data set, with a model's outcomes. Only the logits of the `searched` rows are ever read."""
+
+    dataset: Dataset
+    classes: list[str]
+    rows: Outcomes
+    searched: Mask
+    training: Mask | None = None  # the rows that the model was trained on, if the features never saw their labels
+    measured: MeasuredImages | None = None
+
+    @property
+    def usable(self) -> Mask:
+        """A mask of the rows whose labels may be read: all but the test rows, unless those are the searched ones."""
+        return self.searched | (self.dataset.rows["split"] != "test").to_numpy()
+
+
+@dataclass(frozen=True)
+class FoundSlice:
+    result: Slice
+    region: Region
+    members: Mask  # among all rows of the data set
+
+
+def confirming_half(data: SearchData, seed: int) -> Mask:
+    """Choose the half of the searched rows that tests the slices, keeping units whole."""
+    confirming = np.zeros_like(data.searched)
+    confirming[data.searched] = hold_out(data.rows.labels[data.searched], data.rows.units[data.searched], 0.5, seed)
+    return confirming
+
+
+def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = None) -> list[FoundSlice]:
+    """Return the slices, confirmed ones first and then the worst first. `heatmap` favours the regions it covers."""
+    dataset, measured, rows = data.dataset, data.measured, data.rows
+    known = data.usable & ~confirming
+    search = MeasurementSearch(rows.take(known), data.searched[known], measured.prior(heatmap)) if measured else None
+    regions = propose(rows.take(data.searched & known), search)
+    regions = [replace(region, is_mark=_is_mark(data, region, known)) for region in regions]
+    p_values = confirm(regions, rows.take(confirming), None if data.training is None else rows.take(data.training))
+    assigned, correct, found = assign(regions, rows), ~rows.wrong, []
+    for index, (region, p_value) in enumerate(zip(regions, p_values, strict=True)):
+        members, of_class = assigned == index, rows.labels == region.label
+        if not (members & confirming).any():
+            continue
+        own, whole = (
+            Tally.of(correct[some], np.zeros(some.sum(), dtype=np.intp), 1, rows.units[some])
+            for some in (members & confirming, of_class & confirming)
+        )
+        axis = region.direction
+        result = Slice(
+            id="",
+            label=data.classes[region.label],
+            n=own.rows[0],
+            accuracy=own.accuracy[0],
+            interval=tuple(bound[0] for bound in own.wilson()),
+            class_n=whole.rows[0],
+            class_accuracy=whole.accuracy[0],
+            class_interval=tuple(bound[0] for bound in whole.wilson()),
+            confirmed=p_value <= ALPHA,
+            p_value=p_value,
+            train_n=members[dataset.where("train")].sum(),
+            matches=_matches(dataset.others[of_class & data.usable], members[of_class & data.usable]),
+            rule=measured.rule(axis, region.threshold, heatmap) if measured and isinstance(axis, Axis) else None,
+        )
+        found.append(FoundSlice(result, region, members))
+    found.sort(key=lambda one: (not one.result.confirmed, one.result.accuracy))
+    return [
+        replace(one, result=one.result.model_copy(update={"id": f"slice-{rank}"})) for rank, one in enumerate(found, 1)
+    ]
+
+
+def _is_mark(data: SearchData, region: Region, known: Mask) -> bool:
+    """Return whether one spot near the edge of the images goes with the label and holds most of a class's errors.
+
+    Wrong labels do not cause that, because a mislabelled image resembles another class in more than one spot.
+    """
+    if data.measured is None or not isinstance(region.direction, Axis):
+        return False
+    inside = region.depth(data.rows) > 0
+    own, others = known & (data.rows.labels == region.label), known & (data.rows.labels != region.label)
+    errors = own & data.searched & data.rows.wrong
+    association = contrast(others[inside].sum(keepdims=True), known[inside].sum(), others.sum(), known.sum())
+    return bool(
+        association[0] >= MIN_MARK_CONTRAST
+        and 2 * np.sum(errors & inside) > max(errors.sum(), np.sum(own & data.searched & inside))
+        and data.measured.is_isolated(region.direction.column, own & inside, own & ~inside)
+    )
+
+
+def _matches(columns: pd.DataFrame, members: Mask) -> list[ColumnMatch]:
+    columns = columns.loc[:, [not name.startswith(NUMBER) for name in columns.columns]]  # they repeat an attribute
+    return [ColumnMatch(**asdict(match)) for match in matching_columns(columns, members)[:MAX_MATCHES]]
