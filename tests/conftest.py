@@ -100,6 +100,8 @@ def desk(table, tmp_path, monkeypatch):
     shutil.copytree(table.parent / "images", "images")
     scans = pd.read_csv(table).drop(columns="split")
     scans.assign(age=20 + scans.index % 60).to_csv("scans.csv", index=False)
+    view = scans["hospital"].map({"North": "PA", "South": "AP"})
+    scans.drop(columns="hospital").assign(view=view, age=20 + scans.index % 60).to_csv("xrays.csv", index=False)
     scans.assign(score=scans.index % 10 / 10).to_csv("scores.csv", index=False)
     np.save("embeddings.npy", np.random.default_rng(0).normal(size=(len(scans), 4)))
     by_path = scans.assign(path=scans["label"] + "/" + scans["path"].str.removeprefix("images/"))
@@ -113,6 +115,6 @@ def desk(table, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.commands.support.pretraining.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
     monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
-    for name in ("HEADS", "FROM_SCRATCH", "USER_MODULE"):
+    for name in ("HEADS", "CROSS_VALIDATED_HEADS", "FROM_SCRATCH", "USER_MODULE"):
         grid = getattr(grids, name)
         monkeypatch.setattr(grids, name, replace(grid, config=replace(grid.config, epochs=1), pairs=((0.05, 0.001),)))

@@ -16,8 +16,8 @@ def test_help_and_audit_import_no_torch(words):
     assert done.returncode == 0 and "typer" in imported and "torch" not in imported
 
 
-def test_every_public_function_is_a_command_but_load(cli):
-    for name in set(unskew.__all__) - {"load", "UnskewError"}:
+def test_every_public_function_is_a_command_but_those_for_python_alone(cli):
+    for name in set(filter(str.islower, unskew.__all__)) - {"load", "register_method", "worst_group_accuracy"}:
         assert callable(getattr(unskew, name))
         assert "--json" in cli(name, "--help").stdout
 
@@ -43,7 +43,7 @@ def without_test_rows(frame):
         (None, ["--model", "resnet5"], "Did you mean resnet50?"),
         (None, ["--epochs", "ten"], "--epochs cannot be ten"),
         (None, ["--pair", "0.1"], "--pair cannot be"),
-        (None, ["--pair", "0.1,0", "--weight-decay", "1"], "Give it, or them"),
+        (None, ["--pair", "0.1,0", "--weight-decay", "1"], "Give either it or them"),
         (None, ["--attribute", "path"], "bands"),
         (None, ["--where", "split=validation,test"], "no training rows"),
         (lambda frame: frame.assign(label="sick"), [], "one class"),

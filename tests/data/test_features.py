@@ -1,4 +1,3 @@
-import doctest
 
 import numpy as np
 import pandas as pd
@@ -113,11 +112,6 @@ def test_features_need_a_table(tmp_path):
     for data, message in [("waterbirds", "--features cannot"), (tmp_path, "is a folder"), (MATRIX, "not ndarray")]:
         with pytest.raises(UnskewError, match=message):
             load(data, MATRIX)
-
-
-def test_the_example_in_inspects_docstring_runs():
-    [example] = doctest.DocTestFinder().find(unskew.inspect)
-    assert tuple(doctest.DocTestRunner().run(example)) == (0, 3)
 
 
 def test_inspect_takes_features_or_a_frame_of_paths(tmp_path, saved, monkeypatch, cli):

@@ -34,7 +34,8 @@ def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | Non
         dataset = open_path(settings, labelled=labelled)
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
-    pool_below = 1 if settings.data in BENCHMARKS else min_group_of(settings)
+    is_benchmark = settings.data in BENCHMARKS or dataset.root is None  # or a table of a benchmark's generated images
+    pool_below = 1 if is_benchmark else min_group_of(settings)
     dataset = finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
     if dataset.is_multi_label:
         return with_usable_findings(dataset, named=len(settings.label) > 1 or bool(settings.asked_findings))

@@ -71,7 +71,8 @@ def reliance_answer(record: AnyRecord) -> RelianceAnswer | None:
     elif remedy and (found := attributes_by_verdict(remedy.test, record.data.attributes)[0]):
         finding = _finding(remedy.test.reliance[0], remedy.test)
         after = f"The {role} relies on {joined(found)}. {finding} {NOT_WHY}"
-    return RelianceAnswer(" ".join(parts), after, *(cross_validation_advice(record) if undecided else ()))
+    too_small = undecided or any(group.small for group in metrics.groups)
+    return RelianceAnswer(" ".join(parts), after, *(cross_validation_advice(record) if too_small else ()))
 
 
 def counterpart(row: Reliance, metrics: Metrics) -> Reliance | None:
