@@ -84,7 +84,7 @@ def with_nan(values):
         ({}, {"y": Y[1:]}, "X has 1,500 rows and y has 1,499"),
         ({}, {"attributes": HOSPITAL[:9]}, "attributes has 9"),
         ({}, {"units": [1, 2]}, "units has 2"),
-        ({}, {"attributes": X[:, 0]}, "different values in 1,500 rows"),
+        ({}, {"attributes": [f"p{row}" for row in range(len(X))]}, "different values in 1,500 rows"),
         ({}, {"validation": (X[:, :1], Y)}, "X has 1 features"),
         ({}, {"validation": (X, Y + 1)}, "validation has labels that y lacks: .?2"),
         ({}, {"validation": (X[Y == 0], Y[Y == 0])}, 'validation rows of X have no .* class "1"'),

@@ -64,18 +64,20 @@ def test_what_the_user_gives_is_not_filled_in():
 
 
 def test_both_views_of_every_draw_differ_even_for_one_image():
-    assert len(task_for().inputs(torch.zeros(8, dtype=torch.int64)).unique(dim=0)) == 16
+    assert len(task_for().views(torch.zeros(8, dtype=torch.int64)).unique(dim=0)) == 16
 
 
 def test_an_image_drawn_twice_is_not_its_own_negative():
     outputs = torch.tensor([[1.0, 0], [1, 0], [0, 1]]).expand(2, -1, -1)
-    assert float(task_for().loss(outputs, torch.tensor([5, 5, 9]))) == pytest.approx(0.3039, abs=1e-4)
+    assert float(task_for().loss(lambda views: outputs, torch.tensor([5, 5, 9]))) == pytest.approx(0.3039, abs=1e-4)
 
 
 @pytest.mark.parametrize(("objective", "loss"), [("nt-xent", 0.239545), ("ifm", 0.289361)])
 def test_the_objective_is_the_one_named(objective, loss):
     outputs = torch.eye(2).expand(2, -1, -1)
-    assert float(task_for(objective=objective).loss(outputs, torch.arange(2))) == pytest.approx(loss, abs=1e-6)
+    assert float(task_for(objective=objective).loss(lambda views: outputs, torch.arange(2))) == pytest.approx(
+        loss, abs=1e-6
+    )
 
 
 def test_the_samplers_part_only_after_the_warm_up(trained):

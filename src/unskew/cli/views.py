@@ -24,7 +24,7 @@ from unskew.reports.diagnostics import (
 )
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
 from unskew.reports.sections.cross_validation import cross_validation_sentences
-from unskew.reports.sections.multi_label import finding_tables, folds_sentence, method_table
+from unskew.reports.sections.multi_label import finding_tables, folds_sentence, method_table, reliance_overview
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import multi_label, two_models
 from unskew.reports.sentences.audit import gate_text
@@ -85,12 +85,12 @@ def run_view(record: AnyRecord) -> View:
 
 def _multi_label(record: MultiLabelRecord) -> View:
     results = multi_label.FindingResults.of(record)
-    for table in filter(None, (method_table(results), *finding_tables(results))):
+    for table in filter(None, (method_table(results), *finding_tables(results), reliance_overview(results))):
         rows = (
             [f"{cell.text}{''.join(f' [{tag}]' for tag in cell.tags)}\n{cell.detail}".strip() for cell in row]
             for row in table.rows
         )
-        yield _table(table.title, [cell.text for cell in table.columns], rows, wrap_last=True)
+        yield _table(table.title, [cell.text for cell in table.columns], rows)
     skipped = results.first.skipped if results.first else {}
     for reason in dict.fromkeys(skipped.values()):
         yield plain(f"{', '.join(name for name in skipped if skipped[name] == reason)} did not run: {reason}.")
@@ -410,9 +410,7 @@ def _with_interval(fraction: float | None, interval: Interval | None) -> str:
     return UNDEFINED if interval is None else f"{percent(fraction)} ({span(interval)})"
 
 
-def _table(
-    title: str, columns: list[str], rows: Iterable[list], caption: str = "", *, wrap_last: bool = False
-) -> Table:
+def _table(title: str, columns: list[str], rows: Iterable[list], caption: str = "") -> Table:
     rows = list(rows)
     if len(rows) > MAX_ROWS:
         caption += f"{len(rows) - MAX_ROWS:,} more rows; --json has them all."
@@ -426,8 +424,7 @@ def _table(
         min_width=min(78, max(len(title), len(caption)) + 2),
     )
     for index, name in enumerate(columns):
-        wraps = index == 0 or (wrap_last and index == len(columns) - 1)
-        table.add_column(plain(name), justify="right" if index else "left", overflow="fold", no_wrap=not wraps)
+        table.add_column(plain(name), justify="right" if index else "left", overflow="fold", no_wrap=index > 0)
     for row in rows[:MAX_ROWS]:
         table.add_row(*map(plain, row))
     return table

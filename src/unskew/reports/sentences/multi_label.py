@@ -1,9 +1,10 @@
 """The summary of a multi-label run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from unskew.metrics.results import Metrics, MultiLabelMetrics
+from unskew.metrics.results import Interval, Metrics, MultiLabelMetrics
 from unskew.reports.compared_methods import ComparedMethods, display_name
 from unskew.reports.evidence import worst_large_group
 from unskew.reports.sentences.reliance import NOT_WHY, attributes_by_verdict, cross_validation_advice
@@ -56,12 +57,17 @@ def opening(record: MultiLabelRecord) -> list[tuple[str, str]]:
     parts = []
     if record.data.attributes:
         text, undecided = _reliance(display_name(base), before, record.data.attributes)
-        parts.append(("What it relies on", text + f" {NOT_WHY}" * (" relies on " in text.partition(".")[0])))
+        relies = any(row.verdict == "relies" for metrics in before.values() for row in metrics.reliance)
+        parts.append(("What it relies on", f"{text} {NOT_WHY}" if relies else text))
         for name, after in remedy:
             parts.append(("After the remedy", _reliance(f"the saved model, {name},", after, record.data.attributes)[0]))
         advice = " ".join(cross_validation_advice(next(iter(record.findings.values())))).strip()
         parts += [("For a firmer answer", advice)] if undecided and advice else []
-    parts.append(("How well it does", " ".join(_performance(name, own) for name, own in results.models.items())))
+    texts = [
+        _performance(display_name(base), before),
+        *(_performance(f"the saved model, {n},", own) for n, own in remedy),
+    ]
+    parts.append(("How well it does", " ".join(texts)))
     if results.first:
         parts.append(("What we recommend", _advice(results.first, len(before))))
     return parts
@@ -87,15 +93,22 @@ def _reliance(subject: str, findings: dict[str, Metrics], attributes: list[str])
     return " ".join(parts), bool(clauses(2, "or"))
 
 
-def _performance(model: str, findings: dict[str, Metrics]) -> str:
-    macro = MultiLabelMetrics.of(findings).macro_auroc
-    parts = [] if macro is None else [f"a mean AUROC of {macro:.2f} over {count(len(findings), 'finding')}"]
-    if worst := {name: found for name, metrics in findings.items() if (found := worst_large_group(metrics))}:
-        name = min(worst, key=lambda name: worst[name][0])
-        parts.append(f"its lowest worst-group accuracy for {name}, at {estimate(*worst[name])}")
-    text = capital(f"{display_name(model)} has {joined(parts) or 'too few rows in every group to be judged'}.")
-    guessing = [name for name, one in findings.items() if one.auroc_interval and one.auroc_interval[0] <= 0.5]
-    return text + (f" It cannot be told from guessing for {joined(guessing, 'or', most=6)}." if guessing else "")
+def worst_finding(findings: Mapping[str, Metrics]) -> tuple[str, float, Interval] | None:
+    """Return the finding with the lowest worst-group accuracy, and that accuracy. Small groups are left out."""
+    worst = [(name, *found) for name, metrics in findings.items() if (found := worst_large_group(metrics))]
+    return min(worst, key=lambda one: one[1], default=None)
+
+
+def _performance(subject: str, findings: dict[str, Metrics]) -> str:
+    parts = []
+    if (macro := MultiLabelMetrics.of(findings).macro_auroc) is not None:
+        parts.append(f"{capital(subject)} has a mean AUROC of {macro:.2f} over {count(len(findings), 'finding')}.")
+    if worst := worst_finding(findings):
+        parts.append(f"Its worst group is one of {worst[0]}, with an accuracy of {estimate(*worst[1:])}.")
+    if guessing := [name for name, one in findings.items() if one.auroc_interval and one.auroc_interval[0] <= 0.5]:
+        names = "any finding" if len(guessing) == len(findings) else joined(guessing, "or", most=6)
+        parts.append(f"Do not rely on it for {names}, because the data cannot tell it from guessing.")
+    return " ".join(parts) or f"There are too few rows to evaluate {subject}."
 
 
 def _advice(compared: ComparedMethods, findings: int) -> str:
