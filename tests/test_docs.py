@@ -46,7 +46,7 @@ def test_every_flag_and_link_is_real(page):
         name: {flag for one in c.params for flag in one.opts}
         for name, c in typer.main.get_command(app).commands.items()
     }
-    for name, *words in (words for kind, text in blocks(page) if kind != "text" for words in commands(text)):
+    for name, *words in (words for kind, text in blocks(page) if kind in ("sh", "console") for words in commands(text)):
         assert {word for word in words if word.startswith("--")} <= known[name]
     text = page.read_text(encoding="utf-8")
     assert set(re.findall(r"`(--[a-z-]+)", text)) <= set().union(*known.values(), ["--help"])

@@ -25,8 +25,7 @@ def settings_of(command):
 
 
 def keys_of(schema):
-    models = {schema["title"]: schema} | schema.get("$defs", {})
-    return {key for model in models.values() for key in model.get("properties", {})}
+    return {key for model in (schema, *schema.get("$defs", {}).values()) for key in model.get("properties", {})}
 
 
 def test_every_released_flag_keyword_and_json_key_is_still_there():
@@ -60,6 +59,7 @@ def test_every_flag_is_a_typed_keyword_argument(name):
     [options] = typing.get_args(typing.get_type_hints(function)["options"])
     typed = {*inspect.signature(function).parameters, *typing.get_type_hints(options)}
     arguments = {"options", "config", "data", "run", "runs", "images", "table", "recipe", "dry_run"}
+    arguments |= {"features"} if name == "pretrain" else set()  # it is refused there
     assert typed - arguments == set(settings_of(name).model_fields) - arguments
 
 
