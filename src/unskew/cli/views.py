@@ -305,7 +305,7 @@ def _slices(found: Discovery) -> View:
         for one in found.slices
     ]
     if rows:
-        title = f"Slices, evaluated on {found.confirming_rows:,} held-out {found.searched} images"
+        title = f"Slices, evaluated on {found.confirming_rows:,} {found.searched} images that did not propose them"
         yield _table(title, ["Slice", "Rows of class", "Accuracy", "Whole class", "Confirmed"], rows)
     for one in found.slices:
         facts = [rule_text(one.rule)] if one.rule else []

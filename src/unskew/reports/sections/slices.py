@@ -61,6 +61,8 @@ def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
         doubtful.insert(0, Text("The held-out images did not confirm these. They may be chance or label noise."))
     command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice", *record.compare_flags]
     use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column added."
+    if found.searched == "audited" and not any(one.train_n for one in found.slices):
+        use += " If it has a split column with no training rows, clear that column first."
     remedy: list[Block] = [Text(use), Command(shlex.join(command))]
     return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
 
