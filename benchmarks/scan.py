@@ -29,7 +29,7 @@ from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
-from unskew.feedback import hushed
+from unskew.feedback import silenced
 from unskew.results import Scan
 from unskew.runs.initial_model import named_model
 
@@ -57,7 +57,7 @@ def decoys(dataset: Dataset, units: np.ndarray, generator: np.random.Generator) 
 
 
 def scanned(table: pd.DataFrame, **options: object) -> Scan:
-    with tempfile.TemporaryDirectory() as folder, hushed():
+    with tempfile.TemporaryDirectory() as folder, silenced():
         return unskew.scan(table, out=folder, no_images=True, **options)
 
 
@@ -94,7 +94,7 @@ def speed(hardware: Hardware) -> Iterator[Ratio]:
     dataset = open_data(DataSettings(data="waterbirds"))
     noise = random_columns(np.arange(len(dataset)), np.random.default_rng(0), 19)
     table = pd.concat([dataset.rows[["path", "label"]], dataset.attributes, noise], axis=1)
-    with tempfile.TemporaryDirectory() as folder, hushed():
+    with tempfile.TemporaryDirectory() as folder, silenced():
         options = {"root": dataset.root, "out": Path(folder), "overwrite": True}
 
         def first_scan() -> None:

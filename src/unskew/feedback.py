@@ -45,7 +45,7 @@ def collect_warnings() -> Iterator[list[str]]:
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Suppress the notes, warnings and progress inside the block, for when they would only be repeated."""
     logger.addFilter(reject_all := lambda record: False)
     try:

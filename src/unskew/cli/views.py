@@ -16,7 +16,7 @@ from unskew.metrics.results import GroupMetrics, Interval, Metrics
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.diagnostics import (
     COLUMNS,
-    crossed,
+    attribute_combinations,
     diagnostic_cells,
     has_diagnostics,
     overall_and_by_value,
@@ -356,7 +356,7 @@ def _diagnostics(metrics: Metrics, name: str, *, with_cross: bool) -> View:
             f"{subgroup_name(one.attributes)}\n  {positives(one):,} of {one.n:,}",
             *(f"{cell.text}\n{cell.detail}" for cell in diagnostic_cells(one)),
         ]
-        for one in [*overall_and_by_value(metrics), *(crossed(metrics) if with_cross else [])]
+        for one in [*overall_and_by_value(metrics), *(attribute_combinations(metrics) if with_cross else [])]
     ]
     calibration = ""
     if metrics.brier is not None:

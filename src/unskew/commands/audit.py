@@ -18,7 +18,7 @@ from unskew.data.multi_label import is_multi_label
 from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
 from unskew.data.tables import Table
-from unskew.feedback import collect_warnings, current_warnings, hushed, warn
+from unskew.feedback import collect_warnings, current_warnings, silenced, warn
 from unskew.files import digest
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
@@ -91,7 +91,7 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLab
 def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: AuditSettings) -> MultiLabelRecord:
     tables, findings = list(finding_tables(table, settings)), dict[str, AuditRecord]()
     for name, own, columns in tables:
-        with hushed() if findings else nullcontext():  # the notes would repeat those of the first finding
+        with silenced() if findings else nullcontext():  # the notes would repeat those of the first finding
             findings[name], warnings = _record(source, own, [columns], settings, len(tables)), current_warnings()
         for text in warnings:
             warn(text)

@@ -137,7 +137,7 @@ def _write_tables(folder: Path, dataset: Dataset, found: list[FoundSlice]) -> No
 def _pictures(folder: Path, data: SearchData, one: FoundSlice, found: list[FoundSlice]) -> SlicePictures:
     """Save typical, distinct images of a slice, and of the part of its class that is in no slice."""
     rows = data.rows
-    depths, predictions, confidence = one.region.depth(rows), rows.predictions, rows.confidence
+    depths, predictions, confidence = one.region.signed_distance(rows), rows.predictions, rows.confidence
     box = one.result.rule and one.result.rule.box
 
     def typical(selected: Mask) -> list[Example]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
 from unskew.commands.options import PathLike, ReproduceOptions
-from unskew.commands.papers.cells import Cell, Step, cells_of, chosen
+from unskew.commands.papers.cells import RecipeCell, Step, cells_of, chosen
 from unskew.commands.papers.departures import departures
 from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.commands.papers.tabulating import Finished
@@ -20,7 +20,7 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.slurm import Cluster, check_cluster
 from unskew.errors import GatedDataError, UnskewError
-from unskew.feedback import collect_warnings, hushed, note, track, warn
+from unskew.feedback import collect_warnings, note, silenced, track, warn
 from unskew.files import digest, remove
 from unskew.results import Estimate, Reproduction
 from unskew.runs import layout, writing
@@ -48,7 +48,7 @@ def reproduce(  # type: ignore[misc]
         **options: The command's other flags, with `_` for `-`. With `dry_run=True`, the result is an estimate.
 
     Returns:
-        One row per published figure, and the ways in which the runs depart from the paper.
+        One row per published number, and the ways in which the runs depart from the paper.
 
     Example:
         >>> unskew.reproduce("recipe.toml", out="runs/recipe").scale
@@ -68,11 +68,11 @@ def reproduce(  # type: ignore[misc]
         cells = _runnable(asked, scaled, settings, folder)
         if settings.dry_run:
             return _estimate(cells, folder, settings, shared).summed(warnings)
-        with hushed():  # each run reports its own device
+        with silenced():  # each run reports its own device
             hardware = Hardware.start(ReproduceSettings(device="cpu") if settings.on_slurm else settings)
         folder = hardware.broadcast(folder)
         replace = settings.overwrite or settings.resume
-        with hardware.rank_zero_only(writing.holding(folder, resume=settings.resume, overwrite=replace)):
+        with hardware.rank_zero_only(writing.lock_folder(folder, resume=settings.resume, overwrite=replace)):
             if not _keeps_runs(settings):
                 hardware.on_rank_zero(lambda: _drop_runs(folder))
             machines = _run(cells, folder, settings, shared)
@@ -110,7 +110,7 @@ def _choose_folder(settings: ReproduceSettings, file: RecipeFile) -> Path:
     return folder
 
 
-def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, folder: Path) -> list[Cell]:
+def _runnable(cells: list[RecipeCell], recipe: Recipe, settings: ReproduceSettings, folder: Path) -> list[RecipeCell]:
     """Return the cells whose data is available, after checking that their data and models can be opened."""
     absent = {name for name, data in recipe.data.items() if data.skip}
     shared, tried = settings.model_dump(include={"root"}, exclude_none=True), set()
@@ -118,10 +118,10 @@ def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, fo
         if cell.seed != cells[0].seed or cell.data in absent:
             continue
         first, last = (cell.steps[index].arguments(folder, shared) for index in (0, -1))
-        is_new = (kind := (cell.data, first.get("model"), first.get("sampler"))) not in tried
+        is_new = (kind := (cell.data, len(cell.steps), first.get("model"), first.get("sampler"))) not in tried
         tried.add(kind)
         try:
-            with hushed():
+            with silenced():
                 if is_new and len(cell.steps) == 1:
                     preparing.prepare(TrainSettings.parse(first), SampledPixels)
                 else:
@@ -134,8 +134,8 @@ def _runnable(cells: list[Cell], recipe: Recipe, settings: ReproduceSettings, fo
     return [cell for cell in cells if cell.data not in absent]
 
 
-def _steps(cells: list[Cell]) -> list[Step]:
-    """Return the cells' steps without repeats, since two probes of one encoder share its pretraining."""
+def _steps(cells: list[RecipeCell]) -> list[Step]:
+    """Return the cells' steps without repeats, since two classifiers on one encoder share its pretraining."""
     return list({step.folder: step for cell in cells for step in cell.steps}.values())
 
 
@@ -160,17 +160,17 @@ class RecipeJob:
         for number, step in enumerate(self.steps, start=1):
             note(f"Run {number} of {len(self.steps)}: {step.folder}")
             step.run(self.folder, self.shared | {"resume": True})
-        with hushed():
+        with silenced():
             return Hardware.start(ReproduceSettings(**self.shared)).description
 
 
-def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
+def _run(cells: list[RecipeCell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> str:
     if not settings.on_slurm or not cells:
         outcomes = [RecipeJob(_steps(cells), folder, shared, Path.cwd())()]
     else:
         in_jobs = {key: value for key, value in shared.items() if key not in ("devices", "nodes")}
         in_jobs["device"] = settings.requested_device
-        chains: dict[str, list[Cell]] = {}
+        chains: dict[str, list[RecipeCell]] = {}
         for cell in cells:
             chains.setdefault(cell.steps[0].folder, []).append(cell)
         jobs = {chain[0].name: RecipeJob(_steps(chain), folder, in_jobs, Path.cwd()) for chain in chains.values()}
@@ -181,25 +181,28 @@ def _run(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: d
     return "; ".join(dict.fromkeys(outcomes))
 
 
-def _estimate(cells: list[Cell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> Costs:
-    """Estimate the cost by timing one seed of each run. Probes of encoders that do not exist yet are left out."""
-    total, timed, read = Costs(), dict[str, Estimate](), set[str]()
+def _estimate(cells: list[RecipeCell], folder: Path, settings: ReproduceSettings, shared: dict[str, Any]) -> Costs:
+    """Estimate the cost by timing one seed of each run. Training on an encoder that does not exist yet is left out."""
+    total, timed = Costs(), dict[str, Estimate]()
+    counted_steps, counted_inputs = set[str](), set[tuple[object, ...]]()
     for cell in cells:
         step = cell.steps[0]
-        if step.folder in read or (_keeps_runs(settings) and step.has_finished(folder)):
+        if step.folder in counted_steps or (_keeps_runs(settings) and step.has_finished(folder)):
             continue
         kind = f"{cell.method} on {cell.data}"
         if kind not in timed:
             note(f"Timing {kind}")
-            with hushed():
+            with silenced():
                 timed[kind] = step.run(folder, shared | {"dry_run": True})
-        estimate, first = timed[kind], cell.data not in read
+        inputs = cell.data, step.options.get("model"), step.options.get("image_size")  # these are cached once
+        estimate, first = timed[kind], inputs not in counted_inputs
         total.trials += [trial.model_copy(update={"run": cell.name}) for trial in estimate.trials]
-        once = () if first else (READING, ENCODING)
-        total.seconds[kind] += sum(stage.seconds for stage in estimate.stages if stage.name not in once)
+        cached_stages = () if first else (READING, ENCODING)
+        total.seconds[kind] += sum(stage.seconds for stage in estimate.stages if stage.name not in cached_stages)
         total.cache_bytes += estimate.cache_bytes * first
         total.run_bytes += estimate.run_bytes
-        read |= {step.folder, cell.data}
+        counted_steps.add(step.folder)
+        counted_inputs.add(inputs)
     return total
 
 

@@ -15,7 +15,7 @@ from unskew.comparison.pooled import PooledSelection
 from unskew.data.splitting import HELD_OUT, assign_splits
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
-from unskew.feedback import hushed, note, track
+from unskew.feedback import note, silenced, track
 from unskew.methods.base import Method
 from unskew.metrics.groups import Indices
 from unskew.metrics.rules import Criterion
@@ -63,7 +63,7 @@ def with_heads(
             inner = [other for other in masks if other is not mask]
             if count == 2:
                 inner = [(half := _hold_out(data, ~mask, 0.5)), ~mask & ~half]
-            with hushed():
+            with silenced():
                 results.append(predict_fold(selection.compare(inner), rows, trainer))
         return results, selection.compare(masks)
 

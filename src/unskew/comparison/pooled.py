@@ -12,7 +12,7 @@ from unskew.comparison.methods import MethodComparison, data_for_methods, infer_
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
 from unskew.engine.trainer import Trainer
-from unskew.feedback import Advance, hushed
+from unskew.feedback import Advance, silenced
 from unskew.methods.base import Method
 from unskew.selection.candidates import Best, best_of, score_models
 from unskew.selection.data import TrainingData
@@ -84,7 +84,7 @@ class PooledSelection:
             # A group that is large enough to set the size of downsampling should do so in every subset alike.
             min_group = max(1, int(self.data.min_group * rows.mean()))
             data = replace(self.data.validated_on(indices).subset(indices), learner=learner, min_group=min_group)
-            with hushed():
+            with silenced():
                 inferred = infer_groups(self.methods, trainer, data)
                 given = data_for_methods(self.methods, data, inferred)
                 fitted = {method.name: method.fit(trainer, given[method.name]) for method in self.methods}

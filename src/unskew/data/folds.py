@@ -15,7 +15,10 @@ from unskew.errors import UnskewError
 
 
 def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.intp]) -> Dataset:
-    """Divide all rows but the data's own test rows into folds. Those rows then all have the split `train`."""
+    """Divide the rows outside the test split into folds, and give them the split `train`.
+
+    Rows with the same id in `clusters` share a patient or an image, and stay in one fold.
+    """
     is_test = np.isin(clusters, clusters[dataset.where("test")]) & (dataset.rows["split"] == "").to_numpy()
     is_test |= (dataset.rows["split"] == "test").to_numpy()
     pool, folds = np.flatnonzero(~is_test), np.full(len(dataset), "", dtype=object)

@@ -57,8 +57,10 @@ def _looks_like_unit(name: str, values: pd.Series) -> bool:
     if not is_id_name(name):
         return False
     filled = values[values != ""]
-    fewest = 3 if _UNIT_NAME.fullmatch(name) else max(10, len(filled) / 100)  # a class_id or a site_id has few values
-    return fewest <= filled.nunique() < len(filled)
+    min_distinct = (
+        3 if _UNIT_NAME.fullmatch(name) else max(10, len(filled) / 100)
+    )  # a class_id or a site_id has few values
+    return min_distinct <= filled.nunique() < len(filled)
 
 
 def _pattern_in(paths: pd.Series) -> str | None:
@@ -73,11 +75,11 @@ def _pattern_in(paths: pd.Series) -> str | None:
 def extract(table: Table, column: str, pattern: str, flag: str) -> pd.Series:
     """Return the part of each cell that a regular expression, or its first group, matches. Other cells give ""."""
     example = r"--unit 'path:patient\d+'" if flag == "--unit" else r"--attribute 'path:site\d+'"
-    bands = "" if flag == "--unit" else " Band edges must be rising numbers, as in --attribute age:40,65."
+    edges_hint = "" if flag == "--unit" else " Band edges must be rising numbers, as in --attribute age:40,65."
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise UnskewError(f"{flag} {column}:{pattern} is not a regular expression: {error}.{bands}") from error
+        raise UnskewError(f"{flag} {column}:{pattern} is not a regular expression: {error}.{edges_hint}") from error
 
     def part(cell: str) -> str:
         found = compiled.search(cell.replace("\\", "/"))
@@ -87,6 +89,6 @@ def extract(table: Table, column: str, pattern: str, flag: str) -> pd.Series:
     if (parts == "").all():
         raise UnskewError(
             f'{flag} {column}:{pattern} matches no cell of {column}, such as "{table.cells[column].iloc[0]}". '
-            f"Put the pattern in single quotes, as in {example}.{bands}"
+            f"Put the pattern in single quotes, as in {example}.{edges_hint}"
         )
     return parts

@@ -1,4 +1,4 @@
-"""Searching a model's errors for slices, and testing them on rows that did not propose them."""
+"""Finding slices, which are subsets of a class with many errors, on half of the rows and testing them on the rest."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -19,7 +19,8 @@ from unskew.metrics.slices import Axis, Mask, Outcomes, Region, assign
 from unskew.results import ColumnMatch, Slice
 
 MAX_MATCHES = 3
-MIN_MARK_CONTRAST = 5  # standard errors between a mark and the label. By chance, the best measurement reaches about 4
+# A mark is a small artefact, such as a side marker. This is the lowest z-score of its association with the label.
+MIN_MARK_CONTRAST = 5  # by chance, the strongest of all image statistics reaches about 4
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class SearchData:
     classes: list[str]
     rows: Outcomes
     searched: Mask
-    training: Mask | None = None  # the rows that the model was trained on, if the features never saw their labels
-    measured: MeasuredImages | None = None
+    training: Mask | None = None  # the model's training rows; set only if the encoder was not trained on them
+    measured: MeasuredImages | None = None  # statistics of each image and of its parts, such as brightness
 
     @property
     def usable(self) -> Mask:
@@ -54,12 +55,17 @@ def confirming_half(data: SearchData, seed: int) -> Mask:
 
 
 def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = None) -> list[FoundSlice]:
-    """Return the slices, confirmed ones first and then the worst first. `heatmap` favours the regions it covers."""
+    """Return the slices, confirmed ones first and then the worst first.
+
+    The search prefers the areas of the image that `heatmap` highlights.
+    """
     dataset, measured, rows = data.dataset, data.measured, data.rows
-    known = data.usable & ~confirming
-    search = MeasurementSearch(rows.take(known), data.searched[known], measured.prior(heatmap)) if measured else None
-    regions = propose(rows.take(data.searched & known), search)
-    regions = [replace(region, is_mark=_is_mark(data, region, known)) for region in regions]
+    proposing = data.usable & ~confirming
+    search = (
+        MeasurementSearch(rows.take(proposing), data.searched[proposing], measured.prior(heatmap)) if measured else None
+    )
+    regions = propose(rows.take(data.searched & proposing), search)
+    regions = [replace(region, is_mark=_is_mark(data, region, proposing)) for region in regions]
     p_values = confirm(regions, rows.take(confirming), None if data.training is None else rows.take(data.training))
     assigned, correct, found = assign(regions, rows), ~rows.wrong, []
     for index, (region, p_value) in enumerate(zip(regions, p_values, strict=True)):
@@ -93,17 +99,17 @@ def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = Non
     ]
 
 
-def _is_mark(data: SearchData, region: Region, known: Mask) -> bool:
-    """Return whether one spot near the edge of the images goes with the label and holds most of a class's errors.
+def _is_mark(data: SearchData, region: Region, proposing: Mask) -> bool:
+    """Return whether a spot near the images' edge predicts the label, and most errors of a class show it.
 
     Wrong labels do not cause that, because a mislabelled image resembles another class in more than one spot.
     """
     if data.measured is None or not isinstance(region.direction, Axis):
         return False
-    inside = region.depth(data.rows) > 0
-    own, others = known & (data.rows.labels == region.label), known & (data.rows.labels != region.label)
+    inside = region.signed_distance(data.rows) > 0
+    own, others = proposing & (data.rows.labels == region.label), proposing & (data.rows.labels != region.label)
     errors = own & data.searched & data.rows.wrong
-    association = contrast(others[inside].sum(keepdims=True), known[inside].sum(), others.sum(), known.sum())
+    association = contrast(others[inside].sum(keepdims=True), proposing[inside].sum(), others.sum(), proposing.sum())
     return bool(
         association[0] >= MIN_MARK_CONTRAST
         and 2 * np.sum(errors & inside) > max(errors.sum(), np.sum(own & data.searched & inside))
@@ -112,5 +118,6 @@ def _is_mark(data: SearchData, region: Region, known: Mask) -> bool:
 
 
 def _matches(columns: pd.DataFrame, members: Mask) -> list[ColumnMatch]:
-    columns = columns.loc[:, [not name.startswith(NUMBER) for name in columns.columns]]  # they repeat an attribute
+    # The raw numbers of a continuous attribute would repeat the column of its bands.
+    columns = columns.loc[:, [not name.startswith(NUMBER) for name in columns.columns]]
     return [ColumnMatch(**asdict(match)) for match in matching_columns(columns, members)[:MAX_MATCHES]]

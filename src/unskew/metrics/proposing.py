@@ -33,7 +33,7 @@ def propose(fitting: Outcomes, search: MeasurementSearch | None = None) -> list[
             if region is None:
                 break
             regions.append(region)
-            rest &= region.depth(fitting) <= 0
+            rest &= region.signed_distance(fitting) <= 0
     strongest = sorted(regions, key=lambda region: -region.contrast)[:MAX_SLICES]
     return [region for region in regions if any(region is kept for kept in strongest)]
 
@@ -55,7 +55,7 @@ def _best_region(fitting: Outcomes, among: Mask, label: int, search: Measurement
         choices.insert(0 if measured.contrast * MEASUREMENT_BONUS >= best.contrast else 1, measured)
     class_error_rate = fitting.wrong[fitting.labels == label].mean()
     for region in choices:
-        inside = region.depth(rows) > 0
+        inside = region.signed_distance(rows) > 0
         if wrong[inside].sum() > class_error_rate * inside.sum():
             return region
     return None

@@ -1,4 +1,8 @@
-"""The metrics of one set of predictions. Fractions range from 0 to 1, and undefined values are None."""
+"""The metrics of one set of predictions. Fractions range from 0 to 1, and undefined values are None.
+
+A group is one class with one combination of attribute values, and a subgroup is that combination across all classes. A
+unit is a patient or another source of several rows.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -86,7 +90,7 @@ class Reliance(Result):
     interval: Interval
     verdict: Literal["relies", "no-reliance", "too-little-data"]
     tested: bool  # False with too few rows or units, and the interval is then (0, 1)
-    versus: str | None = None  # the other value, if the class has only two
+    versus: str | None = None  # the other value, if the attribute has only two values in this class
     n: int  # rows with the value, or with a number
     other_n: int | None = None  # rows without the value
 
@@ -115,7 +119,7 @@ class Metrics(DiagnosticMetrics):
     accuracy_interval: Interval
     group_mean_accuracy: float
     group_mean_interval: Interval
-    train_weighted_accuracy: float | None
+    train_weighted_accuracy: float | None  # the groups' accuracies, weighted by their shares of the training rows
     train_weighted_interval: Interval | None
     worst_group_accuracy: float
     worst_group_interval: Interval
@@ -138,10 +142,10 @@ class Metrics(DiagnosticMetrics):
 
 
 class MultiLabelMetrics(Result):
-    """The metrics of each finding, on the rows where its label is known. The worst group is that of any finding."""
+    """The metrics of each label of multi-label data, on the rows where it is known, and their worst group."""
 
     labels: Mapping[str, Metrics]
-    macro_auroc: float | None  # the mean over the findings that have an AUROC
+    macro_auroc: float | None  # the mean over the labels that have an AUROC
     worst_group_accuracy: float
     worst_group: GroupSize
 

@@ -56,7 +56,7 @@ class Region:
     contrast: float
     is_mark: bool = False  # whether it is defined by one isolated spot of the images, which goes with the label
 
-    def depth(self, rows: Outcomes) -> Floats:
+    def signed_distance(self, rows: Outcomes) -> Floats:
         """Return each row's signed offset from the threshold, which is positive inside the region."""
         if not isinstance(self.direction, Axis):
             return rows.features @ self.direction - self.threshold
@@ -69,7 +69,10 @@ def region_masks(regions: list[Region], rows: Outcomes) -> list[Mask]:
     taken: dict[int, Mask] = {}
     found = []
     for region in regions:
-        inside, earlier = region.depth(rows) > 0, taken.get(region.label, np.zeros(len(rows.labels), dtype=bool))
+        inside, earlier = (
+            region.signed_distance(rows) > 0,
+            taken.get(region.label, np.zeros(len(rows.labels), dtype=bool)),
+        )
         found.append(inside & ~earlier)
         taken[region.label] = inside | earlier
     return found

@@ -20,7 +20,7 @@ def overall_and_by_value(metrics: Metrics) -> list[SubgroupMetrics]:
     return [overall, *(one for one in by_value if one.attributes and one.n)]
 
 
-def crossed(metrics: Metrics) -> list[SubgroupMetrics]:
+def attribute_combinations(metrics: Metrics) -> list[SubgroupMetrics]:
     """Return the combinations of several attributes that have rows."""
     return [one for one in metrics.subgroups if one.n] if metrics.by_attribute else []
 

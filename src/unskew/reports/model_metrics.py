@@ -23,7 +23,7 @@ class ModelMetrics:
         return {group_key(group): group for group in self.metrics.groups}
 
     @property
-    def head(self) -> Cell:
+    def header_cell(self) -> Cell:
         return Cell(self.name, tags=self.roles)
 
     @property

@@ -58,13 +58,13 @@ def working_in(
     `identity` holds everything that affects the result, under the names that the user knows. Unfinished work with the
     same identity is resumed. Other unfinished work is deleted only with `overwrite`.
     """
-    with holding(folder, resume=resume, overwrite=overwrite) as work:
+    with lock_folder(folder, resume=resume, overwrite=overwrite) as work:
         claim(folder, identity)
         yield work
 
 
 @contextmanager
-def holding(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
+def lock_folder(folder: Path, *, resume: bool, overwrite: bool) -> Iterator[Path]:
     """Lock the run folder and yield its work subfolder, which is deleted unless the block raises an error."""
     work = folder / layout.UNFINISHED
     work.mkdir(parents=True, exist_ok=True)

@@ -48,7 +48,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Cell:
+class RecipeCell:
     data: str  # `data` and `method` are keys of the recipe
     method: str
     seed: int
@@ -62,7 +62,7 @@ class Cell:
         return all(step.has_finished(folder) for step in self.steps)
 
 
-def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
+def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[RecipeCell]:
     """Return every cell of a recipe, with its options checked. Paths are relative to `start`."""
     return [
         _cell(recipe, name, method, seed, start)
@@ -72,8 +72,11 @@ def cells_of(recipe: Recipe, seeds: Sequence[int], start: Path) -> list[Cell]:
     ]
 
 
-def chosen(cells: list[Cell], only: list[str], recipe: Recipe) -> list[Cell]:
-    """Return the cells of the data sets and methods in `only`. If it names none of a kind, all of that kind run."""
+def chosen(cells: list[RecipeCell], only: list[str], recipe: Recipe) -> list[RecipeCell]:
+    """Return the cells of the data sets and methods in `only`.
+
+    If it names no data set, all data sets run, and likewise for methods.
+    """
     sources = {name: data.data or name for name, data in recipe.data.items()}
     known = list(dict.fromkeys([*recipe.data, *sources.values(), *recipe.methods]))
     for name in only:
@@ -88,13 +91,13 @@ def chosen(cells: list[Cell], only: list[str], recipe: Recipe) -> list[Cell]:
     return found
 
 
-def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cell:
+def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> RecipeCell:
     source = recipe.data[data].data or data
     source = source if source in BENCHMARKS else str(start / Path(source).expanduser())
 
-    def step(command: str, of_method: str, *, named: bool = False) -> Step:
+    def step(command: str, of_method: str, *, sets_method: bool = False) -> Step:
         options = {"data": source, "seed": seed} | recipe.options_of(data, of_method, command)
-        if named and "method" not in recipe.methods[of_method].options(command):
+        if sets_method and "method" not in recipe.methods[of_method].options(command):
             options["method"] = of_method
         for key in ("root", "weights", "model"):
             if key in options and (key != "model" or str(options[key]).startswith(".")):
@@ -110,10 +113,10 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Cel
 
     own = recipe.methods[method]
     if not own.pretrains and not own.encoder:
-        return Cell(data, method, seed, [step("train", method, named=True)])
+        return RecipeCell(data, method, seed, [step("train", method, sets_method=True)])
     first = step("pretrain", own.encoder or method)
-    probe = step("train", method, named=method in all_methods())
-    return Cell(data, method, seed, [first, replace(probe, encoder=first.folder)])
+    probe = step("train", method, sets_method=method in all_methods())
+    return RecipeCell(data, method, seed, [first, replace(probe, encoder=first.folder)])
 
 
 def _folder_name(text: str) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from unskew.commands.papers.cells import Cell, cells_of
+from unskew.commands.papers.cells import RecipeCell, cells_of
 from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe
 from unskew.errors import listing
 
@@ -36,7 +36,7 @@ def departures(recipe: Recipe, paper: Recipe) -> list[str]:
     return [*recipe.departures, *notes, *(f"On {listing(data, 40)}, {change}." for change, data in data_of.items())]
 
 
-def _changes(ours: Cell, theirs: Cell) -> list[str]:
+def _changes(ours: RecipeCell, theirs: RecipeCell) -> list[str]:
     before = {step.command: step.options for step in theirs.steps}
     steps_of: dict[str, list[str]] = {}
     for step in ours.steps:
@@ -49,7 +49,7 @@ def _changes(ours: Cell, theirs: Cell) -> list[str]:
     return [change if len(steps) > 1 else f"{steps[0]} {change}" for change, steps in steps_of.items()]
 
 
-def _added(cell: Cell) -> str:
+def _added(cell: RecipeCell) -> str:
     step = cell.steps[-1]
     flag = STEP_SETTINGS[step.command].flag
     given = {name: value for name, value in step.options.items() if name not in ("data", "seed") and value != []}

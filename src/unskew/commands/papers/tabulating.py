@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from unskew.commands.papers.cells import Cell
+from unskew.commands.papers.cells import RecipeCell
 from unskew.commands.papers.recipe import Recipe, Table
 from unskew.errors import UnskewError, listing
 from unskew.results import ReproducedRow, SeedValue
@@ -15,7 +15,7 @@ from unskew.runs.record import BalancedFigures, EncoderFigures, PretrainRecord, 
 class Finished:
     """The results of the cells that have run, read from the reproduction's `folder`."""
 
-    def __init__(self, recipe: Recipe, cells: list[Cell], folder: Path) -> None:
+    def __init__(self, recipe: Recipe, cells: list[RecipeCell], folder: Path) -> None:
         self.recipe, self.cells, self.folder = recipe, cells, folder
         self.records = {step.folder: open_run(folder / step.folder).record for cell in cells for step in cell.steps}
 
@@ -47,14 +47,14 @@ class Finished:
         found = ((self._title(cell.data), self._trained(cell)) for cell in self._plotted("balanced"))
         return {title: BalancedFigures(data=run.data, trials=run.balanced) for title, run in found if run.balanced}
 
-    def _plotted(self, figure: str) -> list[Cell]:
+    def _plotted(self, figure: str) -> list[RecipeCell]:
         return [cell for cell in self.cells if cell.seed == self.cells[0].seed and figure in self.recipe.figures]
 
     def _title(self, name: str) -> str:
         data = self.recipe.data[name]
         return ", ".join(filter(None, [data.data or name, data.condition]))
 
-    def _trained(self, cell: Cell) -> TrainRecord:
+    def _trained(self, cell: RecipeCell) -> TrainRecord:
         record = self.records[cell.steps[-1].folder]
         assert isinstance(record, TrainRecord)
         return record
@@ -92,7 +92,7 @@ class Finished:
         return (key, value) if isinstance(value, int | float) else None
 
 
-def _measure(record: TrainRecord, cell: Cell, metric: str, table: Table) -> tuple[SeedValue, int]:
+def _measure(record: TrainRecord, cell: RecipeCell, metric: str, table: Table) -> tuple[SeedValue, int]:
     """Return one seed's value of a metric, and the number of test rows it was measured on."""
     result, (kind, _, subgroup) = record.results, metric.partition(":")
     criterion = table.validation or record.validation, record.select

@@ -7,7 +7,7 @@ from unskew.data.settings import PredictionSettings
 from unskew.data.tables import Table
 from unskew.datasets.opening import generated_images
 from unskew.errors import UnskewError
-from unskew.feedback import current_warnings, hushed, warn
+from unskew.feedback import current_warnings, silenced, warn
 
 
 def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Table:
@@ -18,7 +18,7 @@ def read_models(table: Table, models: list[PredictionSettings]) -> list[Predicti
     """Read each model's predictions for the same rows."""
     found = [read_predictions(table, models[0])]
     for settings in models[1:]:
-        with hushed():  # its notes would repeat those of the first model
+        with silenced():  # its notes would repeat those of the first model
             rows, warnings = read_predictions(table, settings), current_warnings()
         for text in warnings:
             warn(text)
@@ -36,7 +36,7 @@ def read_validation(table: Table, settings: PredictionSettings, test: Prediction
     if test.external is None or not test.external.validation:
         return None
     try:
-        with hushed():
+        with silenced():
             return read_predictions(table, settings, "validation")
     except UnskewError as error:
         warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")

@@ -18,7 +18,7 @@ from unskew.data.settings import DataSettings
 from unskew.data.tables import normalize, read_table
 from unskew.datasets.opening import open_path
 from unskew.errors import UnskewError
-from unskew.feedback import hushed, note, warn
+from unskew.feedback import note, silenced, warn
 from unskew.metrics.slices import Mask
 from unskew.runs import layout
 from unskew.runs.reading import Run
@@ -26,7 +26,7 @@ from unskew.runs.reading import Run
 
 def save_audited(folder: Path, source: str | pd.DataFrame, settings: AuditSettings) -> None:
     """Save the table before any filter, with the folder where its image paths start."""
-    with hushed():
+    with silenced():
         table = read_table(source)
     start = Path(settings.root or default_root(source)).expanduser().resolve()
     cells, column = table.cells, table.find(IMAGE_ROOT)
@@ -48,7 +48,7 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
     image, root = settings.image or audit.image, settings.root
     model = audit.models[0].model_copy(update={"image": image, "root": root})
     shared = {name: getattr(audit, name) for name in ("label", "unit", "split", "where", "map", "positive")}
-    with hushed():
+    with silenced():
         if features is None and image is None and read_table(file).find("path") is None:
             raise UnskewError(
                 f'The table of the audit {run.folder} has no column "path". Name its column of image paths with '

@@ -9,7 +9,7 @@ from unskew.data.dataset import Dataset
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
 from unskew.errors import UnskewError
-from unskew.feedback import hushed
+from unskew.feedback import silenced
 from unskew.runs import layout
 from unskew.runs.reading import Run
 
@@ -27,7 +27,7 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
             raise UnskewError(f"{run.folder} was trained on feature vectors. Give the same ones with --features.")
     elif settings.get("model") != "features" and features is not None:
         raise UnskewError(f"{run.folder} was trained on images. Leave --features out.")
-    with hushed():
+    with silenced():
         given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
         return open_data(InspectSettings.parse(given), folds=settings.get("folds"))
 

@@ -14,7 +14,7 @@ def averages(models: Sequence[ModelMetrics], baseline: ModelMetrics | None = Non
     sizes = {model.metrics.n for model in models}
 
     def row(model: ModelMetrics) -> list[Cell]:
-        cells = [replace(model.head, detail=f"n = {model.metrics.n:,}" if len(sizes) > 1 else "")]
+        cells = [replace(model.header_cell, detail=f"n = {model.metrics.n:,}" if len(sizes) > 1 else "")]
         before = _averages((baseline or model).metrics)
         for (value, interval), (base, _) in zip(_averages(model.metrics), before, strict=True):
             cell = accuracy_cell(value, interval)

@@ -21,7 +21,7 @@ from unskew.reports.blocks import (
 from unskew.reports.curves import BLUE, GRAY, ORANGE, Line, chart, stroke
 from unskew.reports.diagnostics import (
     COLUMNS,
-    crossed,
+    attribute_combinations,
     diagnostic_cells,
     has_diagnostics,
     overall_and_by_value,
@@ -40,10 +40,12 @@ CellsOf = Callable[[SubgroupMetrics], list[Cell]]
 
 
 def clinical(main: Sequence[ModelMetrics], others: Sequence[ModelMetrics] = ()) -> list[Section]:
-    """Return the sections for two classes. A run that has no intervals for them gets the plain table instead."""
-    older = subgroups(*([one for one in models if not has_diagnostics(one.metrics)] for models in (main, others)))
+    """Return the sections for binary labels. A model stored without intervals gets a precision and recall table."""
+    without_intervals = subgroups(
+        *([one for one in models if not has_diagnostics(one.metrics)] for models in (main, others))
+    )
     main, others = ([one for one in models if has_diagnostics(one.metrics)] for models in (main, others))
-    return [_diagnostic_accuracy(main, others), _calibration(main, others), older]
+    return [_diagnostic_accuracy(main, others), _calibration(main, others), without_intervals]
 
 
 def _diagnostic_accuracy(main: Sequence[ModelMetrics], others: Sequence[ModelMetrics]) -> Section:
@@ -93,8 +95,8 @@ def _tables(
         return long_table(Table(title, [Cell("Rows"), *columns], []), items, row)
 
     blocks = [block for model in main for block in tables(model, overall_and_by_value(model.metrics))]
-    if combined := [model for model in main if crossed(model.metrics)]:
-        hidden = [block for model in combined for block in tables(model, crossed(model.metrics))]
+    if combined := [model for model in main if attribute_combinations(model.metrics)]:
+        hidden = [block for model in combined for block in tables(model, attribute_combinations(model.metrics))]
         blocks.append(Collapsible("Every combination of the attributes", hidden))
     if others:
         hidden = [block for model in others for block in tables(model, overall_and_by_value(model.metrics))]
@@ -111,7 +113,7 @@ def _plots(models: Sequence[ModelMetrics], draw: Callable[[Cell, NamedCurves], P
         if not curves.attributes
     ]
     pictures = [draw(Cell("all rows"), overall)] if overall else []
-    names = dict.fromkeys(row.attribute for model in models for row in model.metrics.reliance)  # strongest first
+    names = dict.fromkeys(row.attribute for model in models for row in model.metrics.reliance)  # by reliance
     for name in list(names)[:MAX_PLOTTED_ATTRIBUTES]:
         for model in models:
             own = [curves for curves in model.metrics.curves if name in curves.attributes]

@@ -50,20 +50,20 @@ def group_plots(models: Sequence[ModelMetrics], groups: list[GroupMetrics]) -> l
     panels = []
     for model in models:
         own = [model.groups[group_key(group)] for group in drawn]
-        title = replace(model.head, detail=f"the first {len(drawn)} of {len(groups):,} groups" if rest else "")
+        title = replace(model.header_cell, detail=f"the first {len(drawn)} of {len(groups):,} groups" if rest else "")
         panels.append(Panel(title, [Bar(group_cell(g), g.accuracy, g.interval, model.role) for g in own]))
     if not rest:
         return [Intervals(panels)]
-    folded: list[Block] = []
+    collapsed: list[Block] = []
     for start in range(0, len(models), MAX_COLUMNS):
         some = models[start : start + MAX_COLUMNS]
         rows = [[group_cell(group), *(_cell(model, group) for model in some)] for group in rest]
-        folded.append(Table("", [Cell("Group"), *(Cell(model.name) for model in some)], rows))
+        collapsed.append(Table("", [Cell("Group"), *(Cell(model.name) for model in some)], rows))
     if left_out := len(groups) - len(drawn) - len(rest):
-        folded.append(Text(f"Another {left_out:,} are left out here. They are all in run.json.", quiet=True))
+        collapsed.append(Text(f"Another {left_out:,} are left out here. They are all in run.json.", quiet=True))
     return [
         Intervals(panels),
-        Collapsible(f"The next {len(rest)} groups" if len(rest) > 1 else "The last group", folded),
+        Collapsible(f"The next {len(rest)} groups" if len(rest) > 1 else "The last group", collapsed),
     ]
 
 
@@ -73,7 +73,7 @@ def _methods_by_groups(models: Sequence[ModelMetrics], groups: list[GroupMetrics
     tables = []
     for start in range(0, len(shown), MAX_COLUMNS):
         some = shown[start : start + MAX_COLUMNS]
-        rows = [[model.head, *(_cell(model, group) for group in some)] for model in models]
+        rows = [[model.header_cell, *(_cell(model, group) for group in some)] for model in models]
         tables.append(Table("", [Cell("Method"), *map(group_cell, some)], rows))
     first, *rest = tables
     which = f" in the first {MAX_COLUMNS} of {len(with_rows):,} groups" if rest else ""
@@ -87,4 +87,5 @@ def _methods_by_groups(models: Sequence[ModelMetrics], groups: list[GroupMetrics
 
 def _cell(model: ModelMetrics, group: GroupMetrics) -> Cell:
     own = model.groups[group_key(group)]
-    return replace(accuracy_cell(own.accuracy, own.interval), marked=own.accuracy == model.metrics.worst_group_accuracy)
+    worst = min(one.accuracy for one in model.metrics.groups if one.accuracy is not None)
+    return replace(accuracy_cell(own.accuracy, own.interval), marked=own.accuracy == worst)

@@ -70,7 +70,7 @@ def _every_method(models: Sequence[ModelMetrics]) -> Table:
     for model in models:
         relied = dict.fromkeys(row.attribute for row in model.metrics.reliance if row.verdict == "relies")
         shifts = [_shift(counterpart(row, model.metrics)) for row in shown]
-        rows.append([model.head, *shifts, Cell(", ".join(relied) or "none found")])
+        rows.append([model.header_cell, *shifts, Cell(", ".join(relied) or "none found")])
     return Table(f"Every method’s shift in the comparisons that are strongest for {models[0].name}", columns, rows)
 
 

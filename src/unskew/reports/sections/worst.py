@@ -32,7 +32,7 @@ def worst_groups(models: Sequence[ModelMetrics], lead: str, remark: str = "") ->
 def _worst_group_cell(model: ModelMetrics) -> Cell:
     group = group_cell(model.groups[group_key(model.metrics.worst_group)])
     return replace(
-        model.head, detail=f"{group.text}, {group.detail}" + ", too small to rely on" * ("small" in group.tags)
+        model.header_cell, detail=f"{group.text}, {group.detail}" + ", too small to rely on" * ("small" in group.tags)
     )
 
 
