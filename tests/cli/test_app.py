@@ -7,6 +7,8 @@ import pytest
 import unskew
 from tests.data.builders import INPUTS
 from tests.scenes import edited
+from unskew.cli.views import demo_view
+from unskew.runs.reading import open_run
 
 
 @pytest.mark.parametrize("words", [["--help"], ["compare", "--help"], ["audit", str(INPUTS / "clean.csv")]])
@@ -22,12 +24,21 @@ def test_every_public_function_is_a_command_but_those_for_python_alone(cli):
         assert "--json" in cli(name, "--help").stdout
 
 
-def test_the_demo_needs_no_network_and_beats_erm_by_twenty_points(cli, tmp_path, no_network):
+def test_the_demo_finds_sees_and_corrects_its_shortcut_without_a_network(cli, tmp_path, no_network):
     done = cli("demo", "--out", tmp_path, "--json")
     result = json.loads(done.stdout)
     worst = {name: method["test"]["worst_group_accuracy"] for name, method in result["methods"].items()}
     assert worst[result["recommended"]] >= worst["erm"] + 0.2
     assert "unskew compare scans.csv" in done.stderr and (tmp_path / "report.html").exists()
+
+    scan, maps = (open_run(tmp_path / name).record.results for name in ("scan", "heatmaps"))
+    assert scan.candidates[0].name == "scanner" and not scan.duplicates
+    assert not any(one.flagged for one in scan.candidates if one.name in ("ink", "reader", "weekday"))
+    peaks = [maps.models[name].classes["5 to 9"].peak for name in ("erm", result["recommended"])]
+    assert [x > 0.75 and y < 0.25 for x, y in peaks] == [True, False]
+    story = [str(part) for part in demo_view(tmp_path)]
+    assert [text.split()[1] for text in story if "with unskew" in text] == ["Found,", "Seen,", "Corrected,"]
+    assert any("at the top right" in text for text in story)
 
 
 def without_test_rows(frame):

@@ -52,12 +52,12 @@ def _root(
 @app.command()
 @with_flags(settings.DemoSettings)
 def demo(*, json: bool, **options: Any) -> None:
-    """Run an offline demonstration on digits whose tint is a shortcut."""
-    from unskew.cli.views import demo_ending
+    """Run an offline demonstration on digits with a shortcut: find it, see it and correct it."""
+    from unskew.cli.views import demo_ending, demo_view
 
     with reporting():
         result = unskew.demo(**options)
-    _show_run(result, json)
+    _show(result, json, lambda: demo_view(result.folder))
     _print(demo_ending(result.folder), stderr=json)
 
 

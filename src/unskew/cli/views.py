@@ -44,7 +44,18 @@ from unskew.reports.wording import (
     settings_text,
     span,
 )
-from unskew.results import AttributeStrength, Audit, Discovery, Estimate, Inspection, Recipes, Reproduction, Saved, Scan
+from unskew.results import (
+    AttributeStrength,
+    Audit,
+    Discovery,
+    Estimate,
+    Explanation,
+    Inspection,
+    Recipes,
+    Reproduction,
+    Saved,
+    Scan,
+)
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.record import (
@@ -114,9 +125,7 @@ def _single_label(record: SingleLabelRecord) -> View:
     elif isinstance(record, ScanRecord):
         yield from _scan(record.results)
     elif isinstance(record, ExplainRecord):
-        for name, maps in record.results.models.items():
-            peaks = ([label, f"{mean.n:,}", peak_text(mean)] for label, mean in maps.classes.items())
-            yield _table(f"Where {name} finds evidence for each class", ["Class", "Images", "Mean heatmap"], peaks)
+        yield _peaks(record.results)
     elif isinstance(record, ReproduceRecord):
         yield from _reproduction(record.results)
     else:
@@ -133,12 +142,24 @@ def _single_label(record: SingleLabelRecord) -> View:
         yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
 
 
+def demo_view(folder: Path) -> View:
+    """Tell the story of the demo's three runs, each with one table and the gist of its summary."""
+    scan, maps, compared = (open_run(folder / name).record for name in (layout.DEMO_SCAN, layout.DEMO_HEATMAPS, "."))
+    assert isinstance(scan, ScanRecord) and isinstance(maps, ExplainRecord) and isinstance(compared, CompareRecord)
+    for title, record, table, sentences in (
+        ("1. Found, with unskew scan", scan, next(_scan(scan.results)), slice(2)),
+        ("2. Seen, with unskew explain", maps, _peaks(maps.results), slice(1, 2)),
+        ("3. Corrected, with unskew compare", compared, _methods(ComparedMethods.of(compared)), slice(3)),
+    ):
+        yield from (plain(f"\n{title}\n", "bold underline"), table, plain(" ".join(summary(record)[sentences])))
+        yield plain(f"The report: {Path(record.results.folder or folder, layout.REPORT)}", "bold")
+
+
 def demo_ending(folder: Path) -> View:
-    yield plain(
-        "\nNow try your own table. It needs one row per image, with a path, a label and the column you suspect:"
-    )
-    yield plain("  unskew inspect scans.csv --attribute hospital --unit patient", "cyan")
+    yield plain("\nNow try your own table. It needs one row per image, with a path and a label:")
+    yield plain("  unskew scan scans.csv --unit patient", "cyan")
     yield plain("  unskew compare scans.csv --attribute hospital --unit patient --out runs/scans", "cyan")
+    yield plain("  unskew explain runs/scans", "cyan")
     yield plain(f"For the table's layout, see {shlex.quote(str(folder / layout.SPLITS))}")
 
 
@@ -203,24 +224,7 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
     shown = {method.method: method.test for method in (compared.baseline, best)}
     yield from _reliance(shown)
     if len(compared.methods) > 1:
-        symbols = {"recommended": " *", "saved": " = (saved)", "tied": " ="}
-        rows = [
-            [
-                name + "".join(symbols.get(role, "") for role in compared.roles(name)),
-                method.trials,
-                percent(method.validation_score),
-                _with_interval(method.test.worst_group_accuracy, method.test.worst_group_interval),
-                _with_interval(method.test.accuracy, method.test.accuracy_interval),
-            ]
-            for name, method in compared.methods.items()
-        ]
-        columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
-        title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
-        if folds := record.settings.get("folds"):
-            title = f"Chosen by {record.select} in {folds}-fold cross-validation; {best.test.n:,} test images"
-        title += from_units(best.test.units)
-        key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
-        yield _table(title, columns, rows, f"{key} on validation data")
+        yield _methods(compared)
     yield from _by_attribute_and_group("Test accuracy", shown)
     if len(compared.methods) == 1:
         yield from _averages(best.test)
@@ -235,6 +239,28 @@ def _supervised(record: TrainRecord | CompareRecord) -> View:
         yield plain(f"Settings of {best.method}: {chosen}{epoch}.\n")
     yield from (plain(f"{text}\n") for text in cross_validation_sentences(compared))
     yield from (plain(f"{name} did not run: {reason}.") for name, reason in compared.skipped.items())
+
+
+def _methods(compared: ComparedMethods) -> Table:
+    record, best = compared.record, compared.recommended
+    symbols = {"recommended": " *", "saved": " = (saved)", "tied": " ="}
+    rows = [
+        [
+            name + "".join(symbols.get(role, "") for role in compared.roles(name)),
+            method.trials,
+            percent(method.validation_score),
+            _with_interval(method.test.worst_group_accuracy, method.test.worst_group_interval),
+            _with_interval(method.test.accuracy, method.test.accuracy_interval),
+        ]
+        for name, method in compared.methods.items()
+    ]
+    columns = ["Method", "Trials", "Validation", "Worst test group", "Test accuracy"]
+    title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
+    if folds := record.settings.get("folds"):
+        title = f"Chosen by {record.select} in {folds}-fold cross-validation; {best.test.n:,} test images"
+    title += from_units(best.test.units)
+    key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
+    return _table(title, columns, rows, f"{key} on validation data")
 
 
 def _sites(sites: SiteResults) -> View:
@@ -291,6 +317,15 @@ def _scan(found: Scan) -> View:
         yield plain("\n  ".join(["Near-duplicates across splits:", *shown, *rest]) + "\n")
     else:
         yield plain(f"{'No near-duplicates were found across splits.' if found.has_images else NOT_SEARCHED}\n")
+
+
+def _peaks(found: Explanation) -> Table:
+    rows = (
+        [f"{name}, class {label}", f"{mean.n:,}", peak_text(mean)]
+        for name, maps in found.models.items()
+        for label, mean in maps.classes.items()
+    )
+    return _table("Where each model finds its evidence", ["Model and class", "Images", "Mean heatmap"], rows)
 
 
 def _slices(found: Discovery) -> View:

@@ -1,6 +1,6 @@
 """The summary of `explain`."""
 
-from unskew.metrics.maps import MIN_UNITS, WINDOW_AREA, MeanMap, Point, share_around
+from unskew.metrics.maps import FOCUSED_SHARE, MIN_UNITS, WINDOW_AREA, MeanMap, Point, share_around
 from unskew.reports.wording import count, joined
 from unskew.results import Explanation
 
@@ -26,19 +26,20 @@ def sentences(found: Explanation) -> list[str]:
             shows += f" Evidence against the class “{label}” peaks at the {_place(point)}."
         for name in others:
             if own := [one for one in found.models[name].classes.values() if one.verdict == "focused"]:
-                shows += f" {_peak_sentence(name, own)}"
+                shows += f" {_peak_sentence(name, own[0])}"
         return [
             ran,
             shows,
             "Do not take that as proof that there is no shortcut. One that moves between images, or covers them as "
             "a tint does, leaves no peak. Look at the single images and the groups.",
         ]
-    shows, strongest = _peak_sentence(first, focused), max(focused, key=lambda one: one.peak_share)
-    for name in others:
-        if theirs := found.models[name].classes.get(strongest.label):
-            share = share_around(theirs.signed, strongest.peak)
-            still = theirs.verdict == "focused" and share >= theirs.peak_share / 2
-            shows += f" For {name}, the same square holds {share:.0%}{', and is still a peak' * still}."
+    second = found.models[others[0]].classes if others else {}
+    kept = {one.label: share_around(second[one.label].signed, one.peak) for one in focused if one.label in second}
+    mean = max(focused, key=lambda one: one.peak_share - kept.get(one.label, 0))  # where the models differ most
+    shows = _peak_sentence(first, mean)
+    if theirs := second.get(mean.label):
+        still = theirs.verdict == "focused" and kept[mean.label] >= FOCUSED_SHARE
+        shows += f" For {others[0]}, the same square holds {kept[mean.label]:.0%}{', and is still a peak' * still}."
     return [
         ran,
         shows,
@@ -57,8 +58,7 @@ def peak_text(mean: MeanMap) -> str:
     return "No clear peak" if mean.verdict == "diffuse" else "Too few images to tell"
 
 
-def _peak_sentence(name: str, focused: list[MeanMap]) -> str:
-    mean = max(focused, key=lambda one: one.peak_share)
+def _peak_sentence(name: str, mean: MeanMap) -> str:
     return (
         f"For the class “{mean.label}”, {name} finds {mean.peak_share:.0%} of its evidence at the {_place(mean.peak)} "
         f"of the picture, in a square that covers {WINDOW_AREA:.0%} of it."
