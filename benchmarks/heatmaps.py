@@ -38,7 +38,6 @@ SMALL_CNN = {"model": "small-cnn", "image_size": 32, "methods": METHODS}
 CASES = {
     "xrays-small-cnn": (SMALL_CNN, "8"),
     "photos-small-cnn": (SMALL_CNN | {"methods": ["erm", "logit-adjustment", "dfr"]}, "8"),
-    "xrays-resnet18": ({"model": "resnet18"}, "layer4"),
     "xrays-dinov2": ({}, "network.encoder.layer.11.norm1"),
 }
 CENTRE = np.array([MARK[1] + MARK[3], MARK[0] + MARK[2]]) / 2  # down and across
@@ -76,16 +75,14 @@ def candidates(model: Classifier, layer: nn.Module) -> dict[str, Callable[[Tenso
         blurred = interpolate(adaptive_avg_pool2d(images, 4), model.image_size, mode="bilinear")
         return attr.IntegratedGradients(score).attribute(images, blurred, n_steps=12, internal_batch_size=4)
 
-    def gray(images: Tensor, visible: Tensor) -> Tensor:
-        return (images - 0.5) * interpolate(visible, model.image_size) + 0.5
-
+    gray = patch("unskew.explanations.heatmaps.without_detail", lambda images: torch.full_like(images, 0.5))
     return {
         "saliency": attr.Saliency(score).attribute,
         "gradient × input": attr.InputXGradient(score).attribute,
         "Grad-CAM": grad_cam,
         "integrated gradients": integrated,
-        "occlusion, gray": patch("unskew.explanations.heatmaps.hide", gray)(ours(model)),
-        "occlusion, filled in": ours(model),
+        "occlusion, gray": gray(ours(model)),
+        "occlusion, median": ours(model),
     }
 
 

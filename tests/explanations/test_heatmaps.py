@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from unskew.explanations.heatmaps import heatmaps, hide, log_odds
+from unskew.explanations.heatmaps import heatmaps, log_odds, without_detail
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
 
@@ -50,12 +50,6 @@ def test_shifted_tiles_find_a_place_that_is_smaller_than_a_tile():
         assert mean[ROW, COLUMN - 5 :].tolist() == pytest.approx([0, 0.75, 1.5, 2.25, 3, 3, 3, 2.25, 1.5], abs=1e-4)
 
 
-def test_a_mark_on_the_line_between_two_tiles_is_hidden_whole():
-    images = dots(4)
-    images[:, :, ROW, COLUMN + 1] = 1  # if it stayed visible, it would bleed into the filled tile
-    assert heatmaps([classifier(0.0, 4.0)], images)[0][0, :, ROW, COLUMN].tolist() == pytest.approx([3] * 4)
-
-
 def test_without_targets_each_model_explains_its_own_prediction():
     maps, _ = heatmaps([classifier(0.0, 4.0), classifier(2.0, 0.0)], dots(1))
     assert maps[:, 0, ROW, COLUMN].tolist() == pytest.approx([3, 1.5])
@@ -69,14 +63,13 @@ def test_two_heads_on_one_encoder_cost_as_much_as_one():
     assert first.encoder.backbone.seen == alone.encoder.backbone.seen
 
 
-def test_hiding_removes_what_is_in_the_tile_and_leaves_the_rest():
-    image = torch.full((1, 3, 64, 48), 0.5)
-    image[..., :16, :12], image[..., 60:, 40:] = 1, 0
-    visible = torch.ones(1, 1, 16, 16)
-    visible[..., :4, :4] = 0
-    expected = image.clone()
-    expected[..., :16, :12] = 0.5
-    torch.testing.assert_close(hide(image, visible), expected)
+def test_hiding_removes_a_mark_and_keeps_the_large_shapes():
+    halves = torch.full((1, 3, 64, 48), 0.25)
+    halves[..., 32:, :] = 0.75
+    marked = halves.clone()
+    marked[..., 4:12, 36:42] = 1
+    away_from_the_edge = np.r_[:30, 34:64]
+    torch.testing.assert_close(without_detail(marked)[..., away_from_the_edge, :], halves[..., away_from_the_edge, :])
 
 
 def test_log_odds_follow_from_the_probabilities():

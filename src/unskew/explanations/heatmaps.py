@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from captum.attr import FeatureAblation
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, interpolate, max_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, interpolate, max_pool2d, pad
 
 from unskew.metrics.maps import GRID, TILE
 from unskew.models.encoder import Classifier
 
 MARGIN = 1  # cells that are hidden around a tile, so that a mark on the line between two tiles still disappears
-FILL_SIGMA = 1.5  # in cells: the reach of the surroundings from which a hidden tile is filled in
+MEDIAN = 7  # cells along each side of the median filter
 
 
 @torch.no_grad()
@@ -50,34 +50,38 @@ def heatmaps(
     logits = torch.cat([_logits(models, batch) for batch in images.split(batch_size)])
     explained = logits.argmax(dim=2) if targets is None else targets.to(images.device)[:, None].expand(-1, len(models))
 
-    def scores(visible: Tensor, image: Tensor, target: Tensor) -> Tensor:
-        with_margin = -max_pool2d(-visible, 2 * MARGIN + 1, stride=1, padding=MARGIN)
-        return log_odds(_logits(models, hide(image, with_margin)), target)
+    def scores(visible: Tensor, image: Tensor, fill: Tensor, target: Tensor) -> Tensor:
+        return log_odds(_logits(models, image.lerp(fill, _with_margin(1 - visible, image.shape[2:]))), target)
 
     ablation, whole = FeatureAblation(scores), images.new_ones(1, 1, GRID, GRID)
     maps = images.new_zeros(len(models), len(images), GRID, GRID)
-    for row in range(len(images)):
+    for row, image in enumerate(images.split(1)):
+        arguments = image, without_detail(image), explained[row, None]
         for down, right in islice(shifts, tilings):
             falls = ablation.attribute(
                 whole,
                 feature_mask=_tiles(down, right).to(images.device),
-                additional_forward_args=(images[row, None], explained[row, None]),
+                additional_forward_args=arguments,
                 perturbations_per_eval=batch_size,
             )
             maps[:, row] += falls[:, 0] / tilings
     return maps.cpu(), logits.transpose(0, 1).cpu()
 
 
-def hide(images: Tensor, visible: Tensor) -> Tensor:
-    """Fill the cells where the N×1×GRID×GRID mask is 0 smoothly from their surroundings.
+def without_detail(images: Tensor) -> Tensor:
+    """Apply a coarse median filter, which removes texture and small marks, and keeps the large shapes.
 
-    A gray square would be a new object in the image, to which a model responds wherever it is put.
+    A gray or inpainted square changes those shapes too, and a model then responds to the square itself.
     """
-    cells = torch.arange(GRID, device=images.device)
-    blur = torch.exp(-((cells[:, None] - cells) ** 2) / (2 * FILL_SIGMA**2))
-    fill = (blur @ (adaptive_avg_pool2d(images, GRID) * visible) @ blur) / (blur @ visible @ blur)
-    fill, hidden = (interpolate(one, images.shape[2:], mode="bilinear", antialias=True) for one in (fill, 1 - visible))
-    return images.lerp(fill, (4 * hidden).clamp(max=1))  # the soft edge lies outside the hidden cells
+    cells = pad(adaptive_avg_pool2d(images.cpu(), GRID), [MEDIAN // 2] * 4, value=torch.nan)
+    medians = cells.unfold(2, MEDIAN, 1).unfold(3, MEDIAN, 1).flatten(4).nanmedian(dim=4).values
+    return interpolate(medians, images.shape[2:], mode="bilinear", antialias=True).to(images.device)
+
+
+def _with_margin(hidden: Tensor, size: torch.Size) -> Tensor:
+    """Widen N×1×GRID×GRID masks by the margin and a soft edge, and resize them to the image."""
+    hidden = max_pool2d(hidden, 2 * MARGIN + 1, stride=1, padding=MARGIN)
+    return (4 * interpolate(hidden, size, mode="bilinear")).clamp(max=1)
 
 
 def log_odds(logits: Tensor, targets: Tensor) -> Tensor:

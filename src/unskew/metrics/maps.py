@@ -76,10 +76,9 @@ def mean_map(
 
 def _peak(mean: Maps, resampled: Maps) -> tuple[Point, bool]:
     """Return the highest place, and whether it holds much of the evidence and stays there in the resamples."""
-    highest = np.where(mean == mean.max(), uniform_filter(mean, 3), -np.inf)  # of equal cells, take a central one
-    row, column = np.unravel_index(highest.argmax(), mean.shape)
+    row, column = np.unravel_index(uniform_filter(mean, 3).argmax(), mean.shape)  # a mark's top is 3×3 cells and flat
     peak = (column + 0.5) / GRID, (row + 0.5) / GRID
-    smooth = uniform_filter(resampled, (1, 3, 3), mode="constant")
+    smooth = uniform_filter(resampled, (1, 3, 3))
     rows, columns = np.unravel_index(smooth.reshape(RESAMPLES, -1).argmax(axis=1), mean.shape)
     stable = np.mean(np.maximum(abs(rows - row), abs(columns - column)) <= WINDOW // 2) >= STABLE_SHARE
     return peak, bool(stable and share_around(mean, peak) >= FOCUSED_SHARE)
