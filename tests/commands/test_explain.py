@@ -119,7 +119,9 @@ def test_given_images_take_labels_and_groups_from_their_table(run, marked, tmp_p
     found = unskew.explain(run, frame, root=marked.parent, limit=4, out=tmp_path / "a")
     assert found.explains == "label" and [one.n for one in found.models["erm"].groups] == [1] * 4
     found = unskew.explain(run, frame[["path"]], root=marked.parent, limit=3, out=tmp_path / "b")
-    assert found.explains == "prediction" and "The images have no labels" in page_of(found).text
+    assert found.explains == "prediction" and "No labels were used" in page_of(found).text
+    found = unskew.explain(run, frame.replace("well", "Well."), root=marked.parent, limit=1, out=tmp_path / "c")
+    assert found.explains == "prediction" and found.warnings[0].startswith("6 of 12 images have a label other than")
 
 
 def test_a_folder_per_class_gives_labels_and_an_unreadable_image_is_named_or_skipped(run, marked, cli, tmp_path):

@@ -1,6 +1,6 @@
 """Occlusion heatmaps (Zeiler and Fergus 2014): how far a class's score falls when a part of the image is hidden.
 
-Gradient methods are much cheaper, but they miss planted marks in vision transformers. See benchmarks/heatmaps.py.
+Methods with one backward pass are much cheaper, but they miss a planted mark in DINOv2. See benchmarks/heatmaps.py.
 """
 
 from collections.abc import Iterator, Sequence

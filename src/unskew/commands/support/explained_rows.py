@@ -17,7 +17,7 @@ from unskew.data.listing import find_images, is_table
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
 from unskew.errors import UnskewError, quoted
-from unskew.feedback import note
+from unskew.feedback import note, warn
 from unskew.metrics.groups import MISSING, Indices
 from unskew.metrics.maps import Maps
 from unskew.results import ExplainedKind
@@ -97,10 +97,15 @@ def given_rows(images: Data, record: SupervisedRecord, settings: ExplainSettings
             values = _column(table, safe_name(name), default=pd.Series("", index=rows.index))
             if values.isin({group.attributes.get(name) for group in groups}).any():
                 attributes[name] = values.replace("", MISSING)
-    if labels.isin(classes).all():
+    if not (unknown := (~labels.isin(classes)).sum()):
         rows["label"] = labels
+    elif unknown < len(rows):
+        warn(
+            f"{unknown:,} of {len(rows):,} images have a label other than {quoted(classes)}, so all labels are "
+            "ignored. Correct them, or leave those images out."
+        )
     else:
-        note(f"Not every image is labelled as one of {quoted(classes)}, so each map explains the model's prediction.")
+        note(f"No image is labelled as one of {quoted(classes)}, so each map explains the model's prediction.")
     given = ExplainedRows("given", source, rows, attributes)
     return replace(given, population=Counter(given.keys))
 

@@ -25,7 +25,7 @@ SCALE_NOTE = (
 LIMITS = (
     "A heatmap shows where a model’s score comes from. It does not show what the model sees there, or whether that is "
     "a good reason. A map that covers the expected anatomy or object does not prove the model right.",
-    "A shortcut that covers the whole image, such as a tint, contrast or a scanner’s texture, has no place to point "
+    "A shortcut that covers much of the image, such as a tint, contrast or a scanner’s texture, has no place to point "
     "at. One that moves between images is blurred in a mean map. Accuracy by group is the test of whether a model "
     "relies on something.",
     "The hidden parts are over a third of the image wide, and a single image’s map is noisy. Trust a pattern that "
@@ -39,7 +39,7 @@ def sections(run: Run, record: ExplainRecord, *, images: bool) -> list[Section]:
     found = record.results
     lead = "Each map is the mean over the images of a class."
     if found.explains == "prediction":
-        lead = "The images have no labels, so each map is the mean over the images that a model assigns to a class."
+        lead = "No labels were used, so each map is the mean over the images that a model assigns to a class."
     if any(model.groups for model in found.models.values()):
         lead += f" Its groups are weighted by their sizes {'as given' if found.rows == 'given' else 'in training'}."
     if found.rows == "folds":
