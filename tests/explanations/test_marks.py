@@ -15,7 +15,7 @@ ROWS = 300
 CORNER, CENTRE, EVERYWHERE = np.s_[:4, 12:], np.s_[4:8, 8:12], np.s_[:, :]
 
 
-def slices(bright, agreement):
+def slices(bright, agreement, **properties):
     """The model predicts class 1 where a part of the image is bright, which agrees with this share of the labels."""
     generator = np.random.default_rng(0)
     predicted = generator.random(ROWS) < 0.5
@@ -23,7 +23,9 @@ def slices(bright, agreement):
     pixels = generator.integers(100, size=(ROWS, 16, 16, 1), dtype=np.uint8).repeat(3, axis=3)
     pixels[predicted, *bright] += 150
     images, frame = ImageArray(str(bright), lambda: pixels, np.arange(ROWS)), pd.DataFrame({"split": [""] * ROWS})
-    measured = MeasuredImages.of(frame[[]], decode(images, 16))
+    measured = MeasuredImages.of(
+        frame[[]].assign(**{name: f(pixels) for name, f in properties.items()}), decode(images, 16)
+    )
     features, logits = np.float32(generator.normal(size=(ROWS, 4))), np.float32(np.c_[~predicted, predicted])
     rows = Outcomes(features, labels, logits, np.arange(ROWS), measured.values)
     dataset = Dataset("", frame, frame[[]], frame[[]], images, None)
@@ -31,9 +33,11 @@ def slices(bright, agreement):
     return [(one.result, rows.wrong[one.members].mean()) for one in find_slices(data, confirming_half(data, 0))]
 
 
-def test_a_mark_in_a_corner_is_confirmed_in_both_classes():
+@pytest.mark.parametrize("properties", [{}, {"contrast": lambda pixels: pixels.std(axis=(1, 2, 3))}])
+def test_a_mark_in_a_corner_is_confirmed_in_both_classes_even_if_it_changes_a_property(properties):
     found = {
-        (one.label, one.rule.relation, one.rule.box, one.confirmed, errors) for one, errors in slices(CORNER, 0.85)
+        (one.label, one.rule.relation, one.rule.box, one.confirmed, errors)
+        for one, errors in slices(CORNER, 0.85, **properties)
     }
     assert found == {("0", "above", (0.75, 0, 1, 0.25), True, 1), ("1", "below", (0.75, 0, 1, 0.25), True, 1)}
 

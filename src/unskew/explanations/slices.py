@@ -19,6 +19,7 @@ from unskew.metrics.slices import Axis, Mask, Outcomes, Region, assign
 from unskew.results import ColumnMatch, Slice
 
 MAX_MATCHES = 3
+MIN_OVERLAP = 0.9  # the intersection over the union of two slices that count as the same
 # A mark is a small artefact, such as a side marker. This is the lowest z-score of its association with the label.
 MIN_MARK_CONTRAST = 5  # by chance, the strongest of all image statistics reaches about 4
 
@@ -65,7 +66,7 @@ def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = Non
         MeasurementSearch(rows.take(proposing), data.searched[proposing], measured.prior(heatmap)) if measured else None
     )
     regions = propose(rows.take(data.searched & proposing), search)
-    regions = [replace(region, is_mark=_is_mark(data, region, proposing)) for region in regions]
+    regions = [_as_mark(data, region, proposing, search) if search else region for region in regions]
     p_values = confirm(regions, rows.take(confirming), None if data.training is None else rows.take(data.training))
     assigned, correct, found = assign(regions, rows), ~rows.wrong, []
     for index, (region, p_value) in enumerate(zip(regions, p_values, strict=True)):
@@ -97,6 +98,19 @@ def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = Non
     return [
         replace(one, result=one.result.model_copy(update={"id": f"slice-{rank}"})) for rank, one in enumerate(found, 1)
     ]
+
+
+def _as_mark(data: SearchData, region: Region, proposing: Mask, search: MeasurementSearch) -> Region:
+    """Flag the region if it is a mark. A property such as sharpness is replaced by a mark with the same rows."""
+    assert data.measured is not None
+    is_local, mark = np.array([column.box is not None for column in data.measured.columns]), region
+    if isinstance(region.direction, Axis) and not is_local[region.direction.column]:
+        of_class = data.rows.labels == region.label
+        mark = search.best_region(region.label, of_class[proposing & data.searched], is_local)
+        first, second = (one.signed_distance(data.rows)[of_class & proposing] > 0 for one in (region, mark))
+        if np.sum(first & second) < MIN_OVERLAP * np.sum(first | second):
+            return region
+    return replace(mark, is_mark=True) if _is_mark(data, mark, proposing) else region
 
 
 def _is_mark(data: SearchData, region: Region, proposing: Mask) -> bool:

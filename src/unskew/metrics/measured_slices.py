@@ -30,11 +30,13 @@ class MeasurementSearch:
         self.bins = self.all_bins[fitting]
         self.all_sizes, self.sizes = _count(self.all_bins), _count(self.bins)
 
-    def best_region(self, label: int, among: Mask) -> Region:
-        """Return the best slice among these fitting rows. A low prior probability reduces its contrast."""
+    def best_region(self, label: int, among: Mask, columns: Mask | None = None) -> Region:
+        """Return the best slice among these fitting rows and columns. A low prior reduces its contrast."""
         wrong = among & self.wrong
         evidence = contrast(_count(self.bins[wrong]), _count(self.bins[among]), wrong.sum(), among.sum()) ** 2
         scores = evidence + 2 * np.log(self._probabilities(label))
+        if columns is not None:
+            scores[:, ~columns] = -np.inf
         side, column, index = np.unravel_index(scores.argmax(), scores.shape)
         sign, threshold = SIGNS[side], float(self.thresholds[column, index])
         return Region(label, Axis(int(column), sign), sign * threshold, float(np.sqrt(max(0, scores.max()))))
