@@ -11,7 +11,7 @@ import unskew
 from tests.processes.runs import PRETRAIN, SWEEP, assert_same_run, epochs_ended, flags, run
 from tests.scenes import edited
 from unskew.runs import layout
-from unskew.runs.writing import holding
+from unskew.runs.writing import lock_folder
 
 STEPS_AN_EPOCH = 7  # 204 rows in batches of 32
 
@@ -111,5 +111,5 @@ def test_an_interrupted_overwrite_keeps_the_old_results(table, tmp_path):
 
 
 def test_two_runs_cannot_work_in_one_folder(table, tmp_path):
-    with holding(tmp_path, resume=False, overwrite=False), pytest.raises(unskew.UnskewError, match="Another run"):
+    with lock_folder(tmp_path, resume=False, overwrite=False), pytest.raises(unskew.UnskewError, match="Another run"):
         unskew.train(table, out=tmp_path, **SWEEP)
