@@ -23,6 +23,7 @@ from unskew.comparison.setup import Setup
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
 from unskew.data.grouping import Grouping, warn_of_thin_groups
 from unskew.data.settings import USER_MIN_GROUP
+from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.hardware import Hardware
 from unskew.engine.inputs import as_rows, image_source, input_kind, own_size
 from unskew.engine.memory import out_of_memory_as_error
@@ -55,6 +56,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             returns features or logits; it is copied and never changed. Feature vectors need none.
         fine_tune: Whether to train the model's own weights. If not, only a linear head is trained. A named model
             without pretrained weights is always trained.
+        tune_last: Fine-tune only this many of the model's last blocks.
+        freeze_batch_norm: When fine-tuning, whether to keep batch normalisation's statistics and weights as they are.
+        optimizer: "sgd" or "adamw". The default is AdamW for a named pretrained model at the default rates.
+        schedule: "constant" or "cosine". The default is constant for a network that trains with SGD.
+        augment: "none", "flip", "crop-flip" or "xray", for a network that trains on image files or uint8 images.
         image_size: The side in pixels to which images are resized. The default depends on the model.
         epochs: The number of passes over the training set.
         batch_size: The number of rows per step.
@@ -97,6 +103,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         *,
         model: str | os.PathLike[str] | nn.Module | None = None,
         fine_tune: bool = False,
+        tune_last: int | None = None,
+        freeze_batch_norm: bool = False,
+        optimizer: OptimizerName | None = None,
+        schedule: Schedule | None = None,
+        augment: Augmentation = "none",
         image_size: int | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
@@ -111,6 +122,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method, self.model, self.fine_tune, self.image_size = method, model, fine_tune, image_size
+        self.tune_last, self.freeze_batch_norm = tune_last, freeze_batch_norm
+        self.optimizer, self.schedule, self.augment = optimizer, schedule, augment
         self.epochs, self.batch_size = epochs, batch_size
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
@@ -163,7 +176,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             setup = Setup(settings, grouping, model)
             eligible = setup.eligible([] if asked == ["auto"] else asked)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
-            data = setup.training_data(source, trainer.hardware, kinds=["as-given"])
+            data = setup.training_data(source, trainer.hardware, probe=setup.probe(source, trainer), kinds=["as-given"])
             if (folds := dataset.folds) is None:
                 comparison = compare_methods(eligible.methods, trainer, data)
             else:

@@ -25,4 +25,4 @@ def test_a_transformer_is_fine_tuned_gently_and_keeps_its_embedding(make_model, 
     assert not any("mlp" in name for name in kept)
 
     trials = unskew.train(table, fine_tune=True, dry_run=True, **options).trials
-    assert [trial.settings.learning_rate for trial in trials] == [1e-4, 1e-5]
+    assert [trial.settings.learning_rate for trial in trials] == [1e-4, 2e-5]

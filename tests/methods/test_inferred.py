@@ -80,5 +80,7 @@ def test_a_glance_finds_a_tint_behind_a_label_that_only_the_whole_image_shows(tm
 
 
 def test_small_images_allow_no_glance(table, tmp_path):
-    with pytest.raises(unskew.UnskewError, match=r"glance\+downsample cannot run: it needs a frozen encoder at 128 px"):
+    with pytest.raises(
+        unskew.UnskewError, match=r"glance\+downsample cannot run: it needs a frozen or pretrained encoder at 128 px"
+    ):
         unskew.train(table, model="mlp", freeze=True, method="glance+downsample", out=tmp_path)

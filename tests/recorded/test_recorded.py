@@ -28,7 +28,7 @@ def test_every_method_gives_its_recorded_settings_and_predictions(mode, table, t
 
     monkeypatch.setattr(supervised, "score_on_test", keep_probabilities)
     options, methods = record.MODES[mode]
-    run = unskew.compare(table, methods=methods, out=tmp_path, **record.COMMON, **options)
+    run = unskew.compare(table, methods=methods, initial_head="zero", out=tmp_path, **record.COMMON, **options)
     for name in methods:
         recorded, result = RECORDED[f"{mode}/{name}"], run.methods[name]
         assert result.settings.model_dump(exclude_none=True) == pytest.approx(recorded["settings"], abs=1e-3), name

@@ -64,3 +64,11 @@ VIEW_PRESETS = {
         solarize_probability=0.2,
     ),
 }
+
+# The augmentations of supervised training. They are mild, because a crop or a flip must not change the label.
+AUGMENTATIONS = {
+    "flip": ViewRecipe(crop_ratio=(1.0, 1.0), horizontal_flip_probability=0.5),
+    "crop-flip": ViewRecipe(crop_scale=(0.7, 1.0), horizontal_flip_probability=0.5),
+    # No flips, because the side of a finding and of the heart matters.
+    "xray": ViewRecipe(rotation=(-10.0, 10.0), crop_scale=(0.8, 1.0), jitter_probability=0.8, jitter=0.2),
+}

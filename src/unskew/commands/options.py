@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias, TypedDict
 from numpy.typing import ArrayLike
 from pandas import DataFrame
 
+from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.metrics.rules import Rule, ValidationKind
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -80,6 +81,13 @@ class RunOptions(WorkOptions, DataOptions, total=False):
 class SupervisedOptions(RunOptions, LabelOptions, total=False):
     freeze: bool
     fine_tune: bool
+    tune_last: int
+    freeze_batch_norm: bool
+    initial_head: Literal["probe", "zero"]
+    optimizer: OptimizerName
+    schedule: Schedule
+    augment: Augmentation
+    effort: Literal["balanced", "best"]
     weights: PathLike
     weights_classes: Names
     learning_rate: Numbers

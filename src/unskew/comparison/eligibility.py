@@ -30,7 +30,9 @@ def choose_methods(
     methods, obstacles = all_methods(), {}
     for name, method in methods.items():
         if method.group_source == "glance" and not has_thumbnails:
-            obstacles[name] = "it needs a frozen encoder at 128 px or more that also accepts smaller images"
+            obstacles[name] = (
+                "it needs a frozen or pretrained encoder at 128 px or more that also accepts smaller images"
+            )
         elif reason := method.obstacle(conditions) or _missing_attributes(method, grouping):
             obstacles[name] = reason
         elif conditions.multi_label and not conditions.frozen and _needs_own_network(method):

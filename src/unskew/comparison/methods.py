@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import Tensor
 
@@ -73,11 +74,15 @@ def infer_groups(methods: Sequence[Method], trainer: Trainer, data: TrainingData
     if all(method.needs is not Attributes.NONE for method in methods):
         return {}
     data = data.without_attributes()
-    glance = glance_groups(data)
+    glance = data.thumbnail_features and trainer.call("Encoding thumbnails", partial(_glance_groups, data))
     select_on_glance = glance is not None and affects_full_model(glance, data)
     needs_xrm = not select_on_glance or any(method.group_source == "xrm" for method in methods)
     xrm = xrm_groups(trainer, data) if needs_xrm else None
     return {"glance": glance, "xrm": xrm, "selection": glance if select_on_glance else xrm}
+
+
+def _glance_groups(data: TrainingData, trainer: Trainer) -> InferredGroups | None:
+    return glance_groups(data, trainer.hardware)
 
 
 def data_for_methods(

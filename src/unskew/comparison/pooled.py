@@ -40,8 +40,10 @@ class PooledSelection:
         self.methods, self.hardware, self.learner, self.advance = methods, hardware, data.learner, advance
         self.data = replace(data, keep_heads=True, keep_predictions=False)
         if encode := data.thumbnail_features:
-            every = cache(partial(encode, data.rows))
-            self.data = replace(self.data, thumbnail_features=lambda rows: every()[torch.searchsorted(data.rows, rows)])
+            every = cache(partial(encode, hardware, data.rows))
+            self.data = replace(
+                self.data, thumbnail_features=lambda _, rows: every()[torch.searchsorted(data.rows, rows)]
+            )
         self.fits: dict[bytes, SubsetFit] = {}
 
     def compare(self, folds: Sequence[Mask]) -> MethodComparison:

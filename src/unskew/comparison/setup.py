@@ -3,12 +3,12 @@
 import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.data.grouping import Grouping
@@ -18,10 +18,12 @@ from unskew.engine.heads import HeadLearner
 from unskew.engine.learner import Learner
 from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import Source
+from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
 from unskew.methods.base import Conditions
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import VALIDATION_KINDS, Criterion, ValidationKind
+from unskew.models.blocks import batch_norms, freeze_all_but_last
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.initial import InitialModel, seeded
 from unskew.models.user_module import ModuleEncoder
@@ -42,9 +44,26 @@ class Setup:
     grouping: Grouping
     model: InitialModel
 
+    def __post_init__(self) -> None:
+        settings, for_networks = self.settings, ("optimizer", "augment", "freeze_batch_norm")
+        given = [name for name in for_networks if getattr(settings, name) != FitSettings.model_fields[name].default]
+        if given and self.frozen:
+            raise UnskewError(
+                f"{settings.flag(given[0])} is for training a network, and this run trains only linear heads on frozen "
+                "features. Add --fine-tune, or leave it out."
+            )
+        if (settings.tune_last or settings.freeze_batch_norm) and not self.model.has_weights:
+            flag = "--tune-last" if settings.tune_last else "--freeze-batch-norm"
+            raise UnskewError(f"{flag} would freeze random weights, because {self.model.name} has no pretrained ones.")
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the encoder is known to have trained weights. A user's module may or may not."""
+        return self.model.has_weights and not isinstance(self.model.encoder, ModuleEncoder)
+
     @property
     def frozen(self) -> bool:
-        return self.settings.freeze or (self.model.has_weights and not self.settings.fine_tune)
+        return self.settings.freeze or (self.model.has_weights and not self.settings.tunes_encoder)
 
     @property
     def needs_float32(self) -> bool:
@@ -53,25 +72,30 @@ class Setup:
 
     @cached_property
     def thumbnail_encoder(self) -> Encoder | None:
-        """The frozen encoder at a low resolution, for `glance`, if the images are large and it accepts that size."""
-        size = self.model.encoder.image_size // THUMBNAIL_FACTOR
-        if self.frozen and size >= MIN_THUMBNAIL_SIZE:
+        """The initial encoder at a low resolution, for `glance`, if the images are large and it accepts that size."""
+        whole = self.model.encoder.for_whole_images()
+        if (self.frozen or self.pretrained) and (size := whole.image_size // THUMBNAIL_FACTOR) >= MIN_THUMBNAIL_SIZE:
             with suppress(UnskewError):
-                (encoder := self.model.encoder.at_size(size)).check_size()
+                (encoder := whole.at_size(size)).check_size()
                 return encoder
         return None
 
     @cached_property
     def grid(self) -> grids.Grid:
+        settings, encoder = self.settings, self.model.encoder
         if self.frozen:
-            grid = grids.CROSS_VALIDATED_HEADS if self.settings.folds else grids.HEADS
-        elif isinstance(self.model.encoder, ModuleEncoder):
-            grid = grids.USER_MODULE
-        elif self.model.has_weights:
-            grid = grids.TRANSFORMER_TUNING if self.model.encoder.embedding() else grids.FINE_TUNING
+            grid = grids.CROSS_VALIDATED_HEADS if settings.folds else grids.HEADS
+            grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if encoder.feature_sets else {})
+        elif self.pretrained:
+            grid = grids.TRANSFORMER_TUNING if encoder.embedding() else grids.FINE_TUNING
+            grid = replace(grid, probe_pairs=grids.HEADS.pairs if settings.initial_head == "probe" else ())
         else:
-            grid = grids.FROM_SCRATCH
-        return grid.with_settings(self.settings, len(self.grouping.rows("train")))
+            grid = grids.USER_MODULE if isinstance(encoder, ModuleEncoder) else grids.FROM_SCRATCH
+        # Rates and decays that come without an optimiser are SGD's, and would ruin a network under AdamW.
+        by_default = self.pretrained and not (settings.learning_rate or settings.weight_decay or settings.pairs)
+        if not self.frozen and (settings.optimizer == "adamw" if settings.optimizer else by_default):
+            grid = grids.with_adamw(grid, pretrained=self.pretrained, transformer=bool(encoder.embedding()))
+        return grid.with_settings(settings, len(self.grouping.rows("train")))
 
     def eligible(self, asked: Sequence[str]) -> EligibleMethods:
         conditions = Conditions(
@@ -89,6 +113,7 @@ class Setup:
         source: Source,
         hardware: Hardware,
         learner: Learner | None = None,
+        probe: HeadLearner | None = None,
         *,
         kinds: Sequence[ValidationKind] = VALIDATION_KINDS,
         keep_predictions: bool = False,
@@ -122,7 +147,8 @@ class Setup:
             sensitivity=settings.sensitivity,
             keep_predictions=keep_predictions,
             original=None if self.model.original is None else NetworkLearner(self.model.original, source),
-            thumbnail_features=thumbnails and partial(extract_features, thumbnails, source, hardware),
+            probe=probe,
+            thumbnail_features=thumbnails and partial(extract_features, thumbnails, source),
         )
 
     def _groups(self, split: str) -> Groups:
@@ -133,18 +159,14 @@ class Setup:
         return groups if self.grouping.knows_attributes(split) else groups.by_class()
 
     def learner(self, source: Source, hardware: Hardware, features: Source | None = None) -> Learner:
-        """Return the learner. For multi-label data, a head has two outputs and a network has two per finding."""
-        dataset, encoder, original = self.grouping.dataset, self.model.encoder, self.model.original
-        classes = dataset.classes
-        if dataset.is_multi_label:
-            classes = ["first", "second"] * (1 if self.frozen else len(classes))
         if self.frozen:
-            if features is None:
-                features = source if encoder.architecture.features else extract_features(encoder, source, hardware)
-            train = torch.from_numpy(dataset.where("train"))
-            return HeadLearner(encoder, features, train, classes, self.grid.config.batch_size, hardware)
-        with seeded(self.settings.seed + 1):
-            classifier = Classifier(encoder, classes)
+            return self._heads(source, hardware, features)
+        settings, original, config = self.settings, self.model.original, self.grid.config
+        if settings.augment != "none" and not _are_square_pixels(source[torch.arange(1)]):
+            raise UnskewError("--augment needs image files or square uint8 RGB images. Augment other inputs yourself.")
+        with seeded(settings.seed + 1):
+            classifier = Classifier(copy.deepcopy(self.model.encoder), self._outputs)
+        encoder = classifier.encoder
         if isinstance(encoder, ModuleEncoder):
             classifier.head = copy.deepcopy(original.head) if original else classifier.head
         elif self.model.has_weights:
@@ -154,4 +176,37 @@ class Setup:
             # Under SGD, the embedding's gradient is by far the largest, and ruins the later layers (Kumar et al. 2022).
             for weight in encoder.embedding():
                 weight.requires_grad_(False)
-        return NetworkLearner(classifier, source, 1 if self.settings.batch_size else MIN_NETWORK_STEPS)
+        if settings.tune_last:
+            freeze_all_but_last(encoder, settings.tune_last)
+        for layer in batch_norms(encoder) if settings.freeze_batch_norm else ():
+            layer.requires_grad_(False)
+        min_steps = 1 if settings.batch_size else MIN_NETWORK_STEPS
+        return NetworkLearner(classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay)
+
+    def probe(self, source: Source, trainer: Trainer, features: Source | None = None) -> HeadLearner | None:
+        """When fine-tuning, return a learner of heads on the initial encoder's features, if anything needs one."""
+        if self.frozen or not (self.grid.probe_pairs or self.thumbnail_encoder):
+            return None
+        if features is None:
+            encoder = self.model.encoder
+            features = trainer.call("Encoding images", lambda there: extract_features(encoder, source, there.hardware))
+        return self._heads(source, trainer.hardware, features)
+
+    @property
+    def _outputs(self) -> list[str]:
+        """The names of a model's outputs. For multi-label data, a head has two and a network has two per finding."""
+        dataset = self.grouping.dataset
+        if dataset.is_multi_label:
+            return ["first", "second"] * (1 if self.frozen else len(dataset.classes))
+        return dataset.classes
+
+    def _heads(self, source: Source, hardware: Hardware, features: Source | None) -> HeadLearner:
+        encoder, train = self.model.encoder, torch.from_numpy(self.grouping.dataset.where("train"))
+        if features is None:
+            features = source if encoder.architecture.features else extract_features(encoder, source, hardware)
+        batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
+        return HeadLearner(encoder, features, train, self._outputs, batch_size, hardware)
+
+
+def _are_square_pixels(images: Tensor) -> bool:
+    return images.dtype == torch.uint8 and images.shape[1:] == (3, images.shape[-1], images.shape[-1])

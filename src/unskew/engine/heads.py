@@ -93,13 +93,15 @@ class HeadLearner:
         self.encoder, self.classes, self.raw_features, self.batch_size = encoder, classes, features, batch_size
         sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
         self.standardise, width = Standardiser(sample), sample.shape[1]
-        self.variances, self.axes = hardware.broadcast(_principal_axes(sample, self.standardise))
+        widths = encoder.feature_sets or [width]
+        self.variances, self.axes = hardware.broadcast(_principal_axes(sample, self.standardise, widths))
+        self.set_of_axis = torch.repeat_interleave(torch.tensor(widths))
         del sample
         self.source = torch.empty(len(features), width + 1, device=hardware.device)
         for rows in torch.arange(len(features)).split(CHUNK_ROWS):
             self.source[rows[0] : rows[-1] + 1] = self.standardise(features[rows]) @ self.axes
         # Gradient noise grows with the number of axes and shrinks with the batch size, and momentum multiplies it.
-        self.noise_factor = max(1.0, NOISE * width / batch_size)
+        self.noise_factor = max(1.0, NOISE * max(widths) / batch_size)
         self.trials_per_job = max(1, MAX_VALUES // (len(classes) * max(len(features), width)))
 
     def for_rows(self, train_rows: Tensor, hardware: Hardware) -> "HeadLearner":
@@ -125,9 +127,14 @@ class HeadLearner:
             return torch.full_like(self.variances, learning_rate)
         return 1 / (self.noise_factor * self.variances + 10 * weight_decay + DAMPING)
 
-    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+    def create(
+        self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()
+    ) -> tuple[nn.Module, Optimizer]:
         heads = Heads(len(pairs), len(self.classes), len(self.axes), self.eraser).to(hardware.device)
-        return heads, HeadsSGD(heads, torch.stack([self.rates(*pair) for pair in pairs]), [decay for _, decay in pairs])
+        rates = torch.stack([self.rates(*pair) for pair in pairs])
+        if feature_sets:  # the weights of the other sets stay at zero
+            rates[:, :-1] *= self.set_of_axis == torch.tensor(feature_sets)[:, None]
+        return heads, HeadsSGD(heads, rates, [decay for _, decay in pairs])
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         assert isinstance(model, Heads)
@@ -158,10 +165,15 @@ class HeadLearner:
         return outputs
 
 
-def _principal_axes(features: Tensor, standardise: Standardiser) -> tuple[Tensor, Tensor]:
-    """Return the variance along each principal axis, and the axes as columns. The bias is added as a last axis."""
+def _principal_axes(features: Tensor, standardise: Standardiser, widths: list[int]) -> tuple[Tensor, Tensor]:
+    """Return the variance along each principal axis, and the axes as columns. The bias is added as a last axis.
+
+    Each set of features, of the given `widths`, has its own axes.
+    """
     chunks = (standardise(chunk)[:, :-1] for chunk in features.split(CHUNK_ROWS))
-    variances, axes = torch.linalg.eigh(sum((chunk.T @ chunk).double() for chunk in chunks) / len(features))
+    covariance = torch.as_tensor(sum((chunk.T @ chunk).double() for chunk in chunks)) / len(features)
+    parts = [torch.linalg.eigh(covariance[own][:, own]) for own in torch.arange(len(covariance)).split(widths)]
+    variances, axes = torch.cat([part[0] for part in parts]), torch.block_diag(*(part[1] for part in parts))
     axes *= axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()  # the same signs on any machine that resumes
     one = torch.ones(1, 1)
     return torch.cat([variances.clamp(min=0).float(), one[0]]), torch.block_diag(axes.float(), one)

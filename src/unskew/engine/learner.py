@@ -23,8 +23,13 @@ class Learner(Protocol):
     trials_per_job: int  # how many trials train side by side in one model
     min_steps: int  # an epoch repeats the sampler until it has this many batches
 
-    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
-        """Return a new model with one trial per pair, and its optimiser. Its outputs are trials × rows × classes."""
+    def create(
+        self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()
+    ) -> tuple[nn.Module, Optimizer]:
+        """Return a new model with one trial per pair, and its optimiser. Its outputs are trials × rows × classes.
+
+        If the encoder has several sets of features, `feature_sets` says which of them each linear head uses.
+        """
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         """Return a copy of the current weights of one of the model's trials."""

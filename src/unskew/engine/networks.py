@@ -1,17 +1,20 @@
 """Training a whole network."""
 
 import copy
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from unskew.engine.config import MOMENTUM
+from unskew.engine.config import MOMENTUM, OptimizerName
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Pair, Weights
 from unskew.engine.sources import Source, evaluate, to_device
+from unskew.models.blocks import batch_norms, parameters_by_block
 from unskew.models.encoder import Classifier
 
 
@@ -20,6 +23,14 @@ class Ensemble(nn.ModuleList):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.stack([classifier(inputs) for classifier in self])
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode, but never let a batch norm whose weights are frozen update its statistics."""
+        super().train(mode)
+        for layer in batch_norms(self):
+            if (weight := next(layer.parameters(), None)) is not None and not weight.requires_grad:
+                layer.eval()
+        return self
 
 
 @dataclass
@@ -30,10 +41,14 @@ class NetworkLearner:
     source: Source
     min_steps: int = 1
     trials_per_job: int = 1
+    optimizer: OptimizerName = "sgd"
+    layer_decay: float = 1.0
 
-    def create(self, pairs: Sequence[Pair], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+    def create(
+        self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()
+    ) -> tuple[nn.Module, Optimizer]:
         model = Ensemble(prepare_for_training(copy.deepcopy(self.initial), hardware) for _ in pairs)
-        return model, sgd(model, pairs)
+        return model, adamw(model, pairs, self.layer_decay) if self.optimizer == "adamw" else sgd(model, pairs)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:
         state = model.get_submodule(str(trial)).state_dict()
@@ -80,3 +95,16 @@ def sgd(networks: Sequence[nn.Module] | Ensemble, pairs: Sequence[Pair]) -> Opti
         for network, (rate, decay) in zip(networks, pairs, strict=True)
     ]
     return torch.optim.SGD(groups, momentum=MOMENTUM, fused=True)
+
+
+def adamw(classifiers: Ensemble, pairs: Sequence[Pair], layer_decay: float) -> Optimizer:
+    """Return AdamW, with rates that shrink by `layer_decay` per block towards the input. Only matrices decay."""
+    groups = []
+    for classifier, (rate, decay) in zip(classifiers, pairs, strict=True):
+        assert rate is not None
+        blocks = parameters_by_block(classifier.get_submodule("encoder"))
+        blocks[-1] += classifier.get_submodule("head").parameters()
+        for (depth, block), is_matrix in itertools.product(enumerate(reversed(blocks)), (True, False)):
+            if weights := [one for one in block if one.requires_grad and (one.ndim > 1) == is_matrix]:
+                groups.append({"params": weights, "lr": rate * layer_decay**depth, "weight_decay": decay * is_matrix})
+    return torch.optim.AdamW(groups, fused=True)

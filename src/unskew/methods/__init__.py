@@ -10,8 +10,10 @@ from unskew.methods import (  # noqa: F401, I001
     group_dro,
     upsampled,
     logit_adjustment,
+    lisa,
     erase,
     dfr,
     jtt,
     afr,
+    lff,
 )

@@ -74,6 +74,7 @@ class Method:
     grid: ClassVar[Hyperparameters] = {}
     network_grid: ClassVar[Hyperparameters | None] = None
     uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and glance+
+    models_per_trial: ClassVar[int] = 1  # `objective` gets all trials' first models first, and only those are validated
     group_source: str | None = None  # "xrm" or "glance", if this instance trains on inferred groups
 
     def __init_subclass__(cls) -> None:

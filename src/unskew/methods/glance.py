@@ -8,6 +8,7 @@ there are the rows that contradict the shortcut.
 import torch
 from torch import Tensor
 
+from unskew.engine.hardware import Hardware
 from unskew.engine.linear import Standardiser, fit_linear
 from unskew.metrics.halves import hold_out
 from unskew.selection.data import TrainingData
@@ -19,11 +20,11 @@ MIN_ERROR_RATIO = 3
 MAX_ROWS = 10_000  # that one model is fitted on
 
 
-def glance_groups(data: TrainingData) -> InferredGroups | None:
+def glance_groups(data: TrainingData, hardware: Hardware) -> InferredGroups | None:
     """Return the more confident half of each class's errors on thumbnails, or None if there are no thumbnails."""
     if data.thumbnail_features is None:
         return None
-    features = data.thumbnail_features(torch.cat([data.rows, data.validation_rows]))
+    features = data.thumbnail_features(hardware, torch.cat([data.rows, data.validation_rows]))
     standardise, labels = Standardiser(features[: len(data)]), data.targets
     logits, head = _cross_fit(standardise(features[: len(data)]), data)
     validation_labels = torch.from_numpy(data.validation["as-given"].groups.labels)
@@ -37,7 +38,7 @@ def glance_groups(data: TrainingData) -> InferredGroups | None:
 
 def affects_full_model(inferred: InferredGroups, data: TrainingData) -> bool:
     """Return whether a linear model on the full images also errs far more often on the inferred minority."""
-    logits, _ = _cross_fit(data.learner.source[data.rows].cpu(), data)
+    logits, _ = _cross_fit((data.probe or data.learner).source[data.rows].cpu(), data)
     wrong = logits.argmax(dim=1).numpy() != data.train.labels
     return bool(inferred.train.any() and wrong[inferred.train].mean() > MIN_ERROR_RATIO * wrong.mean())
 

@@ -61,8 +61,7 @@ class TwinTask(Task):
     def __init__(self, job: TwinJob, hardware: Hardware) -> None:
         data = self.data = job.data
         self.config, self.hardware, self.sampler = data.config, hardware, job.sampler
-        pairs = [trial.pair() for trial in job.trials.values() for _ in range(2)]
-        self.model, self.optimizer = data.learner.create(pairs, hardware)
+        self.model, self.optimizer = data.create([trial for trial in job.trials.values() for _ in range(2)], hardware)
         in_second = torch.from_numpy(hold_out(data.train.labels, data.units, 0.5, data.config.seed))
         self.objective = CrossRisk(data.targets, in_second, len(job.trials))
         self.generator = torch.Generator().manual_seed(mixed_seed(data.config.seed))  # the same in every process

@@ -15,7 +15,7 @@ class Architecture(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["mlp", "small-cnn", "timm", "transformers", "features"]
+    kind: Literal["mlp", "small-cnn", "timm", "transformers", "foreground", "features"]
     name: str
     image_size: int
     mean: Channels = (0.0, 0.0, 0.0)
@@ -27,6 +27,7 @@ class Architecture(BaseModel):
     small_stem: bool = False
     outputs: int | None = None  # set if the network keeps its own classifier, whose logits then serve as the features
     features: int | None = None  # the length of the input vectors, for the kind "features"
+    parts: dict[str, "Architecture"] = {}  # the two networks of the kind "foreground"
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -66,6 +66,17 @@ class Encoder(nn.Module):
         resized = self.architecture.model_copy(update={"image_size": image_size})
         return Encoder(resized, self.backbone).train(self.training)
 
+    @property
+    def feature_sets(self) -> list[int]:
+        """The widths of the whole image's features and of the foreground's, if the encoder gives both."""
+        return [whole := self.for_whole_images().width, self.width - whole] if self.architecture.parts else []
+
+    def for_whole_images(self) -> "Encoder":
+        """Return the part that encodes the whole image. That is the encoder itself, unless it finds a foreground."""
+        if parts := self.architecture.parts:
+            return Encoder(parts["locator"], self.backbone.get_submodule("locator")).train(self.training)
+        return self
+
     def embedding(self) -> list[nn.Parameter]:
         """Return the patch and position embeddings of a transformer. Other networks have none."""
         return [weight for name, weight in self.named_parameters() if EMBEDDINGS.intersection(name.split("."))]
@@ -111,6 +122,11 @@ def random_backbone(architecture: Architecture) -> nn.Module:
         from unskew.models import transformers_backbones
 
         return transformers_backbones.build(architecture)
+    if architecture.kind == "foreground":
+        from unskew.models import foreground, transformers_backbones
+
+        parts = {name: transformers_backbones.build(part) for name, part in architecture.parts.items()}
+        return foreground.Foreground(**parts)
     return builtin.mlp(architecture.image_size) if architecture.kind == "mlp" else builtin.small_cnn()
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unskew.errors import UnskewError
 from unskew.models import hub
@@ -12,6 +12,7 @@ from unskew.models.architecture import USUAL_SIZE, Architecture
 from unskew.models.encoder import Encoder
 
 LARGEST_NATIVE_SIZE = 384  # a model trained on larger images defaults to the usual size, which is much faster
+FOREGROUND_PARTS = {"locator": ("facebook/dinov2-with-registers-small", 224), "reader": ("facebook/dinov2-base", 336)}
 
 # Chooses the image size, given the model's kind and the size that it was trained at (None if it is untrained).
 SizeRule = Callable[[str, int | None], int]
@@ -69,6 +70,19 @@ def pretrained_encoder(architecture: Architecture, source: str) -> Encoder:
             return _load(architecture, f"{'local-dir:' if architecture.kind == 'timm' else ''}{config.parent}")
     with _loading(source):
         return _load(architecture, source)
+
+
+def foreground_encoder() -> Encoder:
+    """Return the pretrained encoder that gives the features of the whole image and of its foreground."""
+    from unskew.models.foreground import Foreground
+
+    parts: dict[str, Any] = {}
+    for role, (name, size) in FOREGROUND_PARTS.items():
+        found = find_model(name, lambda *_: size)  # noqa: B023
+        parts[role] = pretrained_encoder(found.architecture, name).backbone
+    architectures = {role: backbone.architecture for role, backbone in parts.items()}
+    fields = {"kind": "foreground", "name": "DINOv2 with foreground", "config": {}, "parts": architectures}
+    return Encoder(architectures["reader"].model_copy(update=fields), Foreground(**parts))
 
 
 def untrained_encoder(architecture: Architecture) -> Encoder:

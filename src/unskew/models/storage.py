@@ -1,7 +1,9 @@
 """Save and load `model.safetensors`, which holds all of a model's weights and so opens offline."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -24,11 +26,11 @@ def describe_model(model: Classifier | Encoder) -> SavedModel:
 
 def save_model(model: Classifier | Encoder, path: Path) -> None:
     """Write the weights under names that do not depend on the installed version of transformers."""
-    state, architecture = model.state_dict(), describe_model(model).architecture
-    if architecture.kind == "transformers":
+    state = model.state_dict()
+    for prefix, backbone in _transformers_backbones(model).items():
         from unskew.models.transformers_weights import to_checkpoint_names
 
-        state = _convert_backbone(model, state, lambda weights: to_checkpoint_names(architecture, weights))
+        state = _converted(state, prefix, partial(to_checkpoint_names, backbone.architecture))
     path.write_bytes(save({k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in state.items()}))
 
 
@@ -46,18 +48,23 @@ def load_model(saved: SavedModel, path: Path) -> Classifier | Encoder:
 
 def with_installed_names(model: Classifier | Encoder, state: State) -> State:
     """Return weights that were saved under any version of transformers, with the names that `model` uses."""
-    encoder = model.encoder if isinstance(model, Classifier) else model
-    if encoder.architecture.kind != "transformers":
-        return state
-    from unskew.models.transformers_weights import to_installed_names
+    for prefix, backbone in _transformers_backbones(model).items():
+        from unskew.models.transformers_weights import to_installed_names
 
-    expected = encoder.backbone.get_submodule("network").state_dict()
-    return _convert_backbone(model, state, lambda weights: to_installed_names(encoder.architecture, weights, expected))
+        expected = backbone.network.state_dict()
+        state = _converted(state, prefix, partial(to_installed_names, backbone.architecture, expected=expected))
+    return state
 
 
-def _convert_backbone(model: Classifier | Encoder, state: State, convert: Callable[[State], State]) -> State:
-    """Apply `convert` to the weights of the transformers network, and keep the others as they are."""
-    prefix = "encoder.backbone.network." if isinstance(model, Classifier) else "backbone.network."
+def _transformers_backbones(model: Classifier | Encoder) -> dict[str, Any]:
+    """Return the model's backbones from transformers, by the prefix of their networks' weights."""
+    architecture, root = describe_model(model).architecture, "encoder." * isinstance(model, Classifier) + "backbone"
+    names = [root] if architecture.kind == "transformers" else [f"{root}.{part}" for part in architecture.parts]
+    return {f"{name}.network.": model.get_submodule(name) for name in names}
+
+
+def _converted(state: State, prefix: str, convert: Callable[[State], State]) -> State:
+    """Apply `convert` to the weights with this prefix, and keep the others as they are."""
     inside = {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
     outside = {name: tensor for name, tensor in state.items() if not name.startswith(prefix)}
     return outside | {prefix + name: tensor for name, tensor in convert(inside).items()}

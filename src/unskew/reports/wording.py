@@ -106,6 +106,8 @@ def settings_text(settings: ChosenSettings) -> str:
 
 
 def _setting(name: str, value: float) -> str:
+    if name == "foreground":
+        return "on the foreground" if value else "on the whole image"
     if name == "repeats":
         return f"errors repeated {count(int(value), 'more time')}"
     return f"{SETTING_NAMES.get(name, name.replace('_', ' '))} {value:.3g}"

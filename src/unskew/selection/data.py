@@ -1,18 +1,21 @@
 """Everything that a method is given. It names no test row and holds no test label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from unskew.engine.config import TrainConfig
+from unskew.engine.hardware import Hardware
+from unskew.engine.heads import HeadLearner
 from unskew.engine.learner import Learner
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import RULES, Criterion, SelectedOn, ValidationKind
-from unskew.selection.grids import Grid
+from unskew.selection.grids import Grid, Trial
 from unskew.selection.inferred import InferredGroups
 from unskew.selection.validation import ValidationSet
 
@@ -43,7 +46,8 @@ class TrainingData:
     keep_heads: bool = False  # whether to keep every linear head, for selection by cross-validation
     prefix: str = ""  # for the names of jobs, to keep folds apart
     original: Learner | None = None  # the user's own classifier
-    thumbnail_features: Callable[[Tensor], Tensor] | None = None  # encodes rows at a low resolution
+    probe: HeadLearner | None = None  # when fine-tuning, trains heads on the features of the initial encoder
+    thumbnail_features: Callable[[Hardware, Tensor], Tensor] | None = None  # encodes rows at a low resolution
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,6 +75,10 @@ class TrainingData:
     def criteria(self) -> list[Criterion]:
         """Every criterion under which a sweep keeps its best model."""
         return [Criterion(kind, rule) for kind in self.validation for rule in RULES]
+
+    def create(self, trials: Sequence[Trial], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
+        """Return a new model that trains these trials side by side, and its optimiser."""
+        return self.learner.create([one.pair() for one in trials], hardware, [one.feature_set for one in trials])
 
     def with_config(self, **changes: Any) -> Self:
         return replace(self, grid=replace(self.grid, config=replace(self.config, **changes)))

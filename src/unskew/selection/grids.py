@@ -10,6 +10,8 @@ from unskew.engine.learner import Pair
 from unskew.selection.settings import FitSettings, as_pair
 
 MIN_BATCH_SIZE = 16
+FOREGROUND = "foreground"  # the hyperparameter that is 0 for the whole image's features, and 1 for the foreground's
+WARMUP = 0.1  # the fraction of training over which a network's cosine schedule rises
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Trial:
     def pair(self) -> Pair:
         return self.learning_rate, self.weight_decay or 0.0
 
+    @property
+    def feature_set(self) -> int:
+        """Which of the encoder's sets of features a linear head uses."""
+        return int(self.values.get(FOREGROUND, 0))
+
     def settings(self) -> dict[str, Any]:
         return {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay, **self.values}
 
@@ -39,6 +46,8 @@ class Grid:
     min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
     max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
     last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
+    probe_pairs: tuple[Pair, ...] = ()  # those of the linear probe that a network's head starts from, if it does
+    shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
 
     def with_settings(self, settings: FitSettings, train_rows: int) -> Self:
@@ -60,12 +69,15 @@ class Grid:
             batch_size=settings.batch_size or batch_size,
             validate_every=validate_every,
             seed=settings.seed,
+            schedule=settings.schedule or self.config.schedule,
+            augment=settings.augment,
         )
         given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
         return replace(self, config=config, pairs=pairs, given=given)
 
     def trials(self, own: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
+        own = {**self.shared, **own}
         axes = [dict.fromkeys(self.given.get(name) or values) for name, values in own.items()]
         points = [dict(zip(own, values, strict=True)) for values in itertools.product(*axes)]
         return [Trial(*pair, values) for pair in self.pairs for values in points]
@@ -79,8 +91,18 @@ HEADS = Grid(
 )
 # Cross-validation repeats every sweep many times. A head comes close to its optimum within these epochs.
 CROSS_VALIDATED_HEADS = replace(HEADS, config=replace(HEADS.config, epochs=6), last_epoch_only=True)
-FINE_TUNING = Grid(TrainConfig(epochs=10, batch_size=32), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
+NETWORK = TrainConfig(epochs=20, batch_size=32, warmup=WARMUP)
+FINE_TUNING = Grid(replace(NETWORK, epochs=10), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
 TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
-FROM_SCRATCH = Grid(TrainConfig(epochs=20, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)))
+FROM_SCRATCH = Grid(replace(NETWORK, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)))
 # A user's module may be pretrained or freshly initialised, so validation chooses between both kinds of rate.
-USER_MODULE = replace(FROM_SCRATCH, config=TrainConfig(epochs=20, batch_size=32), pairs=((0.01, 1e-3), (1e-3, 1e-4)))
+USER_MODULE = Grid(NETWORK, pairs=((0.01, 1e-3), (1e-3, 1e-4)))
+# The pairs that take the place of those above under AdamW, whose weight decay is decoupled from the loss.
+ADAMW_PRETRAINED, ADAMW_UNTRAINED = ((1e-4, 0.05), (2e-5, 0.05)), ((1e-3, 0.05), (1e-4, 0.05))
+TRANSFORMER_LAYER_DECAY = 0.75
+
+
+def with_adamw(grid: Grid, *, pretrained: bool, transformer: bool) -> Grid:
+    layer_decay = TRANSFORMER_LAYER_DECAY if pretrained and transformer else 1.0
+    config = replace(grid.config, optimizer="adamw", schedule="cosine", layer_decay=layer_decay)
+    return replace(grid, config=config, pairs=ADAMW_PRETRAINED if pretrained else ADAMW_UNTRAINED)

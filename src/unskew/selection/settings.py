@@ -1,10 +1,11 @@
 """The settings of a sweep. This module imports no torch, so that `--help` is quick."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.settings import SeedSettings
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.options import Flag, Texts, as_list
@@ -20,6 +21,24 @@ class FitSettings(SeedSettings):
         False, description="Train only a linear head on the encoder's features (the default if it has weights)."
     )
     fine_tune: Annotated[bool, Flag("Model")] = Field(False, description="Train the encoder too.")
+    tune_last: Annotated[int | None, Flag("Model", "BLOCKS")] = Field(
+        None, ge=1, description="Fine-tune only this many of the encoder's last blocks."
+    )
+    freeze_batch_norm: Annotated[bool, Flag("Model")] = Field(
+        False, description="When fine-tuning, keep batch normalisation's statistics and weights as they are."
+    )
+    initial_head: Annotated[Literal["probe", "zero"], Flag("Model")] = Field(
+        "probe", description="Start fine-tuning from the head that the frozen encoder gives, or from zeros."
+    )
+    optimizer: Annotated[OptimizerName | None, Flag("Training")] = Field(
+        None, description="A network's optimiser (adamw when fine-tuning at the default rates, and otherwise sgd)."
+    )
+    schedule: Annotated[Schedule | None, Flag("Training")] = Field(
+        None, description="The learning-rate schedule (constant for a network with sgd, and otherwise cosine)."
+    )
+    augment: Annotated[Augmentation, Flag("Training")] = Field(
+        "none", description="How to augment a network's training images."
+    )
     epochs: Annotated[int | None, Flag("Training", "N")] = Field(
         None, ge=1, description="Number of passes over the training set (20, or 10 when fine-tuning)."
     )
@@ -66,6 +85,10 @@ class FitSettings(SeedSettings):
         None, gt=0, le=1, description="With two classes, set each model's threshold to reach this recall on validation."
     )
 
+    @property
+    def tunes_encoder(self) -> bool:
+        return self.fine_tune or self.tune_last is not None
+
     @field_validator("pairs")
     @classmethod
     def _are_pairs(cls, pairs: list[str]) -> list[str]:
@@ -73,8 +96,10 @@ class FitSettings(SeedSettings):
 
     @model_validator(mode="after")
     def _flags_agree(self) -> Self:
-        if self.freeze and self.fine_tune:
-            raise ValueError("--freeze and --fine-tune contradict each other. Give one.")
+        if self.freeze and self.tunes_encoder:
+            raise ValueError(
+                f"--freeze and {'--fine-tune' if self.fine_tune else '--tune-last'} contradict each other. Give one."
+            )
         if self.folds and self.validation == "train-like":
             raise ValueError("With --folds, the training rows validate, so leave --validation train-like out.")
         if self.pairs and (self.learning_rate or self.weight_decay):

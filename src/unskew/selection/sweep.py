@@ -15,18 +15,22 @@ from torch import Tensor, nn
 from torch.utils.data import Sampler
 
 from unskew.engine.hardware import Hardware
+from unskew.engine.networks import NetworkLearner
 from unskew.engine.storage import Store
 from unskew.engine.task import Job
+from unskew.engine.trainer import train
 from unskew.sampling.base import EpochSampler
 from unskew.sampling.repeated import RepeatedSampler
 from unskew.sampling.seeded import SeededSampler
 from unskew.selection.candidates import Best, Scores, best_of, score_models
 from unskew.selection.data import TrainingData
-from unskew.selection.grids import Trial
+from unskew.selection.grids import HEADS, Trial
 from unskew.selection.task import History, SupervisedTask
 
 if TYPE_CHECKING:
     from unskew.methods.base import Method
+
+PROBE_EPOCHS = 6
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,12 @@ class SweepJob(Job):
         return self.data.config.epochs * len(self.sampler)
 
     def task(self, hardware: Hardware) -> Any:
-        return SupervisedTask(self, hardware)
+        data = self.data
+        if data.probe and data.grid.probe_pairs and (head := self._probe(hardware)) is not None:
+            assert isinstance(data.learner, NetworkLearner)
+            initial = data.learner.classifier(data.learner.with_head({}, head))
+            data = replace(data, learner=replace(data.learner, initial=initial))
+        return SupervisedTask(replace(self, data=data), hardware)
 
     def labels(self) -> Tensor:
         """Return the training rows' targets and groups, stacked."""
@@ -70,6 +79,22 @@ class SweepJob(Job):
         finished = (key for key in store if key.removeprefix(f"{self.data.prefix}{self.title}/").isdigit())
         bests = [History.from_state(store[key]).best for key in finished]
         return {one.key for best in bests for one in best.values()} - {one.key for one in best_of(bests).values()}
+
+    def _probe(self, hardware: Hardware) -> Tensor | None:
+        """Return the best head that this job's own sampler and loss give on the frozen encoder, if any is finite."""
+        learner, [trial] = self.data.probe, self.trials.values()
+        assert learner is not None
+        config = replace(HEADS.config, epochs=PROBE_EPOCHS, batch_size=learner.batch_size, seed=self.data.config.seed)
+        data = replace(
+            self.data, learner=learner, frozen=True, grid=replace(HEADS, config=config), keep_predictions=False
+        )
+        trials = {n: Trial(*pair, trial.values) for n, pair in enumerate(self.data.grid.probe_pairs, start=1)}
+        task = SupervisedTask(
+            replace(self, data=data, trials=trials, sampler=epoch_sampler(self.sampler, data)), hardware
+        )
+        train(task)
+        best = task.history.best.get(data.criterion)
+        return None if best is None else learner.standardise.fold(task.weights[best.key]["head"])
 
     def _in_float32(self, task: SupervisedTask) -> Best:
         """Score the best candidates again in float32, because that is how the saved model will run."""

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unskew.augment.presets import AUGMENTATIONS
+from unskew.augment.views import random_views
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Weights
 from unskew.engine.sources import Batch, evaluate, load_inputs
@@ -47,7 +49,7 @@ class SupervisedTask(Task):
         data, self.numbers, self.trials = job.data, list(job.trials), list(job.trials.values())
         self.title, self.method, self.data = data.prefix + job.title, job.method, data
         self.config, self.hardware = data.config, hardware
-        self.model, self.optimizer = data.learner.create([trial.pair() for trial in self.trials], hardware)
+        self.model, self.optimizer = data.create(self.trials * job.method.models_per_trial, hardware)
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
         self.labels, self.score = job.labels(), job.score
         self.history = History()
@@ -57,13 +59,17 @@ class SupervisedTask(Task):
         """Return the targets and groups of all these rows, and this process's share of their inputs."""
         hardware, data = self.hardware, self.data
         targets, groups = hardware.send(self.labels.index_select(1, rows))
-        if not self.method.overrides("transform"):
-            inputs = load_inputs(data.learner.source, data.rows.index_select(0, hardware.shard(rows)), hardware)
-            return Batch(rows, inputs, targets, groups)
+        sources = data.rows.index_select(0, rows)
+        if not self.method.overrides("transform") and self.config.augment == "none":
+            return Batch(rows, load_inputs(data.learner.source, hardware.shard(sources), hardware), targets, groups)
         # A transform may mix rows, so every process transforms the whole batch with the same random numbers.
         generator = torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
-        batch = Batch(rows, load_inputs(data.learner.source, data.rows[rows], hardware), targets, groups)
-        batch = self.method.transform(batch, data, generator)
+        if self.config.augment == "none":
+            inputs = load_inputs(data.learner.source, sources, hardware)
+        else:
+            images = hardware.send(data.learner.source[sources])
+            inputs = random_views(images, AUGMENTATIONS[self.config.augment], images.shape[-1], generator)
+        batch = self.method.transform(Batch(rows, inputs, targets, groups), data, generator)
         return batch._replace(inputs=hardware.shard(batch.inputs))
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
@@ -77,6 +83,7 @@ class SupervisedTask(Task):
         data, history = self.data, self.history
         due = self.epoch % self.config.validate_every == 0 or self.epoch == self.config.epochs
         logits = evaluate(self.model, data.learner.source, data.validation_rows, self.hardware) if due else None
+        logits = None if logits is None else logits[: len(self.trials)]
         finite = (loss if logits is None else loss + logits.sum(dim=(1, 2))).isfinite().tolist()
         for number, is_finite in zip(self.numbers, finite, strict=True):
             if not is_finite:

@@ -52,7 +52,7 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     features = None
     if isinstance(source, CachedImages):
         decoded = _count_reading(costs, source.pixels)
-        if setup.frozen:
+        if setup.frozen or setup.grid.probe_pairs or setup.thumbnail_encoder:
             features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
             count: float = len(source) if decoded is None else uncached_count(encoder, decoded, hardware)
             if count and setup.thumbnail_encoder and any(method.needs is Attributes.NONE for method in methods):

@@ -55,11 +55,11 @@ class MultiLabelRun(SupervisedRun):
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
         source, dataset, methods = self.source, self.setup.grouping.dataset, self.eligible.methods
-        learner, grid = self.setup.learner(source, trainer.hardware), self.setup.grid
-        findings = {
-            name: replace(replace(self.setup, grouping=one).training_data(source, trainer.hardware, learner), grid=grid)
-            for name, one in self.groupings.items()
-        }
+        learners = self.setup.learner(source, trainer.hardware), self.setup.probe(source, trainer)
+        findings = {}
+        for name, one in self.groupings.items():
+            data = replace(self.setup, grouping=one).training_data(source, trainer.hardware, *learners)
+            findings[name] = replace(data, grid=self.setup.grid)
         if dataset.folds is None:
             comparisons, out_of_fold = compare_findings(methods, trainer, findings), None
         else:

@@ -23,6 +23,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import warn
 from unskew.methods.base import Conditions
 from unskew.methods.registry import get_method
+from unskew.models.finding import foreground_encoder
 from unskew.models.initial import InitialModel, feature_model, seeded
 from unskew.models.own_weights import load_own
 from unskew.runs.initial_model import find_architecture, is_run_name, named_model
@@ -70,8 +71,14 @@ def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
 
 def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
     dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
+    given = [name for name in ("model", "weights", "image_size", "fine_tune", "tune_last") if getattr(settings, name)]
+    if settings.effort == "best":
+        if not given and dataset.features is None:
+            return InitialModel((encoder := foreground_encoder()).architecture.name, encoder, has_weights=True)
+        flag = settings.flag(given[0]) if given else "--features"
+        warn(f"--effort best only chooses a frozen encoder and its image size, so with {flag} it changes nothing.")
     if dataset.features is not None:
-        if given := [name for name in ("model", "weights", "image_size", "fine_tune") if getattr(settings, name)]:
+        if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
         return feature_model(dataset.features.shape[1])
     name = settings.model or (benchmark.model if benchmark else None)

@@ -70,6 +70,8 @@ class SupervisedRun:
             "freeze": setup.frozen,
             "fine_tune": not setup.frozen,
             "epochs": setup.grid.config.epochs,
+            "optimizer": None if setup.frozen else setup.grid.config.optimizer,
+            "schedule": setup.grid.config.schedule,
             "batch_size": setup.grid.config.batch_size,
             "validate_every": setup.grid.config.validate_every,
             "min_group": grouping.min_group,
@@ -84,7 +86,8 @@ class SupervisedRun:
         return Workspace(command, folder, self.settings, self.settings.model_copy(update=defaults), data, weights)
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
-        data = self.setup.training_data(self.source, trainer.hardware, keep_predictions=True)
+        probe = self.setup.probe(self.source, trainer)
+        data = self.setup.training_data(self.source, trainer.hardware, probe=probe, keep_predictions=True)
         methods, folds = self.eligible.methods, self.setup.grouping.dataset.folds
         comparison = (
             compare_methods(methods, trainer, data) if folds is None else cross_validate(methods, trainer, data, folds)

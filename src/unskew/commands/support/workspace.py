@@ -115,10 +115,11 @@ class Workspace:
     def _identity(self, stored: dict[str, Any], data: DataSummary, weights: str) -> dict[str, Any]:
         """Return everything that determines the result, under the names that a user knows."""
         fields = type(self.settings).model_fields
-        # A setting that is newer than the stored run had its default there.
+        now, given = self._stored(), self.given.model_fields_set
+        # A setting that is newer than the stored run had its default there, which `settings` may have filled in.
         flags = {
-            self.settings.flag(name): stored.get(name, fields[name].default)
-            for name in self._stored().keys() - FREE_TO_CHANGE
+            self.settings.flag(name): stored.get(name, fields[name].default if name in given else now[name])
+            for name in now.keys() - FREE_TO_CHANGE
         }
         return dict(sorted(flags.items())) | {
             "the rows' fingerprint": data.fingerprint,

@@ -1,0 +1,44 @@
+"""Selective mixup, or LISA (Yao et al. 2022)."""
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Sampler
+
+from unskew.engine.sources import Batch
+from unskew.methods.base import Attributes, Method
+from unskew.methods.registry import register_method
+from unskew.sampling.upsample import UpsampleSampler
+from unskew.selection.data import TrainingData
+
+PARTNER_DRAWS = 32  # per row; a row stays unmixed if none of them suits it
+
+
+@register_method
+class LISA(Method):
+    """Balance the groups, and mix pairs of rows that share either their label or their attributes, but not both."""
+
+    needs = Attributes.TRAIN
+
+    def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:
+        return UpsampleSampler(data.groups, seed)
+
+    def transform(self, batch: Batch, data: TrainingData, generator: torch.Generator) -> Batch:
+        labels, attributes = (
+            torch.from_numpy(values)[batch.index] for values in (data.train.labels, data.train.subgroup_ids)
+        )
+        same, different = (labels, attributes) if torch.rand((), generator=generator) < 0.5 else (attributes, labels)
+        partners = choose_partners(same, different, generator).to(batch.inputs.device)
+        # The median of three uniform numbers follows Beta(2, 2).
+        shares = torch.rand(len(labels), 3, generator=generator).median(dim=1).values.to(batch.inputs.device)
+        inputs, targets = (
+            values.lerp(values[partners], shares.view(-1, *[1] * (values.ndim - 1)))
+            for values in (batch.inputs, nn.functional.one_hot(batch.targets, len(data.train.classes)).float())
+        )
+        return batch._replace(inputs=inputs, targets=targets)
+
+
+def choose_partners(same: Tensor, different: Tensor, generator: torch.Generator) -> Tensor:
+    """Return for each row a random other row that agrees with it in `same` and not in `different`, or else itself."""
+    drawn = torch.randint(len(same), (len(same), PARTNER_DRAWS), generator=generator)
+    found, first = ((same[drawn] == same[:, None]) & (different[drawn] != different[:, None])).max(dim=1)
+    return drawn.gather(1, first[:, None])[:, 0].where(found, torch.arange(len(same)))

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+
+import unskew
+from unskew.models import finding
+from unskew.models.foreground import attended_box, crop
+
+SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 2, "patch_size": 4}
+
+
+@pytest.fixture
+def tiny_parts(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    locator = transformers.Dinov2WithRegistersConfig(image_size=16, initializer_range=0.2, **SIZES)
+    reader = transformers.Dinov2Config(image_size=24, initializer_range=0.2, **SIZES | {"hidden_size": 24})
+    for name, config in (("locator", locator), ("reader", reader)):
+        transformers.AutoModel.from_config(config).save_pretrained(tmp_path / name)
+    parts = {"locator": (str(tmp_path / "locator"), 16), "reader": (str(tmp_path / "reader"), 24)}
+    monkeypatch.setattr(finding, "FOREGROUND_PARTS", parts)
+
+
+def test_the_box_spans_the_squared_attention_and_at_least_a_quarter_of_the_side():
+    attention = torch.zeros(2, 10, 10)
+    attention[0, 0, 7] = 1
+    attention[1, 4, 3], attention[1, 4, 5] = 1, 2  # weights of 0.2 and 0.8: a mean of 0.51, and a deviation of 0.08
+    expected = [[[0.625, 0.875], [0, 0.25]], [[0.51 - 0.152, 0.51 + 0.152], [0.325, 0.575]]]
+    torch.testing.assert_close(attended_box(attention), torch.tensor(expected))
+    image = torch.rand(1, 3, 8, 8)
+    torch.testing.assert_close(crop(image, torch.tensor([[[0.5, 1], [0.25, 0.75]]]), 4), image[:, :, 2:6, 4:])
+
+
+def test_the_reader_sees_only_the_most_attended_quarter_of_the_patches(tiny_parts):
+    backbone, pixels = finding.foreground_encoder().eval().backbone, torch.rand(1, 3, 24, 24)
+    attention = torch.zeros(1, 1, 6, 6)
+    attention[..., :3, 3:] = 1
+    outside, inside = pixels.clone(), pixels.clone()
+    outside[..., 12:, :], outside[..., :12], inside[..., 0, 23] = 0, 0, 5
+    plain, without_rest, changed = (backbone._read_patches(one, attention) for one in (pixels, outside, inside))
+    assert torch.equal(plain, without_rest) and not torch.allclose(plain, changed)
+
+
+def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_inside(
+    tiny_parts, table, tmp_path, request
+):
+    options = {"attributes": "hospital", "weight_decay": 0.1, "epochs": 1, "precision": "32"}
+    run = unskew.train(table, method="upsample", effort="best", out=tmp_path / "run", **options)
+    assert sorted(pd.read_csv(run.folder / "history.csv")["foreground"]) == [0, 1]
+    model = unskew.load(run)
+    used = [bool(part.any()) for part in model.head.weight.split([16, 40], dim=1)]
+    assert used == [not run.settings.foreground, bool(run.settings.foreground)]
+    recorded = pd.read_csv(run.folder / "predictions.csv").set_index("path")["probability:sick"]
+    again = pd.read_csv(unskew.predict(run, table, out=tmp_path / "all.csv").file).set_index("path")
+    np.testing.assert_allclose(again["probability:sick"][recorded.index], recorded, atol=1e-4)
+    request.getfixturevalue("onnxruntime")
+    assert unskew.export(run, out=tmp_path / "model.onnx").largest_difference < 1e-3
