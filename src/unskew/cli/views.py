@@ -105,7 +105,9 @@ def _multi_label(record: MultiLabelRecord) -> View:
     skipped = results.first.skipped if results.first else {}
     for reason in dict.fromkeys(skipped.values()):
         yield plain(f"{', '.join(name for name in skipped if skipped[name] == reason)} did not run: {reason}.")
-    yield from (plain(text) for text in (folds_sentence(results), *dict(multi_label.opening(record)).values()) if text)
+    for text in filter(None, (folds_sentence(results), *dict(multi_label.opening(record)).values())):
+        sentence, _, command = text.partition(" run: unskew ")
+        yield from [plain(f"{sentence} run:"), plain(f"  unskew {command}", "cyan")] if command else [plain(text)]
     for name, one in record.findings.items():
         if isinstance(one, AuditRecord) and one.results.passed is not None:
             flag = f"--min-worst-group {record.settings['min_worst_group']:g}"

@@ -104,7 +104,7 @@ def _performance(subject: str, findings: dict[str, Metrics]) -> str:
     if (macro := MultiLabelMetrics.of(findings).macro_auroc) is not None:
         parts.append(f"{capital(subject)} has a mean AUROC of {macro:.2f} over {count(len(findings), 'finding')}.")
     if worst := worst_finding(findings):
-        parts.append(f"Its worst group is one of {worst[0]}, with an accuracy of {estimate(*worst[1:])}.")
+        parts.append(f"Of the findings with enough rows, {worst[0]} has the worst group, at {estimate(*worst[1:])}.")
     if guessing := [name for name, one in findings.items() if one.auroc_interval and one.auroc_interval[0] <= 0.5]:
         names = "any finding" if len(guessing) == len(findings) else joined(guessing, "or", most=6)
         parts.append(f"Do not rely on it for {names}, because the data cannot tell it from guessing.")
