@@ -132,6 +132,7 @@ def test_audit_takes_a_score_and_a_threshold_per_finding_and_gates_on_the_worst(
     found = json.loads(result.stdout)
     assert result.exit_code == 1 and [one["passed"] for one in found["labels"].values()] == [True, False]
     assert found["labels"]["mass"]["accuracy"] == np.mean(((X[:, 1] >= 0.9) == TRUTH[:, 1])[~MASKED])
+    assert "mass is a label" in CliRunner().invoke(app, [*words, "--attribute", "mass"]).stderr
     assert "mass: Failed" in CliRunner().invoke(app, [*words, "--out", str(tmp_path / "run")]).stdout
 
 

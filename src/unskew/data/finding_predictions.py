@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unskew.data.multi_label import MASKED, finding_labels, read_finding, read_findings
+from unskew.data.attributes import read_attributes
+from unskew.data.multi_label import MASKED, finding_labels, read_finding, read_findings, refuse_labels
 from unskew.data.predictions import PROBABILITY
 from unskew.data.settings import ModelColumns, PredictionSettings
 from unskew.data.shaping import require_filled
 from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, listing, quoted
+from unskew.feedback import silenced
 
 
 def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, Table, PredictionSettings]]:
     """Yield each finding's name, the rows where its label is known, and the settings that read them."""
     findings, sources = read_findings(table, settings)
     names = list(findings.columns)
+    with silenced():
+        refuse_labels(read_attributes(table, settings.attributes, None)[1], sources)
     in_order = len(settings.label) > 1 or bool(settings.findings)
     scores = _columns(table, settings.score, names, "--score", in_order=in_order)
     predictions = _columns(table, settings.prediction, names, "--prediction", in_order=in_order)
@@ -30,7 +34,7 @@ def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, 
         raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
     for index, name in enumerate(names):
         own = [scores.get(name), predictions.get(name)]
-        unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)] + sources
+        unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)]
         one = replace(table, cells=table.cells.drop(columns=[header for header in unused if header not in own]))
         one = one.with_column("label", finding_labels(findings[name], name)).keep(findings[name] != MASKED)
         if not len(one):

@@ -52,6 +52,11 @@ def read_findings(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
     return frame, list(columns.values())
 
 
+def refuse_labels(attribute_columns: list[str], label_columns: list[str]) -> None:
+    if both := set(attribute_columns) & set(label_columns):
+        raise UnskewError(f"--attribute {min(both)} is a label. Name another column, such as a hospital or a scanner.")
+
+
 def rarest_finding(findings: pd.DataFrame) -> pd.Series:
     """Return each row's rarest positive finding. Splits that are stratified by it get their share of every finding."""
     positive = findings == POSITIVE

@@ -17,7 +17,7 @@ from unskew.data.folders import folder_table
 from unskew.data.folds import with_folds
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
 from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
-from unskew.data.multi_label import LABEL, is_multi_label, rarest_finding, read_findings
+from unskew.data.multi_label import LABEL, is_multi_label, rarest_finding, read_findings, refuse_labels
 from unskew.data.properties import is_measured
 from unskew.data.settings import DataSettings, MultiLabelSettings
 from unskew.data.shaping import filter_and_recode, with_applied_flags
@@ -115,8 +115,7 @@ def _build_dataset(
         label, labels, positive = _read_label(table, settings, labelled=labelled)
     with_paths = table if table.find("path") else table.with_column("path", found.paths)
     attributes, attribute_sources = read_attributes(with_paths, settings.attributes, label)
-    if both := set(attribute_sources) & set(finding_sources):
-        raise UnskewError(f"--attribute {min(both)} is a label. Name another column, such as a hospital or a scanner.")
+    refuse_labels(attribute_sources, finding_sources)
 
     from_a_run = table.find(IMAGE_ROOT) is not None
     unit = settings.unit or (table.find("unit") if from_a_run else None)
