@@ -179,7 +179,7 @@ def test_rows_that_do_not_fit_are_named():
     sampler = LearningSpeedSampler(5)
     with pytest.raises(UnskewError, match="6 rows"):
         sampler.load_state_dict(LearningSpeedSampler(6).state_dict())
-    with pytest.raises(UnskewError, match="one speed a row"):
+    with pytest.raises(UnskewError, match="one speed per row"):
         sampler.update([0, 1], [0.5])
     sampler.update([5], [0.5])
     with pytest.raises(UnskewError, match="row 5"):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.data.grouping import Grouping
 from unskew.engine.features import extract_features
+from unskew.engine.frozen_blocks import FrozenTokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
 from unskew.engine.learner import Learner
@@ -176,12 +177,20 @@ class Setup:
             # Under SGD, the embedding's gradient is by far the largest, and ruins the later layers (Kumar et al. 2022).
             for weight in encoder.embedding():
                 weight.requires_grad_(False)
+        tokens = None
         if settings.tune_last:
             freeze_all_but_last(encoder, settings.tune_last)
+            if settings.augment == "none":
+                rows = np.setdiff1d(np.arange(len(source)), self.grouping.dataset.where("test"))
+                tokens = FrozenTokens.if_possible(
+                    self.model.encoder, source, torch.from_numpy(rows), settings.tune_last
+                )
         for layer in batch_norms(encoder) if settings.freeze_batch_norm else ():
             layer.requires_grad_(False)
         min_steps = 1 if settings.batch_size else MIN_NETWORK_STEPS
-        return NetworkLearner(classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay)
+        return NetworkLearner(
+            classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay, tokens=tokens
+        )
 
     def probe(self, source: Source, trainer: Trainer, features: Source | None = None) -> HeadLearner | None:
         """When fine-tuning, return a learner of heads on the initial encoder's features, if anything needs one."""

@@ -4,13 +4,14 @@ import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from unskew.engine.config import MOMENTUM, OptimizerName
+from unskew.engine.frozen_blocks import FrozenTokens, classify_tokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Pair, Weights
 from unskew.engine.sources import Source, evaluate, to_device
@@ -21,7 +22,11 @@ from unskew.models.encoder import Classifier
 class Ensemble(nn.ModuleList):
     """Runs several classifiers on the same inputs, and returns classifiers × rows × classes logits."""
 
+    frozen_blocks = 0  # if this is set, inputs with three dimensions are the tokens after that many blocks
+
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.frozen_blocks and inputs.ndim == 3:
+            return torch.stack([classify_tokens(cast(Classifier, one), inputs, self.frozen_blocks) for one in self])
         return torch.stack([classifier(inputs) for classifier in self])
 
     def train(self, mode: bool = True) -> Self:
@@ -43,11 +48,16 @@ class NetworkLearner:
     trials_per_job: int = 1
     optimizer: OptimizerName = "sgd"
     layer_decay: float = 1.0
+    tokens: FrozenTokens | None = None
+
+    def unchanged_inputs(self, hardware: Hardware) -> Source:
+        return self.source if self.tokens is None else self.tokens.computed(hardware)
 
     def create(
         self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()
     ) -> tuple[nn.Module, Optimizer]:
         model = Ensemble(prepare_for_training(copy.deepcopy(self.initial), hardware) for _ in pairs)
+        model.frozen_blocks = 0 if self.tokens is None else self.tokens.blocks
         return model, adamw(model, pairs, self.layer_decay) if self.optimizer == "adamw" else sgd(model, pairs)
 
     def weights(self, model: nn.Module, trial: int) -> Weights:

@@ -42,7 +42,7 @@ class TwinJob(SweepJob):
     def results(self, task: Any) -> dict[str, Any]:
         data = self.data
         train, validation = (
-            evaluate(task.model, data.learner.source, rows, task.hardware).unflatten(0, (-1, 2))
+            evaluate(task.model, task.inputs, rows, task.hardware).unflatten(0, (-1, 2))
             for rows in (data.rows, data.validation_rows)
         )
         flips = (task.objective.labels.cpu() != data.targets).sum(dim=1).where(train.sum(dim=(1, 2, 3)).isfinite(), -1)
@@ -62,12 +62,13 @@ class TwinTask(Task):
         data = self.data = job.data
         self.config, self.hardware, self.sampler = data.config, hardware, job.sampler
         self.model, self.optimizer = data.create([trial for trial in job.trials.values() for _ in range(2)], hardware)
+        self.inputs = data.learner.unchanged_inputs(hardware)
         in_second = torch.from_numpy(hold_out(data.train.labels, data.units, 0.5, data.config.seed))
         self.objective = CrossRisk(data.targets, in_second, len(job.trials))
         self.generator = torch.Generator().manual_seed(mixed_seed(data.config.seed))  # the same in every process
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
-        inputs = load_inputs(self.data.learner.source, self.data.rows[self.hardware.shard(rows)], self.hardware)
+        inputs = load_inputs(self.inputs, self.data.rows[self.hardware.shard(rows)], self.hardware)
         # A row that is drawn twice in a batch gets one random number, so that the order of two writes cannot matter.
         distinct, inverse = rows.unique(return_inverse=True)
         chances = torch.rand(len(distinct), generator=self.generator)[inverse]

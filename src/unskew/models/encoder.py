@@ -37,6 +37,10 @@ class Encoder(nn.Module):
             if images.ndim != 2 or images.shape[1] != width:
                 raise UnskewError(f"This model takes N×{width} feature vectors, not the shape {tuple(images.shape)}.")
             return images
+        return self.backbone(self.preprocess(images))
+
+    def preprocess(self, images: Tensor) -> Tensor:
+        """Resize and normalise images for the backbone."""
         images = resize(images, self.image_size)
         if self.normalises:
             images = (images - self.mean) / self.std
@@ -44,7 +48,7 @@ class Encoder(nn.Module):
             images = images.flip(1)
         elif self.architecture.color == "gray":
             images = (images * self.luma).sum(dim=1, keepdim=True)
-        return self.backbone(images)
+        return images
 
     @cached_property
     def width(self) -> int:
@@ -105,7 +109,9 @@ class Classifier(nn.Module):
         self.image_size = encoder.image_size
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.encoder(images)
+        return self.classify(self.encoder(images))
+
+    def classify(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             return self.head(features.float())
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unskew.models import dinov2
 from unskew.models.architecture import Architecture
 from unskew.models.transformers_backbones import Backbone
 
@@ -23,26 +24,24 @@ class Foreground(nn.Module):
     def __init__(self, locator: Backbone, reader: Backbone) -> None:
         super().__init__()
         self.locator, self.reader = locator, reader
-        locator.network.set_attn_implementation("eager")  # type: ignore[operator]  # fused kernels return no attention
 
     def forward(self, pixels: Tensor) -> Tensor:
         size, whole_box = self.locator.architecture.image_size, pixels.new_tensor([[0.0, 1.0], [0.0, 1.0]])
         whole = crop(pixels, whole_box.expand(pixels.shape[0], 2, 2), size)
-        output = self.locator.network(pixel_values=whole, output_attentions=True)
+        features, attention = dinov2.class_token(self.locator.network, dinov2.embed(self.locator.network, whole))
         side = _patches_per_side(self.locator.architecture, size)
-        attention = output.attentions[-1][:, :, 0, -side * side :].float().mean(dim=1).view(-1, 1, side, side)
+        attention = attention[:, :, -side * side :].mean(dim=1).view(-1, 1, side, side)
         attention = functional.avg_pool2d(attention, 3, stride=1, padding=1, count_include_pad=False)
         cropped = self.locator(crop(pixels, attended_box(attention[:, 0]), size))
-        return torch.cat([output.last_hidden_state[:, 0], cropped, self._read_patches(pixels, attention)], dim=1)
+        return torch.cat([features, cropped, self._read_patches(pixels, attention)], dim=1)
 
     def _read_patches(self, pixels: Tensor, attention: Tensor) -> Tensor:
         network, side = self.reader.network, _patches_per_side(self.reader.architecture, pixels.shape[-1])
         scores = functional.interpolate(attention, (side, side), mode="bilinear").flatten(1)
         kept = scores.topk(round(PATCH_SHARE * side * side), dim=1).indices
-        tokens = network.get_submodule("embeddings")(pixels)  # the patches come last, with their positions added
+        tokens = dinov2.embed(network, pixels)
         patches = tokens[:, -side * side :].gather(1, kept[..., None].expand(-1, -1, tokens.shape[-1]))
-        states = network.get_submodule("encoder")(torch.cat([tokens[:, : -side * side], patches], dim=1))
-        return network.get_submodule("layernorm")(states.last_hidden_state[:, 0])
+        return dinov2.class_token(network, torch.cat([tokens[:, : -side * side], patches], dim=1))[0]
 
 
 def attended_box(attention: Tensor) -> Tensor:

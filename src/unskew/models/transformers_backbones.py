@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from unskew.errors import UnskewError, listing
 from unskew.feedback import warn
+from unskew.models import dinov2
 from unskew.models.architecture import USUAL_SIZE, Architecture, color_for
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -37,6 +38,8 @@ class Backbone(nn.Module):
                 parameter.requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        if dinov2.is_supported(self.architecture):
+            return dinov2.class_token(self.network, dinov2.embed(self.network, pixels))[0]
         output = self.network(pixel_values=pixels, **self.options)
         if self.architecture.outputs:
             return output.logits

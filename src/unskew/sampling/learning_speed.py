@@ -132,7 +132,7 @@ class LearningSpeedSampler(EpochSampler):
         rows, speeds = torch.as_tensor(rows), torch.as_tensor(speeds)
         if rows.ndim != 1 or rows.shape != speeds.shape:
             raise UnskewError(
-                f"update takes one speed a row, but got rows of shape {tuple(rows.shape)} "
+                f"update takes one speed per row, but got rows of shape {tuple(rows.shape)} "
                 f"and speeds of shape {tuple(speeds.shape)}."
             )
         self._measurements.append((rows.to(torch.int64, copy=True), speeds.detach().to(torch.float32, copy=True)))

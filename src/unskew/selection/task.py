@@ -52,6 +52,7 @@ class SupervisedTask(Task):
         self.model, self.optimizer = data.create(self.trials * job.method.models_per_trial, hardware)
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
         self.labels, self.score = job.labels(), job.score
+        self.inputs = data.learner.unchanged_inputs(hardware)
         self.history = History()
         self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
 
@@ -61,7 +62,7 @@ class SupervisedTask(Task):
         targets, groups = hardware.send(self.labels.index_select(1, rows))
         sources = data.rows.index_select(0, rows)
         if not self.method.overrides("transform") and self.config.augment == "none":
-            return Batch(rows, load_inputs(data.learner.source, hardware.shard(sources), hardware), targets, groups)
+            return Batch(rows, load_inputs(self.inputs, hardware.shard(sources), hardware), targets, groups)
         # A transform may mix rows, so every process transforms the whole batch with the same random numbers.
         generator = torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
         if self.config.augment == "none":
@@ -82,7 +83,7 @@ class SupervisedTask(Task):
     def end_epoch(self, loss: Tensor) -> bool:
         data, history = self.data, self.history
         due = self.epoch % self.config.validate_every == 0 or self.epoch == self.config.epochs
-        logits = evaluate(self.model, data.learner.source, data.validation_rows, self.hardware) if due else None
+        logits = evaluate(self.model, self.inputs, data.validation_rows, self.hardware) if due else None
         logits = None if logits is None else logits[: len(self.trials)]
         finite = (loss if logits is None else loss + logits.sum(dim=(1, 2))).isfinite().tolist()
         for number, is_finite in zip(self.numbers, finite, strict=True):

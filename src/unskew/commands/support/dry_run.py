@@ -17,6 +17,7 @@ from unskew.data.sample import SampledPixels
 from unskew.data.splitting import HELD_OUT
 from unskew.engine.features import uncached_count
 from unskew.engine.hardware import Hardware
+from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import CachedImages, Source, evaluate, to_device
 from unskew.engine.timing import evaluation_time, training_time
 from unskew.methods.base import Attributes, Method
@@ -60,7 +61,11 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
             if count:
                 costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
                 costs.cache_bytes += round(count * encoder.width * 4)
-    jobs = _planned_jobs(methods, setup.training_data(source, hardware, setup.learner(source, hardware, features)))
+    learner = setup.learner(source, hardware, features)
+    if isinstance(learner, NetworkLearner) and (tokens := learner.tokens) is not None:
+        costs.seconds[ENCODING] += len(tokens.rows) * _encoding_time(encoder, tokens.images.pixels, hardware)
+        tokens.values = torch.randn(tokens.shape).expand(len(tokens.rows), -1, -1)  # any values take the same time
+    jobs = _planned_jobs(methods, setup.training_data(source, hardware, learner))
     times: dict[object, tuple[float, float]] = {}
     for job in jobs:
         # A network's step takes the same time under any objective, but the step of many heads does not.
@@ -131,7 +136,7 @@ def _times_per_row(job: SweepJob, hardware: Hardware) -> tuple[float, float]:
     """Return the seconds per row in training and in evaluation."""
     task, data = job.task(hardware), job.data
     rows = data.validation_rows[: 2048 if data.frozen else data.config.batch_size]
-    predict = partial(evaluate, task.model, data.learner.source, hardware=hardware)
+    predict = partial(evaluate, task.model, task.inputs, hardware=hardware)
     return training_time(task), evaluation_time(predict, rows, hardware)
 
 

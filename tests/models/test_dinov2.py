@@ -1,0 +1,43 @@
+import pandas as pd
+import pytest
+import torch
+import transformers
+
+import unskew
+from unskew.engine import frozen_blocks
+from unskew.models import dinov2
+
+SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
+
+
+def network(config=transformers.Dinov2Config, **settings):
+    torch.manual_seed(0)
+    config = config(initializer_range=0.2, **SIZES | settings)
+    return transformers.AutoModel.from_config(config, attn_implementation="eager").eval()
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"use_swiglu_ffn": True}, {"config": transformers.Dinov2WithRegistersConfig}], ids=str
+)
+def test_the_short_pass_gives_the_features_and_the_attention_of_transformers(settings):
+    model, pixels = network(**settings), torch.rand(3, 3, 24, 24)
+    expected = model(pixels, output_attentions=True)
+    for blocks in (0, 2):
+        features, attention = dinov2.class_token(model, dinov2.embed(model, pixels, blocks), blocks)
+        torch.testing.assert_close(features, expected.pooler_output)
+        torch.testing.assert_close(attention, expected.attentions[-1][:, :, 0])
+
+
+def test_tune_last_runs_the_frozen_blocks_once_and_trains_the_same_model(table, tmp_path, monkeypatch):
+    network().save_pretrained(tmp_path / "model")
+    options = {"model": tmp_path / "model", "attributes": "hospital", "image_size": 16, "tune_last": 2, "epochs": 3}
+    options |= {"learning_rate": 0.01, "weight_decay": 0, "precision": "32", "methods": ["erm", "lisa"]}
+    embed, counts = dinov2.embed, []
+    monkeypatch.setattr(dinov2, "embed", lambda *given: counts.append((len(given[1]), given[2:])) or embed(*given))
+    once = unskew.compare(table, out=tmp_path / "once", **options)
+    assert sum(count for count, blocks in counts if blocks) == (pd.read_csv(table)["split"] != "test").sum()
+
+    monkeypatch.setattr(frozen_blocks, "MAX_BYTES", 0)
+    always = unskew.compare(table, out=tmp_path / "always", **options)
+    losses = [pd.read_csv(run.folder / "history.csv")["loss"].tolist() for run in (once, always)]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4) and len(losses[0]) == 6
