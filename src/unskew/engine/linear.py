@@ -1,9 +1,19 @@
 """Fitting many small logistic regressions at once, by accelerated proximal gradient descent (FISTA)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 STEPS = 300
+
+
+class FitSize(NamedTuple):
+    """The size of one call of `fit_linear`, from which a dry run estimates its time."""
+
+    sets: int
+    models: int
+    rows: int
 
 
 @torch.no_grad()
@@ -15,6 +25,7 @@ def fit_linear(
     *,
     l1: Tensor | None = None,
     l2: Tensor | None = None,
+    steps: int | None = None,
 ) -> Tensor:
     """Minimise Σ weight·cross-entropy + l1·‖w‖₁ + l2·‖θ − start‖², for each model on each set of rows.
 
@@ -30,7 +41,7 @@ def fit_linear(
     shrinkage = (rate * l1).repeat(1, 1, 1, inputs)
     shrinkage[..., -1] = 0
     weights = lookahead = start.expand(sets, models, classes, inputs)
-    for step in range(STEPS):
+    for step in range(STEPS if steps is None else steps):
         logits = (lookahead.flatten(1, 2) @ features.mT).unflatten(1, (models, classes))
         errors = logits.softmax(dim=2).sub_(targets).mul_(row_weights[:, :, None])
         gradient = (errors.flatten(1, 2) @ features).view_as(weights).addcmul_(lookahead - start, l2, value=2)

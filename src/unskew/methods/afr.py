@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.engine.linear import Standardiser, fit_linear
+from unskew.engine.linear import FitSize, Standardiser, fit_linear
 from unskew.engine.trainer import Trainer
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
@@ -36,6 +36,9 @@ class AFR(Method):
         # In cross-validation a method has no validation set of its own, so the held-out rows select the first stage.
         rest = (data.validated_on(np.flatnonzero(held)) if data.keep_heads else data).subset(np.flatnonzero(~held))
         return sweep_jobs("afr, first stage", self, rest, data.grid.trials({}), self.sampler(rest, data.config.seed))
+
+    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
+        return [FitSize(1, len(GAMMAS) * len(ANCHORS), int(_held_out(data).sum()))]
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         first = super().fit(trainer, data)

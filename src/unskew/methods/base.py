@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Sampler
 
+from unskew.engine.linear import FitSize
 from unskew.engine.sources import Batch
 from unskew.engine.trainer import Trainer
 from unskew.objectives.cross_entropy import CrossEntropy
@@ -115,6 +116,10 @@ class Method:
 
     def later_jobs(self, data: TrainingData) -> list[SweepJob]:
         """Return jobs as expensive as those of a second stage, so that a dry run can time them."""
+        return []
+
+    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
+        """Return the sizes of the calls of `fit_linear` that `fit` makes, so that a dry run can time them."""
         return []
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:

@@ -1,18 +1,20 @@
 """Deep feature reweighting (Kirichenko et al. 2023)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.engine.linear import Standardiser, fit_linear
+from unskew.engine.linear import FitSize, Standardiser, fit_linear
 from unskew.engine.trainer import Trainer
+from unskew.feedback import track
 from unskew.methods.base import Attributes, Method
 from unskew.methods.downsample import balanced_size
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
-from unskew.metrics.groups import Indices
 from unskew.metrics.halves import hold_out
 from unskew.sampling.base import mixed_seed
 from unskew.sampling.downsample import DownsampleSampler
@@ -24,9 +26,12 @@ from unskew.selection.sweep import SweepJob
 from unskew.selection.validation import ValidationSet
 
 INVERSE_L1 = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+TRIALS = {number: Trial(values={"inverse_l1": value}) for number, value in enumerate(INVERSE_L1, start=1)}
 REFITS, TUNING_REFITS = 20, 4
-MAX_ROWS = 4000  # in one balanced subset; the refits together still see many more
-MAX_VALUES = 2**23  # in the subsets that are fitted at once
+MAX_ROWS, MAX_POOLED_ROWS = 4000, 20_000  # in one balanced subset, and in those that are solved as one
+MAX_SEPARATE_WORK = 2**25  # refits × rows × inputs × classes; above this, the refits are solved as one
+
+Mask = NDArray[np.bool_]
 
 
 @register_method
@@ -44,30 +49,46 @@ class DFR(Method):
         # Attributes break ties in ERM's selection, so the variants that may not see them need a sweep of their own.
         return [replace(job, title="dfr, first stage") if self.group_source else job for job in ERM().jobs(data)]
 
+    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
+        sizes = []
+        for validation in data.validation.values():
+            fits = [(half, TUNING_REFITS, len(INVERSE_L1)) for half in _halves(data, validation)]
+            for rows, refits, models in [*fits, (None, REFITS, len(INVERSE_L1) if data.keep_heads else 2)]:
+                sets, count = _subsets(validation, rows, refits, inputs, data.config.seed)[0].shape
+                sizes.append(FitSize(sets, models, count))
+        return sizes
+
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         first = super().fit(trainer, data)
         if not first.best:
             return first
         erm = first.best[data.criterion._replace(select="accuracy")]
         raw, seed = first.features(erm, data.validation_rows, trainer), data.config.seed
-        trials = {number: Trial(values={"inverse_l1": value}) for number, value in enumerate(INVERSE_L1, start=1)}
         best: Best = {}
-        for kind, validation in data.validation.items():
-            standardise = Standardiser(raw[validation.rows])
-            features = standardise(raw)
-            in_second = hold_out(validation.groups.ids, validation.units, 0.5, seed)
-            logits = torch.zeros(len(trials), len(features), len(data.train.classes))
-            for half in [] if data.keep_heads else filter(np.any, (in_second, ~in_second)):
-                heads, other = _fit_heads(features, validation, np.flatnonzero(half), TUNING_REFITS, seed), ~half
-                logits[:, validation.rows[other]] = features[validation.rows[other]] @ heads.mT
-            heads = _fit_heads(features, validation, np.arange(len(validation.rows)), REFITS, seed)
-            _, thresholds = predict_classes(features @ heads.mT, data, validation)
-            scores = score_models(logits, list(trials), 0, replace(data, validation={kind: validation}))
-            for criterion, one in scores.best.items():
-                one = _lower_threshold(one, thresholds[one.trial - 1], data.positive)
-                best[criterion] = replace(one, key=erm.key, head=standardise.fold(heads[one.trial - 1]))
-        every = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
-        return FittedMethod(data.learner, best, data.selected_on, trials, heads=every, fitted_on_validation=True)
+        with track(f"Refitting {self.name}", 3 * len(data.validation)) as advance:
+            for kind, validation in data.validation.items():
+                standardise = Standardiser(raw[validation.rows])
+                features = standardise(raw)
+                logits = torch.zeros(len(TRIALS), len(features), len(data.train.classes))
+                for half in _halves(data, validation):
+                    heads = _fit_heads(features, validation, half, TUNING_REFITS, list(TRIALS), seed)
+                    logits[:, validation.rows[~half]] = features[validation.rows[~half]] @ heads.mT
+                    advance(1)
+                chosen = score_models(logits, list(TRIALS), 0, replace(data, validation={kind: validation})).best
+                numbers = list(TRIALS) if data.keep_heads else sorted({one.trial for one in chosen.values()})
+                heads = _fit_heads(features, validation, None, REFITS, numbers, seed)
+                thresholds = dict(zip(numbers, predict_classes(features @ heads.mT, data, validation)[1], strict=True))
+                every = {(number, 0): head for number, head in zip(numbers, standardise.fold(heads), strict=True)}
+                for criterion, one in chosen.items():
+                    one = _lower_threshold(one, thresholds[one.trial], data.positive)
+                    best[criterion] = replace(one, key=erm.key, head=every[one.trial, 0])
+                advance(1)
+        return FittedMethod(data.learner, best, data.selected_on, TRIALS, heads=every, fitted_on_validation=True)
+
+
+def _halves(data: TrainingData, validation: ValidationSet) -> list[Mask]:
+    in_second = hold_out(validation.groups.ids, validation.units, 0.5, data.config.seed)
+    return [] if data.keep_heads else [half for half in (in_second, ~in_second) if half.any()]
 
 
 def _lower_threshold(candidate: Candidate, threshold: float | None, positive: int | None) -> Candidate:
@@ -81,17 +102,32 @@ def _lower_threshold(candidate: Candidate, threshold: float | None, positive: in
     return replace(candidate, logits=logits, threshold=threshold)
 
 
-def _fit_heads(features: Tensor, validation: ValidationSet, indices: Indices, refits: int, seed: int) -> Tensor:
-    """Return, for each C, the mean head over several group-balanced subsets of these rows of the validation set."""
+def _fit_heads(
+    features: Tensor, validation: ValidationSet, among: Mask | None, refits: int, trials: Sequence[int], seed: int
+) -> Tensor:
+    """Return each trial's mean head over several group-balanced subsets of some rows of the validation set."""
+    subsets, weights = _subsets(validation, among, refits, features.shape[1], seed)
+    rows, labels = (torch.from_numpy(values)[subsets] for values in (validation.rows, validation.groups.labels))
+    start = torch.zeros(len(validation.groups.classes), features.shape[1])
+    l1 = 1 / torch.tensor([TRIALS[number]["inverse_l1"] for number in trials])
+    return fit_linear(features[rows], labels, weights[:, None].expand(-1, len(l1), -1), start, l1=l1).mean(dim=0)
+
+
+def _subsets(
+    validation: ValidationSet, among: Mask | None, refits: int, inputs: int, seed: int
+) -> tuple[Tensor, Tensor]:
+    """Return group-balanced subsets as sets × rows indices into the validation set, and the weights of those rows.
+
+    Where separate fits would be slow, the subsets become one set, whose loss is the mean of theirs.
+    """
+    indices = np.arange(len(validation.rows)) if among is None else np.flatnonzero(among)
     groups = validation.groups.take(indices)
     largest = max(1, MAX_ROWS // int(np.count_nonzero(groups.sizes)))
     size, ids = min(balanced_size(groups.sizes, validation.min_group), largest), torch.from_numpy(groups.ids)
-    subsets = torch.stack([DownsampleSampler(ids, mixed_seed(seed, n), group_size=size).rows for n in range(refits)])
-    rows, labels = torch.from_numpy(validation.rows[indices])[subsets], torch.from_numpy(groups.labels)[subsets]
-    start, l1 = torch.zeros(len(groups.classes), features.shape[1]), 1 / torch.tensor(INVERSE_L1)
-    at_once = max(1, MAX_VALUES // (subsets.shape[1] * max(features.shape[1], len(l1) * len(start))))
-    fits = [
-        fit_linear(features[some], targets, torch.ones(len(some), len(l1), some.shape[1]), start, l1=l1)
-        for some, targets in zip(rows.split(at_once), labels.split(at_once), strict=True)
-    ]
-    return torch.cat(fits).mean(dim=0)
+    drawn = torch.stack([DownsampleSampler(ids, mixed_seed(seed, n), group_size=size).rows for n in range(refits)])
+    subsets = torch.from_numpy(indices)[drawn]
+    if subsets.numel() * inputs * len(groups.classes) <= MAX_SEPARATE_WORK:
+        return subsets, torch.ones(subsets.shape)
+    subsets = subsets[: max(1, MAX_POOLED_ROWS // subsets.shape[1])]
+    rows, counts = subsets.unique(return_counts=True)
+    return rows[None], counts[None] / len(subsets)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from unskew.engine.features import uncached_count
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import CachedImages, Source, evaluate, to_device
-from unskew.engine.timing import evaluation_time, training_time
+from unskew.engine.timing import evaluation_time, linear_fit_time, training_time
 from unskew.methods.base import Attributes, Method
 from unskew.methods.xrm import TwinJob, twin_jobs
 from unskew.metrics.rules import CRITERIA
@@ -48,7 +48,7 @@ class Costs:
 
 
 def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware, repeats: int = 1) -> Costs:
-    """Estimate a comparison whose sweeps run `repeats` times. The quick refits of DFR and AFR are left out."""
+    """Estimate a comparison whose sweeps run `repeats` times."""
     costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
     features = None
     if isinstance(source, CachedImages):
@@ -65,7 +65,8 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     if isinstance(learner, NetworkLearner) and (tokens := learner.tokens) is not None:
         costs.seconds[ENCODING] += len(tokens.rows) * _encoding_time(encoder, tokens.images.pixels, hardware)
         tokens.values = torch.randn(tokens.shape).expand(len(tokens.rows), -1, -1)  # any values take the same time
-    jobs = _planned_jobs(methods, setup.training_data(source, hardware, learner))
+    given = _planned_data(methods, data := setup.training_data(source, hardware, learner))
+    jobs = _planned_jobs(methods, data, given)
     times: dict[object, tuple[float, float]] = {}
     for job in jobs:
         # A network's step takes the same time under any objective, but the step of many heads does not.
@@ -84,7 +85,13 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     fits: float = 1
     if folds := setup.settings.folds:  # heads are also fitted without each pair of folds; networks lose an inner split
         fits = folds * (folds + 1) // 2 + 1 if setup.frozen else folds * (1 - HELD_OUT)
-    costs.seconds |= {job.title: costs.seconds[job.title] * fits * repeats for job in jobs}
+    stages, inputs = {job.title for job in jobs}, encoder.width + 1
+    refit_time = cache(partial(linear_fit_time, classes=len(data.train.classes), inputs=inputs))
+    for method in methods:
+        if sizes := method.refit_sizes(given[method.name], inputs):
+            costs.seconds[method.name] += sum(map(refit_time, sizes))
+            stages.add(method.name)
+    costs.seconds |= {stage: costs.seconds[stage] * fits * repeats for stage in stages}
     copies = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # one best model per criterion
     costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + copies) + BYTES_PER_ROW * len(source)
     return costs
@@ -107,10 +114,13 @@ def pretraining_costs(task: ContrastiveTask) -> Costs:
     return costs
 
 
-def _planned_jobs(methods: Sequence[Method], data: TrainingData) -> list[SweepJob]:
-    """Return every job of a comparison. Every tenth row stands in for the minority that would be inferred."""
+def _planned_data(methods: Sequence[Method], data: TrainingData) -> dict[str, TrainingData]:
+    """Return the data of each method. Every tenth row stands in for the minority that would be inferred."""
     guess = InferredGroups(*(np.arange(len(rows)) % 10 == 0 for rows in (data.rows, data.validation_rows)))
-    given = data_for_methods(methods, data, dict.fromkeys(("xrm", "glance", "selection"), guess))
+    return data_for_methods(methods, data, dict.fromkeys(("xrm", "glance", "selection"), guess))
+
+
+def _planned_jobs(methods: Sequence[Method], data: TrainingData, given: dict[str, TrainingData]) -> list[SweepJob]:
     jobs: list[SweepJob] = [*twin_jobs(data)] if any(method.needs is Attributes.NONE for method in methods) else []
     for method in methods:
         jobs += method.jobs(given[method.name]) + method.later_jobs(given[method.name])
