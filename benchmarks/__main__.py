@@ -5,11 +5,12 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import clinic, contrastive, embeddings, growth, scan, supervised
+from benchmarks import clinic, contrastive, embeddings, encoder, growth, many_classes, scan, supervised
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 
 MEASURES = {
+    "encoder": encoder.frozen_encoder,
     "views": contrastive.views,
     "small-cnn": lambda hardware: contrastive.simclr(hardware, "small-cnn", batch_size=128, steps=6),
     "resnet18": lambda hardware: contrastive.simclr(hardware, "resnet18", batch_size=32, steps=2),
@@ -17,6 +18,7 @@ MEASURES = {
     "group-dro": supervised.group_dro,
     "heads": supervised.heads,
     "embeddings": embeddings.embeddings,
+    "many-classes": many_classes.dfr,
     "growth": growth.growth,
     "folds": clinic.folds,
     "scan": scan.speed,

@@ -120,12 +120,10 @@ def learning_speed(hardware: Hardware) -> Iterator[Ratio]:
 
 
 def compiled(hardware: Hardware) -> Iterator[Ratio]:
-    tasks = {name: task_of(hardware, limit=128, batch_size=128) for name in ("compiled", "eager")}
-    tasks["compiled"].model.compile()
-    taken = seconds({name: _ready_steps(task, 4) for name, task in tasks.items()}, rounds=5)
-    yield Ratio(
-        "small-cnn under torch.compile", "eager", 512 / taken["compiled"], 512 / taken["eager"], "images a second"
-    )
+    kinds = {"compiled": replace(hardware, compile=True), "eager": hardware}
+    taken = seconds({name: one_epoch(task_of(kind, limit=768, batch_size=128)) for name, kind in kinds.items()})
+    rates = (768 / taken[name] for name in kinds)
+    yield Ratio("a SimCLR epoch with --compile, small-cnn", "eager", *rates, "images a second")
 
 
 def bf16(hardware: Hardware) -> Iterator[Ratio]:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.timing import Ratio, one_epoch, seconds
@@ -16,6 +15,7 @@ from unskew.comparison.methods import compare_methods
 from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
+from unskew.engine.sources import load_inputs
 from unskew.engine.trainer import Trainer
 from unskew.methods.registry import get_method
 from unskew.selection.data import TrainingData
@@ -37,7 +37,7 @@ def group_dro(hardware: Hardware) -> Iterator[Ratio]:
 
     data = training_data(hardware, data="colored-mnist", limit=ROWS, pair="0.01,0.001", adjustment=0)
     task = get_method("group-dro").jobs(data)[0].task(hardware)
-    images = TensorDataset(task.batch(torch.arange(ROWS)).inputs.contiguous(), data.targets)
+    images = TensorDataset(load_inputs(task.inputs, data.rows, hardware).contiguous(), data.targets)
     groups = {divmod(group, 2): np.flatnonzero(data.train.ids == group).tolist() for group in range(4)}
 
     def spuco(workers: int | None) -> Callable[[], object]:

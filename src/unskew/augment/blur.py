@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def gaussian_blur(views: Tensor, sigma: Tensor) -> Tensor:
-    """Blur N×C×S×S views in place, with mirrored edges. As in SimCLR, the kernel spans a tenth of the side."""
+    """Blur N×C×S×S views, with mirrored edges. As in SimCLR, the kernel spans a tenth of the side."""
     count, _, side, _ = views.shape
     radius = min(max(1, side // 20), side - 1)
     offsets = torch.arange(-radius, radius + 1, device=views.device)
@@ -18,7 +18,5 @@ def gaussian_blur(views: Tensor, sigma: Tensor) -> Tensor:
     mirrored = side - 1 - (side - 1 - neighbours).abs()
     bands = views.new_zeros(count, side, side)
     bands.scatter_add_(2, mirrored.expand(count, -1, -1), kernels[:, None].expand(-1, side, -1))
-    # Passing `out` stops autocast from lowering the precision.
-    blurred_rows = views.new_empty(views.shape)
-    torch.bmm(views.flatten(1, 2), bands.mT, out=blurred_rows.flatten(1, 2))
-    return torch.matmul(bands[:, None], blurred_rows, out=views).clamp_(0, 1)
+    with torch.autocast("cpu" if views.is_meta else views.device.type, enabled=False):
+        return (bands[:, None] @ (views.flatten(1, 2) @ bands.mT).view_as(views)).clamp_(0, 1)

@@ -7,8 +7,8 @@ from torch.nn import functional
 
 def sample_positions(box: Tensor, horizontal_flip: Tensor, vertical_flip: Tensor, size: int) -> Tensor:
     """Return the input coordinates of each output column and row, in pixels: N×2×size, with x before y."""
-    start, extent = box[:, [1, 0], None], box[:, [3, 2], None]
-    steps = (torch.arange(size) + 0.5) / size
+    start, extent = box[:, :2, None].flip(1), box[:, 2:, None].flip(1)
+    steps = (torch.arange(size, device=box.device) + 0.5) / size
     flips = torch.stack([horizontal_flip, vertical_flip], dim=1)[..., None]
     inside = extent * torch.where(flips, 1 - steps, steps)
     # Clamp to the centres of the edge pixels, so that nothing outside the crop is interpolated in.

@@ -14,7 +14,7 @@ CROP_ATTEMPTS = 10
 
 @dataclass(frozen=True, kw_only=True)
 class ViewParameters:
-    """Augmentation parameters, as CPU tensors with one row per image."""
+    """Augmentation parameters, as tensors with one row per image."""
 
     angle: Tensor  # degrees, anticlockwise
     box: Tensor  # N×4 whole pixels: top, left, height, width
@@ -28,8 +28,18 @@ class ViewParameters:
     grayscale: Tensor  # bool
     solarize: Tensor  # bool
 
-    def __getitem__(self, rows: slice) -> Self:
+    def __getitem__(self, rows: slice | Tensor) -> Self:
         return type(self)(**{name: values[rows] for name, values in vars(self).items()})
+
+    def to(self, device: torch.device) -> Self:
+        """Copy the parameters to a device in one transfer, for which the host does not wait on CUDA."""
+        if self.box.device == device:
+            return self
+        columns = [values.reshape(len(values), -1).float() for values in vars(self).values()]
+        packed = torch.cat(columns, dim=1)
+        packed = packed.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else packed.to(device)
+        parts = zip(vars(self).items(), packed.split([part.shape[1] for part in columns], dim=1), strict=True)
+        return type(self)(**{name: part.reshape(values.shape).to(values.dtype) for (name, values), part in parts})
 
 
 def draw_parameters(

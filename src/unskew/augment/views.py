@@ -38,34 +38,37 @@ def apply_parameters(images: Tensor, parameters: ViewParameters, size: int) -> T
     count, channels, height, width = images.shape
     if images.dtype != torch.uint8 or channels != 3:
         raise ValueError(f"Views are made from uint8 N×3×H×W images, not {images.dtype} {tuple(images.shape)}.")
-    device = images.device
-    pixels = CPU_CHUNK_PIXELS * torch.get_num_threads() if device.type == "cpu" else ACCELERATOR_CHUNK_PIXELS
+    device, parameters = images.device, parameters.to(images.device)
+    on_host = device.type == "cpu" and not torch.compiler.is_compiling()
+    pixels = CPU_CHUNK_PIXELS * torch.get_num_threads() if on_host else ACCELERATOR_CHUNK_PIXELS
     step = max(1, pixels // max(height * width, size * size))
     views = torch.empty(count, size, size, 3, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
     for start in range(0, count, step):
         rows = slice(start, start + step)
-        views[rows] = _apply_to_chunk(images[rows], parameters[rows], size)
+        views[rows] = _apply_to_chunk(images[rows], parameters[rows], size, _on_chosen if on_host else _on_all)
     return views
 
 
-def _apply_to_chunk(images: Tensor, parameters: ViewParameters, size: int) -> Tensor:
-    def sent(values: Tensor) -> Tensor:
-        return values.to(images.device, non_blocking=images.is_cuda)
-
-    def apply_where(chosen: Tensor, operation: Callable[..., Tensor], *amounts: Tensor) -> None:
-        if chosen.any():
-            rows = sent(chosen.nonzero()[:, 0])
-            changed = operation(views.index_select(0, rows), *(sent(amount[chosen]) for amount in amounts))
-            views.index_copy_(0, rows, changed)
-
+def _apply_to_chunk(images: Tensor, parameters: ViewParameters, size: int, apply: Callable[..., Tensor]) -> Tensor:
     positions = sample_positions(parameters.box, parameters.horizontal_flip, parameters.vertical_flip, size)
-    views = resample(images.float(), sent(positions), sent(parameters.angle))
+    views = resample(images.float(), positions, parameters.angle)
     # The brightness step also scales the values from [0, 255] to [0, 1].
-    color.adjust_brightness(views, sent(parameters.brightness / 255))
-    color.adjust_contrast(views, sent(parameters.contrast))
-    color.adjust_saturation(views, sent(parameters.saturation))
-    color.adjust_hue(views, sent(parameters.hue))
-    apply_where(parameters.blur_sigma > 0, gaussian_blur, parameters.blur_sigma)
-    apply_where(parameters.grayscale, color.grayscale)
-    apply_where(parameters.solarize, color.solarize)
+    color.adjust_brightness(views, parameters.brightness / 255)
+    color.adjust_contrast(views, parameters.contrast)
+    color.adjust_saturation(views, parameters.saturation)
+    color.adjust_hue(views, parameters.hue)
+    views = apply(views, parameters.blur_sigma > 0, gaussian_blur, parameters.blur_sigma)
+    views = apply(views, parameters.grayscale, color.grayscale)
+    return apply(views, parameters.solarize, color.solarize)
+
+
+def _on_chosen(views: Tensor, chosen: Tensor, operation: Callable[..., Tensor], *amounts: Tensor) -> Tensor:
+    """Apply an operation to the chosen views only, which is quickest on a CPU."""
+    if len(rows := chosen.nonzero()[:, 0]):
+        views.index_copy_(0, rows, operation(views.index_select(0, rows), *(amount[rows] for amount in amounts)))
     return views
+
+
+def _on_all(views: Tensor, chosen: Tensor, operation: Callable[..., Tensor], *amounts: Tensor) -> Tensor:
+    """Give the result of `_on_chosen` with shapes that never change, for a GPU and for `torch.compile`."""
+    return operation(views.clone(), *amounts).where(chosen.view(-1, 1, 1, 1), views)

@@ -61,6 +61,8 @@ class WorkOptions(OutputOptions, DeviceOptions, total=False):
     resume: bool
     devices: int
     nodes: int
+    compile: bool
+    deterministic: bool
     loggers: Names
     slurm: bool
     slurm_partition: str

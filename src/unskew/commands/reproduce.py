@@ -27,7 +27,7 @@ from unskew.runs import layout, writing
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import DataSummary, ReproduceRecord
 
-FORWARDED_SETTINGS = {"root", "device", "devices", "nodes", "precision", "loggers"}
+FORWARDED_SETTINGS = {"root", "device", "devices", "nodes", "precision", "compile", "deterministic", "loggers"}
 
 
 @overload

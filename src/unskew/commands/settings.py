@@ -50,7 +50,7 @@ class OutputSettings(Options):
 
 
 class WorkSettings(LoggerSettings, ClusterSettings, OutputSettings):
-    """Where the work runs. Only the precision can change a result."""
+    """Where the work runs. Only the precision can change a result by more than rounding."""
 
     resume: Annotated[bool, Flag("Output")] = Field(
         False, description="Continue the unfinished run in --out, or return its results if it has finished."
@@ -76,7 +76,7 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
 
 class SupervisedSettings(FitSettings, MultiLabelSettings, RunSettings):
     effort: Annotated[Literal["balanced", "best"], Flag("Model")] = Field(
-        "balanced", description="best also encodes each image's foreground, which takes about three times as long."
+        "balanced", description="best also encodes each image's foreground, which takes about four times as long."
     )
     weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
         None, description="Your own classifier's state_dict, for the architecture that --model names."

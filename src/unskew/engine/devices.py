@@ -66,6 +66,29 @@ def has_bf16(accelerator: str) -> bool:
 
 
 @contextmanager
+def deterministic_kernels() -> Iterator[None]:
+    """Make torch use deterministic kernels inside the block, and turn the lack of one into a clear error."""
+    before, warn_only = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
+    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    except RuntimeError as error:
+        if "does not have a deterministic implementation" not in str(error):
+            raise
+        kernel = str(error).split()[0]
+        raise UnskewError(
+            f"This model needs {kernel}, which is never deterministic. Leave --deterministic out."
+        ) from error
+    finally:
+        torch.use_deterministic_algorithms(before, warn_only=warn_only)
+        torch.backends.cudnn.benchmark = benchmark
+
+
+@contextmanager
 def without_tf32() -> Iterator[None]:
     """Make CUDA compute in full float32 inside the block."""
     backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul]

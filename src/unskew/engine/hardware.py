@@ -32,6 +32,8 @@ class Hardware:
 
     fabric: Fabric
     bf16: bool
+    compile: bool = False
+    deterministic: bool = False
 
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
@@ -48,6 +50,8 @@ class Hardware:
     def start(cls, settings: HardwareSettings) -> Self:
         """Join the processes that torchrun or srun started, or start those that `--devices` asks for."""
         accelerator, index, devices, nodes = cls.check(settings)
+        if settings.deterministic:  # cuBLAS reads this when it starts
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         for name in ("lightning_fabric", "lightning_fabric.utilities.rank_zero"):
             logging.getLogger(name).setLevel(logging.WARNING)
         fabric = Fabric(
@@ -67,12 +71,13 @@ class Hardware:
         native = has_bf16(accelerator)
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
-        return cls(fabric, bf16=native if settings.precision is None else settings.precision == "bf16")
+        bf16 = native if settings.precision is None else settings.precision == "bf16"
+        return cls(fabric, bf16, settings.compile, settings.deterministic)
 
     @classmethod
     def alone(cls, settings: HardwareSettings) -> Self:
         """Start one process on one device, however many the settings ask for."""
-        return cls.start(HardwareSettings(device=settings.device, precision=settings.precision))
+        return cls.start(HardwareSettings(**settings.model_dump(include={"device", "precision", "compile"})))
 
     @property
     def description(self) -> str:

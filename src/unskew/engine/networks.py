@@ -14,7 +14,7 @@ from unskew.engine.config import MOMENTUM, OptimizerName
 from unskew.engine.frozen_blocks import FrozenTokens, classify_tokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Pair, Weights
-from unskew.engine.sources import Source, evaluate, to_device
+from unskew.engine.sources import Source, evaluate, on_gpu_if_it_fits, to_device
 from unskew.models.blocks import batch_norms, parameters_by_block
 from unskew.models.encoder import Classifier
 
@@ -51,7 +51,7 @@ class NetworkLearner:
     tokens: FrozenTokens | None = None
 
     def unchanged_inputs(self, hardware: Hardware) -> Source:
-        return self.source if self.tokens is None else self.tokens.computed(hardware)
+        return on_gpu_if_it_fits(self.source, hardware) if self.tokens is None else self.tokens.computed(hardware)
 
     def create(
         self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()

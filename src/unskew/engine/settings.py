@@ -40,6 +40,12 @@ class HardwareSettings(Options):
     precision: Annotated[Literal["32", "bf16"] | None, Flag("Hardware", "32|bf16")] = Field(
         None, description="Precision of the encoder (bf16 if the hardware supports it)."
     )
+    compile: Annotated[bool, Flag("Hardware")] = Field(
+        False, description="Compile a network's training step with torch.compile, which takes about a minute."
+    )
+    deterministic: Annotated[bool, Flag("Hardware")] = Field(
+        False, description="Use only deterministic kernels on a GPU, so that a seed always gives the same result."
+    )
 
     @property
     def requested_device(self) -> str | None:

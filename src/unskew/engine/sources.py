@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from unskew.data.cache import Pixels
 from unskew.engine.hardware import Hardware
 from unskew.feedback import Advance
+
+GPU_SHARE = 0.15  # of a GPU's memory that images may take; the rest is for the network
+COPIED_ROWS = 1024
 
 
 class Source(Protocol):
@@ -45,6 +48,35 @@ class CachedImages:
 
 
 @dataclass(frozen=True)
+class DeviceImages:
+    """Decoded images that are kept in a GPU's memory, so that a step sends it only row indices."""
+
+    pixels: Tensor  # N×H×W×3
+
+    @classmethod
+    def copied(cls, images: CachedImages, device: torch.device) -> Self:
+        pixels = torch.empty(len(images), images.pixels.size, images.pixels.size, 3, dtype=torch.uint8, device=device)
+        for rows, part in zip(torch.arange(len(images)).split(COPIED_ROWS), pixels.split(COPIED_ROWS), strict=True):
+            part.copy_(images[rows].permute(0, 2, 3, 1))
+        return cls(pixels)
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self.pixels[rows].permute(0, 3, 1, 2)
+
+
+def on_gpu_if_it_fits(source: Source, hardware: Hardware) -> Source:
+    if hardware.device.type != "cuda" or not isinstance(source, CachedImages):
+        return source
+    total = torch.cuda.get_device_properties(hardware.device).total_memory
+    free = torch.cuda.mem_get_info(hardware.device)[0] + torch.cuda.memory_reserved(hardware.device)
+    fits = len(source) * 3 * source.pixels.size**2 <= min(GPU_SHARE * total, free / 2)
+    return DeviceImages.copied(source, hardware.device) if fits else source
+
+
+@dataclass(frozen=True)
 class ConcatSource:
     """Several sources, one after another, without a copy."""
 
@@ -73,7 +105,15 @@ def load_inputs(source: Source, rows: Tensor, hardware: Hardware) -> Tensor:
     """Return the inputs of these rows on the device, with uint8 pixels scaled to floats in [0, 1]."""
     if isinstance(source, Tensor) and source.is_floating_point() and source.device == hardware.device:
         return source.index_select(0, hardware.send(rows))
-    inputs = hardware.send(source[rows])
+    return as_floats(fetch(source, rows, hardware))
+
+
+def fetch(source: Source, rows: Tensor, hardware: Hardware) -> Tensor:
+    """Return the inputs of these rows on the device, unchanged."""
+    return source[hardware.send(rows)] if isinstance(source, DeviceImages) else hardware.send(source[rows])
+
+
+def as_floats(inputs: Tensor) -> Tensor:
     return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
 
 

@@ -1,16 +1,19 @@
 """What the training loop trains."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from unskew.engine.compiling import compiled
 from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
 from unskew.sampling.base import EpochSampler
 
+T = TypeVar("T")
 _STATEFUL = ("model", "optimizer", "sampler", "objective")
 
 
@@ -36,6 +39,10 @@ class Task(ABC):
     def metrics(self) -> dict[str, float]:
         """Return the last epoch's metrics, for the loggers."""
         return {}
+
+    def compiled(self, method: Callable[..., T], rows: Tensor) -> Callable[..., T]:
+        """Return `method`, compiled under `--compile` unless this is a last batch of another size."""
+        return compiled(method) if self.hardware.compile and len(rows) == self.config.batch_size else method
 
     def forward(self, model: nn.Module, inputs: Tensor, batch_size: int) -> Tensor:
         """Run the model on this process's inputs, and return the float32 outputs of the whole batch."""

@@ -1,7 +1,7 @@
 """The training loop, for supervised and contrastive training alike, and the trainer that runs jobs with it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from lightning_fabric.loggers import Logger
 from torch import Tensor, nn
 
 from unskew.engine.callbacks import Callback, Checkpoint, LogMetrics, ReportProgress
+from unskew.engine.devices import deterministic_kernels
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import FolderStore, Store
 from unskew.engine.task import Job, Task
@@ -34,7 +35,8 @@ def train(task: Task, callbacks: Sequence[Callback] = ()) -> None:
     for callback in callbacks:
         callback.on_train_start(task)
 
-    with torch.random.fork_rng(devices=[hardware.device] if hardware.device.type == "cuda" else []):
+    gpus = [hardware.device] if hardware.device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), deterministic_kernels() if hardware.deterministic else nullcontext():
         for epoch in range(task.epoch, config.epochs):
             torch.manual_seed(mixed_seed(config.seed, epoch, fabric.global_rank))
             task.sampler.set_epoch(epoch)

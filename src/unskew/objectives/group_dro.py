@@ -52,5 +52,5 @@ class GroupDRO(nn.Module):
         group_losses = sums / counts.clamp(min=1)
         if self.training:
             updated = self.log_weights + self.step_size * (group_losses.detach() + self.adjustments)
-            self.log_weights = updated.log_softmax(dim=-1)
+            self.log_weights.copy_(updated.log_softmax(dim=-1))
         return (self.weights * group_losses).sum(dim=-1)

@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unskew.augment.parameters import ViewParameters, draw_parameters
 from unskew.augment.presets import VIEW_PRESETS
-from unskew.augment.views import random_views
+from unskew.augment.views import apply_parameters
 from unskew.data.cache import Pixels
 from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import prepare_for_training, sgd
-from unskew.engine.sources import CachedImages
+from unskew.engine.sources import CachedImages, fetch, on_gpu_if_it_fits
 from unskew.engine.task import Task
 from unskew.errors import UnskewError
 from unskew.models.encoder import Encoder
@@ -75,6 +76,7 @@ class ContrastiveTask(Task):
         assert settings.views and settings.batch_size and settings.learning_rate and settings.update_every
         assert settings.measure_every and settings.warmup_epochs is not None
         self.encoder, self.pixels, self.settings, self.hardware = encoder, pixels, settings, hardware
+        self.images = on_gpu_if_it_fits(CachedImages(pixels), hardware)
         self.recipe, self.measure_every = VIEW_PRESETS[settings.views], settings.measure_every
         warmup = min(1.0, (settings.learning_rate_warmup or 0) / settings.epochs)
         self.config = TrainConfig(settings.epochs, settings.batch_size, "cosine", warmup, seed)
@@ -106,15 +108,26 @@ class ContrastiveTask(Task):
 
     def views(self, rows: Tensor) -> Tensor:
         """Return two random views of each image: first all first views, then all second views."""
-        images = self.hardware.send(CachedImages(self.pixels)[rows.repeat(2)])
-        return random_views(images, self.recipe, self.pixels.size, torch.default_generator)
+        return apply_parameters(*self._images_and_parameters(rows), self.pixels.size)
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
-        outputs = self.forward(model, self.views(self.hardware.shard(rows)), len(rows))
+        images, parameters = self._images_and_parameters(self.hardware.shard(rows))
+        loss, speeds = self.compiled(self._device_loss, rows)(model, images, parameters, self.hardware.send(rows))
         if self.settings.measure == "reuse":
-            self.tracker.update(rows, self._speeds(outputs))
+            self.tracker.update(rows, speeds)
             self.ages[rows] = 0
-        return self.objective(outputs[0], outputs[1], self.hardware.send(rows))
+        return loss
+
+    def _images_and_parameters(self, rows: Tensor) -> tuple[Tensor, ViewParameters]:
+        size = self.pixels.size
+        parameters = draw_parameters(self.recipe, 2 * len(rows), size, size, torch.default_generator)
+        return fetch(self.images, rows.repeat(2), self.hardware), parameters.to(self.hardware.device)
+
+    def _device_loss(
+        self, model: nn.Module, images: Tensor, parameters: ViewParameters, rows: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        outputs = self.forward(model, apply_parameters(images, parameters, images.shape[-1]), len(rows))
+        return self.objective(outputs[0], outputs[1], rows), self._speeds(outputs)
 
     def end_epoch(self, loss: Tensor) -> bool:
         if not loss.isfinite():

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unskew.augment.parameters import ViewParameters, draw_parameters
 from unskew.augment.presets import AUGMENTATIONS
-from unskew.augment.views import random_views
+from unskew.augment.views import apply_parameters
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Weights
-from unskew.engine.sources import Batch, evaluate, load_inputs
+from unskew.engine.sources import Batch, evaluate, fetch, load_inputs
 from unskew.engine.task import Task
 from unskew.metrics.rules import Criterion
 from unskew.sampling.base import mixed_seed
@@ -53,32 +54,49 @@ class SupervisedTask(Task):
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
         self.labels, self.score = job.labels(), job.score
         self.inputs = data.learner.unchanged_inputs(hardware)
+        self.has_own_loss = job.method.overrides("loss")
         self.history = History()
         self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
 
-    def batch(self, rows: Tensor) -> Batch:
-        """Return the targets and groups of all these rows, and this process's share of their inputs."""
+    def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
+        """Prepare the batch on the host. It has the targets of all rows, and this process's share of their inputs."""
         hardware, data = self.hardware, self.data
         targets, groups = hardware.send(self.labels.index_select(1, rows))
-        sources = data.rows.index_select(0, rows)
-        if not self.method.overrides("transform") and self.config.augment == "none":
-            return Batch(rows, load_inputs(self.inputs, hardware.shard(sources), hardware), targets, groups)
-        # A transform may mix rows, so every process transforms the whole batch with the same random numbers.
-        generator = torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
-        if self.config.augment == "none":
-            inputs = load_inputs(data.learner.source, sources, hardware)
+        sources, parameters = data.rows.index_select(0, rows), None
+        if self.method.overrides("transform"):
+            batch = self._transformed(rows, targets, groups)
+        elif self.config.augment == "none":
+            batch = Batch(rows, load_inputs(self.inputs, hardware.shard(sources), hardware), targets, groups)
         else:
-            images = hardware.send(data.learner.source[sources])
-            inputs = random_views(images, AUGMENTATIONS[self.config.augment], images.shape[-1], generator)
-        batch = self.method.transform(Batch(rows, inputs, targets, groups), data, generator)
-        return batch._replace(inputs=hardware.shard(batch.inputs))
+            batch = Batch(rows, fetch(self.inputs, hardware.shard(sources), hardware), targets, groups)
+            parameters = self._view_parameters(batch.inputs, len(rows), self._generator(rows))
+            parameters = parameters[hardware.shard(torch.arange(len(rows)))].to(hardware.device)
+        return (self._device_loss if data.frozen else self.compiled(self._device_loss, rows))(model, batch, parameters)
 
-    def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
-        batch = self.batch(rows)
+    def _device_loss(self, model: nn.Module, batch: Batch, parameters: ViewParameters | None) -> Tensor:
+        if parameters is not None:
+            batch = batch._replace(inputs=apply_parameters(batch.inputs, parameters, batch.inputs.shape[-1]))
         logits = self.forward(model, batch.inputs, len(batch.targets))
-        if self.method.overrides("loss"):
+        if self.has_own_loss:
             return torch.stack([self.method.loss(one, batch, self.trials[at]) for at, one in enumerate(logits)])
         return self.objective(logits, batch.targets, batch.groups)
+
+    def _transformed(self, rows: Tensor, targets: Tensor, groups: Tensor) -> Batch:
+        """A transform may mix rows, so every process transforms the whole batch with the same random numbers."""
+        generator, source = self._generator(rows), self.data.learner.source
+        if self.config.augment == "none":
+            inputs = load_inputs(source, self.data.rows[rows], self.hardware)
+        else:
+            images = fetch(source, self.data.rows[rows], self.hardware)
+            inputs = apply_parameters(images, self._view_parameters(images, len(images), generator), images.shape[-1])
+        batch = self.method.transform(Batch(rows, inputs, targets, groups), self.data, generator)
+        return batch._replace(inputs=self.hardware.shard(batch.inputs))
+
+    def _generator(self, rows: Tensor) -> torch.Generator:
+        return torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
+
+    def _view_parameters(self, images: Tensor, count: int, generator: torch.Generator) -> ViewParameters:
+        return draw_parameters(AUGMENTATIONS[self.config.augment], count, images.shape[-2], images.shape[-1], generator)
 
     def end_epoch(self, loss: Tensor) -> bool:
         data, history = self.data, self.history

@@ -22,7 +22,7 @@ from unskew.runs.record import AnyRecord, DataSummary, MultiLabelRecord, Pretrai
 
 # These settings may change when a run resumes. Fingerprints make sure that the data and the model stay the same.
 FREE_TO_CHANGE = {"data", "root", "features", "model", "weights", "out", "overwrite", "resume", "no_images"}
-FREE_TO_CHANGE |= {"device", "devices", "nodes", "loggers", "dry_run", *SLURM_FIELDS}
+FREE_TO_CHANGE |= {"device", "devices", "nodes", "compile", "deterministic", "loggers", "dry_run", *SLURM_FIELDS}
 
 
 def choose_folder(settings: RunSettings, command: str) -> Path:
