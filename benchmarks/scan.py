@@ -106,7 +106,7 @@ def speed(hardware: Hardware) -> Iterator[Ratio]:
             "a first scan": first_scan,
             "a later scan": lambda: unskew.scan(table, **options),
         }
-        times = seconds(rivals, rounds=1)
+        times = seconds(rivals, rounds=1, warm=False)
     for name in list(rivals)[1:]:
         yield Ratio(
             f"{name} of {len(table):,} images and 20 columns", "compare", times[name], times["compare"], "seconds"

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -16,6 +17,7 @@ from unskew.cli.app import app
 
 # Before torch is imported. The models are tiny, and the tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(100_000)  # as the command does
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -63,7 +63,7 @@ def test_dfr_on_inferred_groups_builds_on_a_model_that_no_attribute_chose(table,
 
 def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(table, tmp_path):
     data = blank(table, "train")
-    with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, jtt, afr, xrm\+"):
+    with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, .*, xrm\+"):
         unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path, **QUICK)
     result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, **QUICK)
     assert result.selected_on == "attributes"

@@ -80,7 +80,8 @@ def test_heads_learn_a_faint_axis_beside_a_loud_one():
     generator = torch.Generator().manual_seed(0)
     features = torch.randn(512, 1, generator=generator) + 0.02 * torch.randn(512, 20, generator=generator)
     labels = (features[:, 0] > features[:, 1]).long()
-    learner = HeadLearner(None, features, torch.arange(512), ["a", "b"], 512, CPU)
+    encoder = Encoder(Architecture(kind="mlp", name="mlp", image_size=4))
+    learner = HeadLearner(encoder, features, torch.arange(512), ["a", "b"], 512, CPU)
     model, optimizer = learner.create([(None, 1e-5)], CPU)
     for _ in range(150):
         optimizer.zero_grad()

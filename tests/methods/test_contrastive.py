@@ -64,7 +64,8 @@ def test_what_the_user_gives_is_not_filled_in():
 
 
 def test_both_views_of_every_draw_differ_even_for_one_image():
-    assert len(task_for().views(torch.zeros(8, dtype=torch.int64)).unique(dim=0)) == 16
+    with seeded(0):
+        assert len(task_for().views(torch.zeros(8, dtype=torch.int64)).unique(dim=0)) == 16
 
 
 def test_an_image_drawn_twice_is_not_its_own_negative():

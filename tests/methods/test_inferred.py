@@ -38,6 +38,7 @@ def test_a_glance_chooses_only_where_its_rows_mislead_a_model_that_sees_the_imag
     features = torch.stack([shortcut, torch.ones(400)], dim=1)
     problem = SimpleNamespace(
         learner=SimpleNamespace(source=features),
+        probe=None,
         rows=torch.arange(400),
         targets=torch.from_numpy(labels),
         train=Groups(["a", "b"], [{}], labels, np.zeros(400, dtype=np.intp)),

@@ -39,4 +39,5 @@ def test_overwrite_replaces_only_what_a_run_writes(copy):
     (copy / "notes.txt").write_text("mine")
     table = shutil.copy(copy / "predictions.csv", copy.parent)
     unskew.audit(table, out=copy, overwrite=True)
-    assert sorted(path.name for path in copy.rglob("*") if path.is_file()) == ["notes.txt", "report.html", "run.json"]
+    left = {path.name for path in copy.rglob("*") if path.is_file()}
+    assert left == {"audited-table.parquet", "notes.txt", "report.html", "run.json"}

@@ -1,5 +1,7 @@
 """The `unskew` command. Each subcommand imports and calls the function of the same name."""
 
+import atexit
+import gc
 import io
 import json as json_format
 import sys
@@ -249,6 +251,9 @@ def _print(parts: Iterable[RenderableType], *, stderr: bool = False) -> None:
 
 
 def main() -> None:
+    # torch's imports create millions of objects. Searching them for cycles took a fifth of start-up and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may hold what the terminal's encoding lacks
     app(prog_name="unskew")
