@@ -181,9 +181,8 @@ class Setup:
         if settings.tune_last:
             freeze_all_but_last(encoder, settings.tune_last)
             if settings.augment == "none":
-                rows = np.setdiff1d(np.arange(len(source)), self.grouping.dataset.where("test"))
                 tokens = FrozenTokens.if_possible(
-                    self.model.encoder, source, torch.from_numpy(rows), settings.tune_last
+                    self.model.encoder, source, self._rows_without_test, settings.tune_last
                 )
         for layer in batch_norms(encoder) if settings.freeze_batch_norm else ():
             layer.requires_grad_(False)
@@ -197,9 +196,15 @@ class Setup:
         if self.frozen or not (self.grid.probe_pairs or self.thumbnail_encoder):
             return None
         if features is None:
-            encoder = self.model.encoder
-            features = trainer.call("Encoding images", lambda there: extract_features(encoder, source, there.hardware))
+            encoder, rows = self.model.encoder, self._rows_without_test
+            found = trainer.call("Encoding images", lambda job: extract_features(encoder, source, job.hardware, rows))
+            features = found.new_zeros(len(source), found.shape[1]).index_copy_(0, rows, found)
         return self._heads(source, trainer.hardware, features)
+
+    @property
+    def _rows_without_test(self) -> Tensor:
+        dataset = self.grouping.dataset
+        return torch.from_numpy(np.setdiff1d(np.arange(len(dataset)), dataset.where("test")))
 
     @property
     def _outputs(self) -> list[str]:

@@ -56,6 +56,7 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
         if setup.frozen or setup.grid.probe_pairs or setup.thumbnail_encoder:
             features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
             count: float = len(source) if decoded is None else uncached_count(encoder, decoded, hardware)
+            count = count if setup.frozen else min(count, len(source) - test_rows)
             if count and setup.thumbnail_encoder and any(method.needs is Attributes.NONE for method in methods):
                 count += (len(source) - test_rows) / THUMBNAIL_FACTOR**2
             if count:
