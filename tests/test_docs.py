@@ -28,7 +28,7 @@ def commands(text):
     [page for page in PAGES if {"sh", "python"} & {kind for kind, _ in blocks(page)}],
     ids=lambda page: page.name,
 )
-def test_the_examples_run(page, desk, cli):
+def test_the_examples_run(page, desk, cli, request):
     for kind, text in blocks(page):
         if kind == "toml":
             Path("recipe.toml").write_text(text, encoding="utf-8")
@@ -36,6 +36,8 @@ def test_the_examples_run(page, desk, cli):
             exec(text, {})
         elif kind == "sh":
             for words in commands(text):
+                if words[0] == "export":
+                    request.getfixturevalue("onnxruntime")
                 done = cli(*words)
                 assert done.exit_code == 0, (words, done.stderr)
 

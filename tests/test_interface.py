@@ -63,8 +63,7 @@ def test_every_flag_is_a_typed_keyword_argument(name):
     assert typed - arguments == set(settings_of(name).model_fields) - arguments
 
 
-def test_the_examples_in_the_docstrings_run(desk, table, monkeypatch):
-    pytest.importorskip("onnxruntime")
+def test_the_examples_in_the_docstrings_run(desk, table, monkeypatch, onnxruntime):
     unskew.compare("scans.csv", methods="erm", attributes="hospital", unit="patient", out="runs/scans")
     own_recipe(Path(), table)
     monkeypatch.setattr("unskew.commands.demo.METHODS", ["erm"])

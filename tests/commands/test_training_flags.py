@@ -33,8 +33,7 @@ def changed(run):
     ],
 )
 def test_the_blocks_are_the_networks_repeated_units(name, blocks, last):
-    with torch.device("meta"):
-        network = timm.create_model(name, num_classes=0)
+    network = timm.create_model(name, num_classes=0)
     found = parameters_by_block(network)
     assert len(found) - 1 == blocks and found[-1][0] is network.get_parameter(last)
 

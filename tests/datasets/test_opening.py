@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.trees import cifar10_tree, mnist_tree, waterbirds_tree
@@ -135,7 +136,7 @@ def test_a_runs_splits_are_valid_data(name, aligned, root, tmp_path, opened):
     first = opened(name, root, aligned=aligned, data_seed=3, limit=100)
     again = opened(write_splits(first, tmp_path / "splits.csv"), root, attributes=list(first.attributes))
     assert again.root is None
-    assert again.rows.equals(first.rows)
+    pd.testing.assert_frame_equal(again.rows, first.rows, check_dtype=False)  # pandas 2 has two types for text
     assert again.attributes.equals(first.attributes)
     assert again.images.fingerprint() == first.images.fingerprint()
     assert np.array_equal(again.images.read(77, 28), first.images.read(77, 28))

@@ -8,6 +8,9 @@ from torch._dynamo.testing import CompileCounterWithBackend
 import unskew
 from unskew.engine import compiling
 
+pytestmark = pytest.mark.skipif(
+    torch.__version__ < "2.14", reason="an older torch may compile a step as several graphs"
+)
 OPTIONS = {"model": "small-cnn", "epochs": 2, "batch_size": 32, "precision": "32", "device": "cpu", "limit": 100}
 
 

@@ -34,9 +34,10 @@ def test_l1_regression_is_scikit_learns_for_each_c(rows):
         features[None], labels[None], torch.ones(1, 2, 200), torch.zeros(2, 7), l1=1 / torch.tensor([1, 0.05])
     )
     for head, c in zip(heads[0], (1, 0.05), strict=True):
-        peer = LogisticRegression(C=c, l1_ratio=1, solver="saga", tol=1e-8, max_iter=10_000).fit(
-            features[:, :-1].double(), labels
-        )
+        peer = LogisticRegression(C=c, l1_ratio=1, solver="saga", tol=1e-8, max_iter=10_000)
+        if peer.get_params().get("penalty") == "l2":  # before scikit-learn 1.8, `l1_ratio` alone is ignored
+            peer.set_params(penalty="elasticnet")
+        peer.fit(features[:, :-1].double(), labels)
         assert difference(head) == pytest.approx(of_sklearn(peer), abs=2e-3)
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from tests.metrics.cases import two_by_two, with_hits
 from unskew.data.grouping import train_like_rows
+from unskew.metrics.groups import Groups
 from unskew.metrics.halves import hold_out
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
 from unskew.selection.ties import lowest_lead, tied_with
@@ -78,3 +79,11 @@ def test_no_model_is_tied_unless_all_those_above_it_are():
     assert tied_with("best", predictions, validation, "accuracy") == ["similar", "different"]
     del predictions["different"]
     assert tied_with("best", predictions, validation, "accuracy") == []
+
+
+def test_margins_tell_apart_models_that_get_the_same_rows_right():
+    groups = Groups(["a", "b"], [{}], np.array([0, 0, 1, 1]), np.zeros(4, dtype=np.intp))
+    scores = np.array([[-1.0, -3, 1, 3], [-3, -5, 0.5, 2.5]])  # each class's margins have a variance of 2
+    logits = np.stack([np.zeros_like(scores), scores], axis=-1)
+    smooth = ValidationSet(np.arange(4), groups, 1).smooth_worst_group(logits)
+    assert smooth == pytest.approx([0.92135, 0.85558], abs=1e-5)  # Φ(2/√2) and Φ(1.5/√2)

@@ -75,9 +75,6 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
 
 
 class SupervisedSettings(FitSettings, MultiLabelSettings, RunSettings):
-    effort: Annotated[Literal["balanced", "best"], Flag("Model")] = Field(
-        "balanced", description="best also encodes each image's foreground, which takes about four times as long."
-    )
     weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
         None, description="Your own classifier's state_dict, for the architecture that --model names."
     )

@@ -100,7 +100,7 @@ def data_for_methods(
 
 
 def recommend(fitted: dict[str, FittedMethod], given: dict[str, TrainingData], data: TrainingData) -> MethodComparison:
-    """Score all methods on the same validation groups, and recommend the best. ERM wins an exact tie."""
+    """Score all methods on the same validation groups, and recommend the best. ERM wins a tie that remains."""
     if failures := dict.fromkeys(f"{name}, {failure}" for name, one in fitted.items() for failure in one.failures):
         warn(f"Some trials ended early: {listing(failures, 4, '; ')}.")
     fitted = {name: _check_inferred_selection(one, data) for name, one in fitted.items() if one.best}
@@ -115,7 +115,7 @@ def recommend(fitted: dict[str, FittedMethod], given: dict[str, TrainingData], d
 
     criterion = data.criterion
     chosen = {name: one.best[criterion] for name, one in fitted.items()}
-    best = max(chosen, key=lambda name: (chosen[name].score, name == "erm", chosen[name].group_mean))
+    best = max(chosen, key=lambda name: (*chosen[name].rank[:2], name == "erm", chosen[name].group_mean))
     predictions = {name: validation_predictions(candidate, data, criterion) for name, candidate in chosen.items()}
     tied = tied_with(best, predictions, data.validation[criterion.validation], criterion.select)
     return MethodComparison(fitted, data, best, tied)

@@ -146,6 +146,7 @@ class Setup:
             min_group=grouping.min_group,
             positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
             sensitivity=settings.sensitivity,
+            margin_ties=settings.effort == "best",
             keep_predictions=keep_predictions,
             original=None if self.model.original is None else NetworkLearner(self.model.original, source),
             probe=probe,

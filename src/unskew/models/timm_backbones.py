@@ -61,6 +61,9 @@ def build(architecture: Architecture, source: str | None = None) -> nn.Module:
     arguments = architecture.config | {"num_classes": architecture.outputs or 0}
     if source == architecture.name and (file := _cached_weights(source)):
         arguments["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+    elif source and (file := Path(source.removeprefix("local-dir:"), "model.safetensors")).is_file():
+        # Given only the folder, timm 1.0.16 would try to unpickle this file.
+        arguments["pretrained_cfg_overlay"] = {"source": "", "file": str(file), "custom_load": False}
     network = timm.create_model(source or architecture.name, pretrained=source is not None, **arguments)
     if architecture.small_stem:
         network.conv1 = nn.Conv2d(arguments.get("in_chans", 3), network.bn1.num_features, 3, padding=1, bias=False)

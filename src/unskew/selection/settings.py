@@ -17,6 +17,9 @@ NonNegatives = Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as
 class FitSettings(SeedSettings):
     """What is trained, which hyperparameters a sweep tries, and how validation selects among them."""
 
+    effort: Annotated[Literal["balanced", "best"], Flag("Model")] = Field(
+        "balanced", description="best also encodes each image's foreground, which takes about four times as long."
+    )
     freeze: Annotated[bool, Flag("Model")] = Field(
         False, description="Train only a linear head on the encoder's features (the default if it has weights)."
     )

@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats
 from unskew.metrics.rules import Rule
+
+POOLING_ROWS = 10  # the weight, in rows, of all groups' variance in the estimate of one group's
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,21 @@ class ValidationSet:
         deciding = deciding_groups(sizes, self.min_group, len(self.groups.classes))
         accuracy = hits[..., deciding] / sizes[deciding]
         return np.round(accuracy.mean(axis=-1) if rule == "group-mean" else accuracy.min(axis=-1), 12)
+
+    def smooth_worst_group(self, logits: Floats) -> Floats:
+        """Estimate each model's worst-group accuracy from its margins, for models × rows × classes logits.
+
+        A row's margin is its label's logit minus the largest other one. Within a group, margins are taken to be
+        normally distributed. This tells apart models that get the same count right in a small group.
+        """
+        is_label = self.groups.labels[:, None] == np.arange(logits.shape[-1])
+        margins = logits[:, is_label] - np.where(is_label, -np.inf, logits).max(axis=-1)
+        deciding = np.flatnonzero(deciding_groups(self.sizes, self.min_group, len(self.groups.classes)))
+        parts, sizes = [margins[:, self.groups.ids == group] for group in deciding], self.sizes[deciding, None]
+        means, squares = np.stack([one.mean(axis=1) for one in parts]), sizes * [one.var(axis=1) for one in parts]
+        pooled = squares.sum(axis=0) / max(1, (sizes - 1).sum())
+        deviations = np.sqrt((squares + POOLING_ROWS * pooled) / (sizes - 1 + POOLING_ROWS))
+        return ndtr(means / np.maximum(deviations, 1e-12)).min(axis=0)
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:

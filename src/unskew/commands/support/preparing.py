@@ -76,7 +76,7 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
         if not given and dataset.features is None:
             return InitialModel((encoder := foreground_encoder()).architecture.name, encoder, has_weights=True)
         flag = settings.flag(given[0]) if given else "--features"
-        warn(f"--effort best only chooses a frozen encoder and its image size, so with {flag} it changes nothing.")
+        warn(f"With {flag}, --effort best does not encode the foreground. It only changes how ties are broken.")
     if dataset.features is not None:
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
