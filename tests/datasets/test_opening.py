@@ -137,7 +137,7 @@ def test_a_runs_splits_are_valid_data(name, aligned, root, tmp_path, opened):
     again = opened(write_splits(first, tmp_path / "splits.csv"), root, attributes=list(first.attributes))
     assert again.root is None
     pd.testing.assert_frame_equal(again.rows, first.rows, check_dtype=False)  # pandas 2 has two types for text
-    assert again.attributes.equals(first.attributes)
+    pd.testing.assert_frame_equal(again.attributes, first.attributes, check_dtype=False)
     assert again.images.fingerprint() == first.images.fingerprint()
     assert np.array_equal(again.images.read(77, 28), first.images.read(77, 28))
 
