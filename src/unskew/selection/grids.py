@@ -10,6 +10,7 @@ from unskew.engine.learner import Pair
 from unskew.selection.settings import FitSettings, as_pair
 
 MIN_BATCH_SIZE = 16
+MIN_HEAD_EPOCHS = 6
 FOREGROUND = "foreground"  # the hyperparameter that is 0 for the whole image's features, and 1 for the foreground's
 WARMUP = 0.1  # the fraction of training over which a network's cosine schedule rises
 
@@ -58,9 +59,12 @@ class Grid:
             decays = settings.weight_decay or [decay for _, decay in pairs]
             pairs = tuple(dict.fromkeys(itertools.product(rates, decays)))
         batch_size = min(self.config.batch_size, max(MIN_BATCH_SIZE, train_rows // self.min_batches))
-        if self.max_batches:
-            batch_size = max(batch_size, train_rows // self.max_batches)
-        epochs, validate_every = settings.epochs or self.config.epochs, settings.validate_every
+        epochs = self.config.epochs
+        if self.max_batches and train_rows // self.max_batches > batch_size:
+            batch_size = train_rows // self.max_batches
+            # Larger batches have less noise, so they need fewer steps.
+            epochs = max(min(epochs, MIN_HEAD_EPOCHS), round(epochs * self.config.batch_size / batch_size))
+        epochs, validate_every = settings.epochs or epochs, settings.validate_every
         if self.last_epoch_only and "validate_every" not in settings.model_fields_set:
             validate_every = epochs
         config = replace(
@@ -90,7 +94,7 @@ HEADS = Grid(
     max_batches=64,
 )
 # Cross-validation repeats every sweep many times. A head comes close to its optimum within these epochs.
-CROSS_VALIDATED_HEADS = replace(HEADS, config=replace(HEADS.config, epochs=6), last_epoch_only=True)
+CROSS_VALIDATED_HEADS = replace(HEADS, config=replace(HEADS.config, epochs=MIN_HEAD_EPOCHS), last_epoch_only=True)
 NETWORK = TrainConfig(epochs=20, batch_size=32, warmup=WARMUP)
 FINE_TUNING = Grid(replace(NETWORK, epochs=10), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
 TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
