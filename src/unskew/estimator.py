@@ -176,7 +176,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             setup = Setup(settings, grouping, model)
             eligible = setup.eligible([] if asked == ["auto"] else asked)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
-            data = setup.training_data(source, trainer.hardware, probe=setup.probe(source, trainer), kinds=["as-given"])
+            probe = setup.probe(source, trainer, eligible.methods)
+            data = setup.training_data(source, trainer.hardware, probe=probe, kinds=["as-given"])
             if (folds := dataset.folds) is None:
                 comparison = compare_methods(eligible.methods, trainer, data)
             else:

@@ -79,7 +79,7 @@ class ValidatedMethod(Result):
     trials: int
     failed_trials: list[str]  # why each ended early
     selected_on: SelectedOn = "attributes"  # the groups by which its own settings and epoch were chosen
-    validation_score: float  # the --select metric, on the groups used to compare the methods
+    validation_score: float  # the --select metric (estimated, under --effort best) on the groups that rank the methods
     validation: Metrics
 
 
@@ -397,6 +397,8 @@ class Estimate(Result):
     seconds: float
     cache_bytes: int  # still to be written under UNSKEW_CACHE
     run_bytes: int  # an upper bound on the size of --out
+    stopped_trials: int = 0  # how many of the trials successive halving will stop early; `seconds` allows for that
+    efforts: dict[str, float] = Field({})  # the seconds under each `--effort`, if none was given
     warnings: list[str]
 
 

@@ -7,7 +7,7 @@ import pytest
 import unskew
 from tests.data.builders import INPUTS
 from tests.scenes import edited
-from unskew.cli.views import demo_view
+from unskew.cli.views.runs import demo_view
 from unskew.runs.reading import open_run
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 from tests.metrics.cases import two_by_two, with_hits
 from unskew.data.grouping import train_like_rows
@@ -81,9 +82,20 @@ def test_no_model_is_tied_unless_all_those_above_it_are():
     assert tied_with("best", predictions, validation, "accuracy") == []
 
 
-def test_margins_tell_apart_models_that_get_the_same_rows_right():
+def test_the_expected_worst_group_follows_a_simulation_of_its_definition():
     groups = Groups(["a", "b"], [{}], np.array([0, 0, 1, 1]), np.zeros(4, dtype=np.intp))
     scores = np.array([[-1.0, -3, 1, 3], [-3, -5, 0.5, 2.5]])  # each class's margins have a variance of 2
     logits = np.stack([np.zeros_like(scores), scores], axis=-1)
-    smooth = ValidationSet(np.arange(4), groups, 1).smooth_worst_group(logits)
-    assert smooth == pytest.approx([0.92135, 0.85558], abs=1e-5)  # Φ(2/√2) and Φ(1.5/√2)
+    z = np.array([[2, 2], [4, 1.5]]) / np.sqrt(2)
+    drawn = np.random.default_rng(0).normal(z, np.sqrt((1 + z**2 / 2) / 2), size=(200_000, 2, 2))
+    expected = ValidationSet(np.arange(4), groups, 1).expected_worst_group(logits)
+    assert expected == pytest.approx(ndtr(drawn).min(axis=-1).mean(axis=0), abs=0.003)
+
+
+def test_a_doubtful_small_group_costs_more_than_an_equally_doubtful_large_one():
+    labels = np.repeat([0, 1], [6, 600])
+    groups = Groups(["a", "b"], [{}], labels, np.zeros(606, dtype=np.intp))
+    margins = np.resize([-1.0, 1.0], 606) + np.stack([1 + labels, 2 - labels])
+    logits = np.stack([margins * (labels == 0), margins * (labels == 1)], axis=-1)
+    weak_in_small, weak_in_large = ValidationSet(np.arange(606), groups, 1).expected_worst_group(logits)
+    assert weak_in_small < weak_in_large - 0.02 and weak_in_large == pytest.approx(ndtr(1), abs=0.02)

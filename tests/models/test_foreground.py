@@ -5,6 +5,9 @@ import torch
 import transformers
 
 import unskew
+from unskew.engine.features import extract_features, for_encoding
+from unskew.engine.hardware import Hardware
+from unskew.engine.settings import HardwareSettings
 from unskew.models import finding
 from unskew.models.foreground import attended_box, crop
 
@@ -48,6 +51,8 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
     options = {"attributes": "hospital", "weight_decay": 0.1, "epochs": 1, "precision": "32"}
     run = unskew.train(table, method="upsample", effort="best", out=tmp_path / "run", **options)
     assert sorted(pd.read_csv(run.folder / "history.csv")["foreground"]) == [0, 1]
+    assert run.validation_score == pytest.approx(pd.read_csv(run.folder / "history.csv")["as-given:worst-group"].max())
+    assert "the worst-group accuracy to expect" in (run.folder / "report.html").read_text(encoding="utf-8")
     model = unskew.load(run)
     used = [bool(part.any()) for part in model.head.weight.split([16, 40], dim=1)]
     assert used == [not run.settings.foreground, bool(run.settings.foreground)]
@@ -56,3 +61,23 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
     np.testing.assert_allclose(again["probability:sick"][recorded.index], recorded, atol=1e-4)
     request.getfixturevalue("onnxruntime")
     assert unskew.export(run, out=tmp_path / "model.onnx").largest_difference < 1e-3
+
+
+@pytest.mark.parametrize("whole_only", [False, True])
+def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_float32(whole_only, tiny_parts):
+    encoder = finding.foreground_encoder().for_whole_images() if whole_only else finding.foreground_encoder()
+    images = torch.rand(8, 3, encoder.image_size, encoder.image_size)
+    exact, rounded = (Hardware.start(HardwareSettings(device="cpu", precision=bits)) for bits in ("32", "bf16"))
+    assert {weight.dtype for weight in for_encoding(encoder, rounded).parameters()} == {torch.bfloat16}
+    similarity = torch.cosine_similarity(*(extract_features(encoder, images, one) for one in (rounded, exact)))
+    assert similarity.median() > 0.995 and {weight.dtype for weight in encoder.parameters()} == {torch.float32}
+
+
+def test_a_dry_run_times_every_effort_unless_one_is_given(tiny_parts, table, monkeypatch, no_network, empty_cache):
+    monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", finding.FOREGROUND_PARTS["locator"][0])
+    monkeypatch.setattr("unskew.commands.support.dry_run.training_time", lambda task: 0.01 * len(task.trials))
+    estimate = unskew.train(table, attributes="hospital", dry_run=True)
+    assert estimate.efforts["fast"] < estimate.seconds == estimate.efforts["balanced"] < estimate.efforts["best"]
+    assert unskew.train(table, effort="fast", dry_run=True).efforts == {}
+    monkeypatch.setitem(finding.FOREGROUND_PARTS, "reader", ("not-cached/model", 24))
+    assert list(unskew.train(table, dry_run=True).efforts) == ["fast", "balanced"]

@@ -2,7 +2,7 @@ import pytest
 from rich.console import Console
 
 from tests.reports.builders import EVEN, SKEWED, compare_record, discover_record
-from unskew.cli.views import run_view
+from unskew.cli.views.runs import run_view
 
 THREE = {"erm": SKEWED, "upsample": (0.85,), "group-dro": EVEN}
 

@@ -1,6 +1,7 @@
 """Sampling the random augmentation parameters for a batch, on the CPU."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,13 +32,10 @@ class ViewParameters:
     def __getitem__(self, rows: slice | Tensor) -> Self:
         return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
-    def to(self, device: torch.device) -> Self:
-        """Copy the parameters to a device in one transfer, for which the host does not wait on CUDA."""
-        if self.box.device == device:
-            return self
-        columns = [values.reshape(len(values), -1).float() for values in vars(self).values()]
-        packed = torch.cat(columns, dim=1)
-        packed = packed.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else packed.to(device)
+    def sent(self, send: Callable[[Tensor], Tensor]) -> Self:
+        """Move the parameters to a device with one call of `send`, because each transfer has a fixed cost."""
+        columns = [(values if values.ndim == 2 else values[:, None]).float() for values in vars(self).values()]
+        packed = send(torch.cat(columns, dim=1))
         parts = zip(vars(self).items(), packed.split([part.shape[1] for part in columns], dim=1), strict=True)
         return type(self)(**{name: part.reshape(values.shape).to(values.dtype) for (name, values), part in parts})
 

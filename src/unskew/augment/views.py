@@ -19,8 +19,7 @@ ACCELERATOR_CHUNK_PIXELS = 2**24
 def random_views(images: Tensor, recipe: ViewRecipe, size: int, generator: torch.Generator) -> Tensor:
     """Augment each of N×3×H×W uint8 images independently. Return channels-last float32 N×3×size×size in [0, 1].
 
-    `generator` is a CPU generator. All sampling happens there, so a seed gives the same views on every device, and
-    the host never waits for an accelerator.
+    `generator` is a CPU generator. All sampling happens there, so a seed gives the same views on every device.
 
     Each operation matches torchvision's on float images, with these differences:
 
@@ -30,15 +29,16 @@ def random_views(images: Tensor, recipe: ViewRecipe, size: int, generator: torch
     - Values are not rounded to 8 bits between operations.
     """
     count, _, height, width = images.shape
-    return apply_parameters(images, draw_parameters(recipe, count, height, width, generator), size)
+    parameters = draw_parameters(recipe, count, height, width, generator)
+    return apply_parameters(images, parameters.sent(lambda packed: packed.to(images.device)), size)
 
 
 def apply_parameters(images: Tensor, parameters: ViewParameters, size: int) -> Tensor:
-    """Make the views that `parameters` describe."""
+    """Make the views that `parameters` describe. They must be on the images' device."""
     count, channels, height, width = images.shape
     if images.dtype != torch.uint8 or channels != 3:
         raise ValueError(f"Views are made from uint8 N×3×H×W images, not {images.dtype} {tuple(images.shape)}.")
-    device, parameters = images.device, parameters.to(images.device)
+    device = images.device
     on_host = device.type == "cpu" and not torch.compiler.is_compiling()
     pixels = CPU_CHUNK_PIXELS * torch.get_num_threads() if on_host else ACCELERATOR_CHUNK_PIXELS
     step = max(1, pixels // max(height * width, size * size))

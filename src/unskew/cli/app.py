@@ -55,7 +55,7 @@ def _root(
 @with_flags(settings.DemoSettings)
 def demo(*, json: bool, **options: Any) -> None:
     """Run an offline demonstration on digits with a shortcut: find it, see it and correct it."""
-    from unskew.cli.views import demo_ending, demo_view
+    from unskew.cli.views.runs import demo_ending, demo_view
 
     with reporting():
         result = unskew.demo(**options)
@@ -67,7 +67,7 @@ def demo(*, json: bool, **options: Any) -> None:
 @with_flags(settings.InspectSettings)
 def inspect(data: Data, *, json: bool, **options: Any) -> None:
     """Check the data first: splits, group sizes, correlations, leaks and unreadable files."""
-    from unskew.cli.views import inspection_view
+    from unskew.cli.views.data import inspection_view
 
     with reporting():
         result = unskew.inspect(data, **options)
@@ -119,7 +119,7 @@ def audit(
     **options: Any,
 ) -> None:
     """Evaluate any model's predictions by group, from a table alone."""
-    from unskew.cli.views import run_view
+    from unskew.cli.views.runs import run_view
     from unskew.commands.audit import audit_record
 
     with reporting():
@@ -193,7 +193,7 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
 
 
 def _list_recipes(json: bool) -> None:
-    from unskew.cli.views import recipes_view
+    from unskew.cli.views.training import recipes_view
     from unskew.commands.papers.recipe import list_recipes
 
     recipes = list_recipes()
@@ -232,7 +232,7 @@ def report(
 
 
 def _show_run(result: "Saved | Estimate", json: bool) -> None:
-    from unskew.cli.views import result_view
+    from unskew.cli.views.runs import result_view
 
     _show(result, json, lambda: result_view(result))
 

@@ -13,6 +13,7 @@ from pandas import DataFrame
 
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.metrics.rules import Rule, ValidationKind
+from unskew.selection.settings import Effort
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = PathLike | DataFrame
@@ -89,7 +90,7 @@ class SupervisedOptions(RunOptions, LabelOptions, total=False):
     optimizer: OptimizerName
     schedule: Schedule
     augment: Augmentation
-    effort: Literal["balanced", "best"]
+    effort: Effort
     weights: PathLike
     weights_classes: Names
     learning_rate: Numbers
@@ -98,6 +99,7 @@ class SupervisedOptions(RunOptions, LabelOptions, total=False):
     margin_scale: Numbers
     adjustment: Numbers
     tau: Numbers
+    full_sweep: bool
     folds: int
     validate_every: int
     blind: bool
@@ -113,6 +115,7 @@ class PretrainOptions(RunOptions, total=False):
     sampler: Literal["learning-speed", "uniform", "conditional"]
     objective: Literal["nt-xent", "ifm"]
     views: Literal["cifar10", "celeba", "mimic-cxr", "digits"]
+    resolution: Literal["growing", "constant"]
     learning_rate: float
     learning_rate_warmup: float
     weight_decay: float

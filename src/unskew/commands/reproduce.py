@@ -192,14 +192,17 @@ def _estimate(cells: list[RecipeCell], folder: Path, settings: ReproduceSettings
         kind = f"{cell.method} on {cell.data}"
         if kind not in timed:
             note(f"Timing {kind}")
+            # A step that names its effort is estimated for that one only.
+            effort = {"effort": step.options.get("effort", "balanced")} if step.command == "train" else {}
             with silenced():
-                timed[kind] = step.run(folder, shared | {"dry_run": True})
+                timed[kind] = step.run(folder, shared | effort | {"dry_run": True})
         inputs = cell.data, step.options.get("model"), step.options.get("image_size")  # these are cached once
         estimate, first = timed[kind], inputs not in counted_inputs
         total.trials += [trial.model_copy(update={"run": cell.name}) for trial in estimate.trials]
         cached_stages = () if first else (READING, ENCODING)
         total.seconds[kind] += sum(stage.seconds for stage in estimate.stages if stage.name not in cached_stages)
         total.cache_bytes += estimate.cache_bytes * first
+        total.stopped_trials += estimate.stopped_trials
         total.run_bytes += estimate.run_bytes
         counted_steps.add(step.folder)
         counted_inputs.add(inputs)

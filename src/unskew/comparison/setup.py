@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
+from unskew.comparison.fast import substitute_rows
 from unskew.data.grouping import Grouping
 from unskew.engine.features import extract_features
 from unskew.engine.frozen_blocks import FrozenTokens
@@ -21,9 +22,10 @@ from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import Source
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
-from unskew.methods.base import Conditions
+from unskew.methods.base import Attributes, Conditions, Method
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import VALIDATION_KINDS, Criterion, ValidationKind
+from unskew.models.architecture import USUAL_SIZE
 from unskew.models.blocks import batch_norms, freeze_all_but_last
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.initial import InitialModel, seeded
@@ -76,6 +78,8 @@ class Setup:
         """The initial encoder at a low resolution, for `glance`, if the images are large and it accepts that size."""
         whole = self.model.encoder.for_whole_images()
         if (self.frozen or self.pretrained) and (size := whole.image_size // THUMBNAIL_FACTOR) >= MIN_THUMBNAIL_SIZE:
+            if self.settings.effort == "fast":  # it has made the images smaller, but the thumbnails cost little
+                size = max(size, USUAL_SIZE // THUMBNAIL_FACTOR)
             with suppress(UnskewError):
                 (encoder := whole.at_size(size)).check_size()
                 return encoder
@@ -93,10 +97,41 @@ class Setup:
         else:
             grid = grids.USER_MODULE if isinstance(encoder, ModuleEncoder) else grids.FROM_SCRATCH
         # Rates and decays that come without an optimiser are SGD's, and would ruin a network under AdamW.
-        by_default = self.pretrained and not (settings.learning_rate or settings.weight_decay or settings.pairs)
+        by_default = self.pretrained and not settings.gives_rates
         if not self.frozen and (settings.optimizer == "adamw" if settings.optimizer else by_default):
             grid = grids.with_adamw(grid, pretrained=self.pretrained, transformer=bool(encoder.embedding()))
         return grid.with_settings(settings, len(self.grouping.rows("train")))
+
+    @cached_property
+    def training_rows(self) -> Indices:
+        """The data set's row for each training row. Under `--effort fast`, some take the place of others."""
+        settings, grouping = self.settings, self.grouping
+        rows, has_images = grouping.dataset.where("train"), not self.model.encoder.architecture.features
+        # Without attributes, a sample of a class would lose most of its minority. Folds must test every row.
+        can_substitute = grouping.knows_attributes("train") and not (settings.folds or self._is_multi_label)
+        if settings.effort == "fast" and self.frozen and has_images and can_substitute:
+            return rows[substitute_rows(self._groups("train"))]
+        return rows
+
+    @cached_property
+    def encoded_rows(self) -> Tensor:
+        """The rows whose features the initial encoder must compute, if it is used for linear heads."""
+        dataset = self.grouping.dataset
+        if not self.frozen:
+            return self._rows_without_test
+        unused = np.setdiff1d(dataset.where("train"), self.training_rows)
+        return torch.from_numpy(np.setdiff1d(np.arange(len(dataset)), unused))
+
+    @property
+    def substitutes_rows(self) -> bool:
+        return self.frozen and len(self.encoded_rows) < len(self.grouping.dataset)
+
+    def needs_features(self, methods: Sequence[Method]) -> bool:
+        """Whether heads are trained on the initial encoder: as the models, as a probe, or to check `glance`."""
+        return self.frozen or bool(self.grid.probe_pairs) or self.needs_thumbnails(methods)
+
+    def needs_thumbnails(self, methods: Sequence[Method]) -> bool:
+        return any(method.needs is Attributes.NONE for method in methods) and self.thumbnail_encoder is not None
 
     def eligible(self, asked: Sequence[str]) -> EligibleMethods:
         conditions = Conditions(
@@ -107,7 +142,17 @@ class Setup:
             has_folds=bool(self.settings.folds),
             multi_label=self.grouping.findings > 0,
         )
-        return choose_methods(asked, self.grouping, conditions, has_thumbnails=self.thumbnail_encoder is not None)
+        eligible = choose_methods(asked, self.grouping, conditions, has_thumbnails=self.thumbnail_encoder is not None)
+        if self.settings.effort != "fast" or not self.grouping.knows_attributes("train"):
+            return eligible
+        without = [method.name for method in eligible.methods if method.needs is Attributes.NONE]
+        if asked and without and self.substitutes_rows:
+            raise UnskewError(
+                f"{without[0]} must not see the attributes, and --effort fast samples the training rows by them. "
+                "Add --blind, or leave --effort out."
+            )
+        skipped = {} if asked else dict.fromkeys(without, "--effort fast runs only the methods that use the attributes")
+        return EligibleMethods([one for one in eligible.methods if one.name not in skipped], eligible.skipped | skipped)
 
     def training_data(
         self,
@@ -121,7 +166,7 @@ class Setup:
     ) -> TrainingData:
         """Return what the methods receive. A frozen encoder's features are computed here, unless `learner` has them."""
         settings, grouping, dataset = self.settings, self.grouping, self.grouping.dataset
-        train, validation = dataset.where("train"), dataset.where(grouping.source_of("validation"))
+        train, validation = self.training_rows, dataset.where(grouping.source_of("validation"))
         validation_groups, thumbnails = self._groups("validation"), self.thumbnail_encoder
 
         def validation_set(rows: Indices) -> ValidationSet:
@@ -146,7 +191,7 @@ class Setup:
             min_group=grouping.min_group,
             positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
             sensitivity=settings.sensitivity,
-            margin_ties=settings.effort == "best",
+            selects_by_margins=settings.effort == "best",
             keep_predictions=keep_predictions,
             original=None if self.model.original is None else NetworkLearner(self.model.original, source),
             probe=probe,
@@ -192,15 +237,26 @@ class Setup:
             classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay, tokens=tokens
         )
 
-    def probe(self, source: Source, trainer: Trainer, features: Source | None = None) -> HeadLearner | None:
+    def probe(self, source: Source, trainer: Trainer, methods: Sequence[Method]) -> HeadLearner | None:
         """When fine-tuning, return a learner of heads on the initial encoder's features, if anything needs one."""
-        if self.frozen or not (self.grid.probe_pairs or self.thumbnail_encoder):
+        if self.frozen or not self.needs_features(methods):
             return None
-        if features is None:
-            encoder, rows = self.model.encoder, self._rows_without_test
-            found = trainer.call("Encoding images", lambda job: extract_features(encoder, source, job.hardware, rows))
-            features = found.new_zeros(len(source), found.shape[1]).index_copy_(0, rows, found)
+        features = trainer.call("Encoding images", lambda job: self._features(source, job.hardware))
         return self._heads(source, trainer.hardware, features)
+
+    def _features(self, source: Source, hardware: Hardware) -> Source:
+        """Return the initial encoder's features, with zeros for the rows that nothing needs."""
+        encoder, rows = self.model.encoder, self.encoded_rows
+        if encoder.architecture.features:
+            return source
+        found = extract_features(encoder, source, hardware, rows)
+        if len(rows) == len(source):
+            return found
+        return found.new_zeros(len(source), found.shape[1]).index_copy_(0, rows, found)
+
+    @property
+    def _is_multi_label(self) -> bool:
+        return self.grouping.dataset.is_multi_label or self.grouping.findings > 0
 
     @property
     def _rows_without_test(self) -> Tensor:
@@ -216,9 +272,8 @@ class Setup:
         return dataset.classes
 
     def _heads(self, source: Source, hardware: Hardware, features: Source | None) -> HeadLearner:
-        encoder, train = self.model.encoder, torch.from_numpy(self.grouping.dataset.where("train"))
-        if features is None:
-            features = source if encoder.architecture.features else extract_features(encoder, source, hardware)
+        encoder, train = self.model.encoder, torch.from_numpy(self.training_rows)
+        features = self._features(source, hardware) if features is None else features
         batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
         return HeadLearner(encoder, features, train, self._outputs, batch_size, hardware)
 

@@ -66,10 +66,10 @@ class ReportProgress(Callback):
     advance: Advance
 
     def on_train_start(self, task: Task) -> None:
-        self.advance(task.epoch * len(task.sampler))
+        self.advance((task.epoch - task.first_epoch) * len(task.sampler))
 
     def on_step_end(self, rows: int) -> None:
         self.advance(rows)
 
     def on_train_end(self, task: Task) -> None:
-        self.advance((task.config.epochs - task.epoch) * len(task.sampler))
+        self.advance((task.final_epoch - task.epoch) * len(task.sampler))

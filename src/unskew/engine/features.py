@@ -4,6 +4,7 @@ Cached features are stored by the digest of each image's pixels, in shards that 
 pass therefore continues where it stopped, and another selection of the same images costs nothing.
 """
 
+import copy
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -12,7 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from unskew.data.cache import Pixels, decode
 from unskew.engine.hardware import Hardware
@@ -20,6 +21,7 @@ from unskew.engine.sources import CachedImages, Source, evaluate, to_device
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
+from unskew.models import dinov2
 from unskew.models.encoder import Encoder
 
 BATCHES_PER_SHARD = 64
@@ -37,8 +39,24 @@ def extract_features(encoder: Encoder, source: Source, hardware: Hardware, rows:
         return _encode(encoder, source, rows, hardware, advance)
 
 
+def for_encoding(encoder: Encoder, hardware: Hardware) -> nn.Module:
+    """Return the encoder on the device. In bf16, that is a copy of a DINOv2 whose weights are bf16 too.
+
+    Under autocast alone, the residual stream stays in float32, and is converted before every matrix product.
+    """
+    if _has_bf16_weights(encoder, hardware):
+        encoder = copy.deepcopy(encoder)
+        encoder.backbone.to(torch.bfloat16)
+    return to_device(encoder, hardware)
+
+
+def _has_bf16_weights(encoder: Encoder, hardware: Hardware) -> bool:
+    architecture = encoder.architecture
+    return hardware.bf16 and all(map(dinov2.is_supported, list(architecture.parts.values()) or [architecture]))
+
+
 def _encode(encoder: Encoder, source: Source, rows: Tensor, hardware: Hardware, advance: Advance) -> Tensor:
-    features = evaluate(to_device(encoder, hardware), source, rows, hardware, advance)
+    features = evaluate(for_encoding(encoder, hardware), source, rows, hardware, advance)
     encoder.cpu()
     if not features.isfinite().all():
         raise UnskewError(f"{encoder.architecture.name} gives features that are not finite. Check its weights.")
@@ -69,14 +87,15 @@ def _cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], h
     return torch.from_numpy(features)
 
 
-def uncached_count(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> int:
-    """Return how many of the images have no features in the cache."""
-    features = np.empty((len(pixels), encoder.width), dtype=np.float32)
-    return int(np.sum(~_read_shards(_folder(encoder, hardware), pixels.digests, features)))
+def uncached_count(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> int:
+    """Return how many of these images have no features in the cache."""
+    features = np.empty((len(rows), encoder.width), dtype=np.float32)
+    return int(np.sum(~_read_shards(_folder(encoder, hardware), pixels.digests[rows], features)))
 
 
 def _folder(encoder: Encoder, hardware: Hardware) -> Path:
-    return cache_folder("features", digest(encoder.fingerprint(), hardware.precision, hardware.device.type))
+    precision = "bf16 weights" if _has_bf16_weights(encoder, hardware) else hardware.precision
+    return cache_folder("features", digest(encoder.fingerprint(), precision, hardware.device.type))
 
 
 def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np.float32]) -> NDArray[np.bool_]:

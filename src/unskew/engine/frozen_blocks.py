@@ -50,7 +50,11 @@ class FrozenTokens:
         return vars(self) | {"values": None}  # a Slurm job computes its own
 
     def computed(self, hardware: Hardware) -> Self:
-        """Compute all rows at once, because an image's rounding errors depend on the other images in its batch."""
+        """Compute the tokens of all rows on the first call, and return this source.
+
+        They are not computed on demand, because an image's rounding errors depend on the other images in its batch,
+        and a method's result would then depend on which methods ran before it.
+        """
         if self.values is None:
             encoder = self.encoder.to(hardware.device).eval()
             network, values = encoder.backbone.get_submodule("network"), torch.empty(len(self.rows), *self.shape)

@@ -19,6 +19,7 @@ from torch import Tensor
 from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, without_tf32
 from unskew.engine.memory import keep_freed_memory
 from unskew.engine.settings import HardwareSettings
+from unskew.engine.transfer import send
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, note, warn
 from unskew.processes import started_processes
@@ -112,10 +113,7 @@ class Hardware:
             yield
 
     def send(self, tensor: Tensor) -> Tensor:
-        """Copy a tensor to the device. The copy is asynchronous on CUDA only, since on MPS that is unsafe."""
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
+        return send(tensor, self.device)
 
     def shard(self, rows: Tensor) -> Tensor:
         """Return this process's shard of `rows`. Shards are padded to equal length, at least two for batch norm."""

@@ -104,7 +104,7 @@ class HeadLearner:
         self.noise_factor = max(1.0, NOISE * max(widths) / batch_size)
         self.trials_per_job = max(1, MAX_VALUES // (len(classes) * max(len(features), width)))
 
-    def unchanged_inputs(self, hardware: Hardware) -> Source:
+    def training_source(self, hardware: Hardware) -> Source:
         return self.source
 
     def for_rows(self, train_rows: Tensor, hardware: Hardware) -> "HeadLearner":

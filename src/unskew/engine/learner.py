@@ -23,8 +23,8 @@ class Learner(Protocol):
     trials_per_job: int  # how many trials train side by side in one model
     min_steps: int  # an epoch repeats the sampler until it has this many batches
 
-    def unchanged_inputs(self, hardware: Hardware) -> Source:
-        """Return the quickest source for its models, for training or validation rows that nothing augments."""
+    def training_source(self, hardware: Hardware) -> Source:
+        """Return the source to train and validate from. It may be a copy on the GPU, or frozen blocks' outputs."""
 
     def create(
         self, pairs: Sequence[Pair], hardware: Hardware, feature_sets: Sequence[int] = ()

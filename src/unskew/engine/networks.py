@@ -50,7 +50,7 @@ class NetworkLearner:
     layer_decay: float = 1.0
     tokens: FrozenTokens | None = None
 
-    def unchanged_inputs(self, hardware: Hardware) -> Source:
+    def training_source(self, hardware: Hardware) -> Source:
         return on_gpu_if_it_fits(self.source, hardware) if self.tokens is None else self.tokens.computed(hardware)
 
     def create(

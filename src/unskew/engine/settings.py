@@ -41,10 +41,10 @@ class HardwareSettings(Options):
         None, description="Precision of the encoder (bf16 if the hardware supports it)."
     )
     compile: Annotated[bool, Flag("Hardware")] = Field(
-        False, description="Compile a network's training step with torch.compile, which takes about a minute."
+        False, description="Compile a network's training step with torch.compile. It pays off in long runs."
     )
     deterministic: Annotated[bool, Flag("Hardware")] = Field(
-        False, description="Use only deterministic kernels on a GPU, so that a seed always gives the same result."
+        False, description="Train with only deterministic kernels on a GPU, which is repeatable but slower."
     )
 
     @property

@@ -105,16 +105,13 @@ def load_inputs(source: Source, rows: Tensor, hardware: Hardware) -> Tensor:
     """Return the inputs of these rows on the device, with uint8 pixels scaled to floats in [0, 1]."""
     if isinstance(source, Tensor) and source.is_floating_point() and source.device == hardware.device:
         return source.index_select(0, hardware.send(rows))
-    return as_floats(fetch(source, rows, hardware))
+    inputs = fetch(source, rows, hardware)
+    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
 
 
 def fetch(source: Source, rows: Tensor, hardware: Hardware) -> Tensor:
     """Return the inputs of these rows on the device, unchanged."""
     return source[hardware.send(rows)] if isinstance(source, DeviceImages) else hardware.send(source[rows])
-
-
-def as_floats(inputs: Tensor) -> Tensor:
-    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs
 
 
 def evaluate(

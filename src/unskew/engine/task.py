@@ -27,6 +27,13 @@ class Task(ABC):
     sampler: EpochSampler
     objective: nn.Module
     epoch = 0  # the number of finished epochs
+    first_epoch = 0  # a job may train only some of the epochs, and leave the rest to another
+    last_epoch: int | None = None
+
+    @property
+    def final_epoch(self) -> int:
+        """The number of finished epochs at which the training loop returns."""
+        return self.config.epochs if self.last_epoch is None else self.last_epoch
 
     @abstractmethod
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
@@ -72,6 +79,9 @@ class Job(ABC):
 
     @abstractmethod
     def task(self, hardware: Hardware) -> Task: ...
+
+    def restore(self, task: Any, store: Store) -> None:  # noqa: B027
+        """Continue a new task from the state that an earlier job has stored, if this job follows one."""
 
     @abstractmethod
     def results(self, task: Any) -> dict[str, Any]:

@@ -31,13 +31,13 @@ def train(task: Task, callbacks: Sequence[Callback] = ()) -> None:
     config, hardware, fabric = task.config, task.hardware, task.hardware.fabric
     task.objective.to(hardware.device)
     model = fabric.setup_module(task.model) if fabric.world_size > 1 else task.model
-    base_rates = [group["lr"] for group in task.optimizer.param_groups]
+    base_rates = [group.setdefault("initial_lr", group["lr"]) for group in task.optimizer.param_groups]
     for callback in callbacks:
         callback.on_train_start(task)
 
     gpus = [hardware.device] if hardware.device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus), deterministic_kernels() if hardware.deterministic else nullcontext():
-        for epoch in range(task.epoch, config.epochs):
+        for epoch in range(task.epoch, task.final_epoch):
             torch.manual_seed(mixed_seed(config.seed, epoch, fabric.global_rank))
             task.sampler.set_epoch(epoch)
             batches = task.sampler.batches(epoch, config.batch_size)
@@ -97,20 +97,30 @@ class Trainer:
     def __post_init__(self) -> None:
         self.store = {} if self.folder is None else FolderStore(self.folder / "results")
 
-    def run(self, jobs: Iterable[Job], description: str) -> None:
-        """Run the jobs whose results are not in the store yet. Jobs of the same name run once."""
+    def run(self, jobs: Iterable[Job], description: str, advance: Advance | None = None) -> None:
+        """Run the jobs whose results are not in the store yet. Jobs of the same name run once.
+
+        Progress gets a display of its own, unless `advance` belongs to one that counts all of these jobs' rows.
+        """
         by_name = {job.name: job for job in jobs}
         pending = self.hardware.broadcast([name for name in by_name if name not in self.store])
+        if advance:
+            advance(sum(job.size for name, job in by_name.items() if name not in pending))
         if pending and self.executor:
             self.executor(description, {name: partial(_run_one, by_name[name]) for name in pending})
         elif pending:
-            with track(description, sum(by_name[name].size for name in pending)) as advance:
-                for job in map(by_name.__getitem__, pending):
-                    task = job.task(self.hardware)
-                    train(task, self.callbacks(f"checkpoints/{job.name}", advance))
-                    self.save(job.results(task), job.obsolete)
-                    if self.folder:
-                        self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
+            total = sum(by_name[name].size for name in pending)
+            with nullcontext(advance) if advance else track(description, total) as progress:
+                for name in pending:
+                    self._run_here(by_name[name], progress)
+
+    def _run_here(self, job: Job, advance: Advance) -> None:
+        task = job.task(self.hardware)
+        job.restore(task, self.store)
+        train(task, self.callbacks(f"checkpoints/{job.name}", advance))
+        self.save(job.results(task), job.obsolete)
+        if self.folder:
+            self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
 
     def call(self, description: str, function: Callable[["Trainer"], T]) -> T:
         """Call a function that needs the hardware, such as an evaluation, where the jobs run."""

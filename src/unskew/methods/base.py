@@ -20,6 +20,7 @@ from unskew.selection.candidates import Best
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
+from unskew.selection.halving import run_sweeps
 from unskew.selection.sweep import SweepJob, sweep_jobs
 
 Hyperparameters = Mapping[str, Sequence[float]]
@@ -76,6 +77,7 @@ class Method:
     network_grid: ClassVar[Hyperparameters | None] = None
     uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and glance+
     models_per_trial: ClassVar[int] = 1  # `objective` gets all trials' first models first, and only those are validated
+    stops_trials: ClassVar[bool] = True  # whether successive halving may stop its worse trials early
     group_source: str | None = None  # "xrm" or "glance", if this instance trains on inferred groups
 
     def __init_subclass__(cls) -> None:
@@ -125,7 +127,7 @@ class Method:
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         """Train every trial, and return the best model under each criterion. A two-stage method extends this."""
         jobs = self.jobs(data)
-        trainer.run(jobs, f"Training {self.name}")
+        run_sweeps(jobs, trainer, f"Training {self.name}")
         fitted = FittedMethod.from_jobs(jobs, trainer)
         sweep = fitted.sweep if jobs[0].title == self.name else None  # another method's sweep is reported there
         return replace(fitted, best=self.adjust(fitted.best, data), sweep=sweep)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.utils.data import Sampler
 
 from unskew.engine.sources import Batch
+from unskew.engine.transfer import send
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
 from unskew.sampling.upsample import UpsampleSampler
@@ -27,9 +28,9 @@ class LISA(Method):
             torch.from_numpy(values)[batch.index] for values in (data.train.labels, data.train.subgroup_ids)
         )
         same, different = (labels, attributes) if torch.rand((), generator=generator) < 0.5 else (attributes, labels)
-        partners = choose_partners(same, different, generator).to(batch.inputs.device)
+        partners = send(choose_partners(same, different, generator), batch.inputs.device)
         # The median of three uniform numbers follows Beta(2, 2).
-        shares = torch.rand(len(labels), 3, generator=generator).median(dim=1).values.to(batch.inputs.device)
+        shares = send(torch.rand(len(labels), 3, generator=generator).median(dim=1).values, batch.inputs.device)
         inputs, targets = (
             values.lerp(values[partners], shares.view(-1, *[1] * (values.ndim - 1)))
             for values in (batch.inputs, nn.functional.one_hot(batch.targets, len(data.train.classes)).float())

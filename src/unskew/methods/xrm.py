@@ -62,7 +62,7 @@ class TwinTask(Task):
         data = self.data = job.data
         self.config, self.hardware, self.sampler = data.config, hardware, job.sampler
         self.model, self.optimizer = data.create([trial for trial in job.trials.values() for _ in range(2)], hardware)
-        self.inputs = data.learner.unchanged_inputs(hardware)
+        self.inputs = data.learner.training_source(hardware)
         in_second = torch.from_numpy(hold_out(data.train.labels, data.units, 0.5, data.config.seed))
         self.objective = CrossRisk(data.targets, in_second, len(job.trials))
         self.generator = torch.Generator().manual_seed(mixed_seed(data.config.seed))  # the same in every process

@@ -41,7 +41,9 @@ class Encoder(nn.Module):
 
     def preprocess(self, images: Tensor) -> Tensor:
         """Resize and normalise images for the backbone."""
-        images = resize(images, self.image_size)
+        return self.normalise(resize(images, self.image_size))
+
+    def normalise(self, images: Tensor) -> Tensor:
         if self.normalises:
             images = (images - self.mean) / self.std
         if self.architecture.color == "bgr":

@@ -72,14 +72,20 @@ def pretrained_encoder(architecture: Architecture, source: str) -> Encoder:
         return _load(architecture, source)
 
 
-def foreground_encoder() -> Encoder:
-    """Return the pretrained encoder that gives the features of the whole image and of its foreground."""
+def foreground_encoder(*, download: bool = True) -> Encoder:
+    """Return the pretrained encoder that gives the features of the whole image and of its foreground.
+
+    Without `download`, a network that the cache lacks gets random weights, which is enough to time it.
+    """
     from unskew.models.foreground import Foreground
 
     parts: dict[str, Any] = {}
     for role, (name, size) in FOREGROUND_PARTS.items():
-        found = find_model(name, lambda *_: size)  # noqa: B023
-        parts[role] = pretrained_encoder(found.architecture, name).backbone
+        if not (download or Path(name).is_dir() or hub.cached_file(name, "config.json") or hub.is_reachable(name)):
+            raise UnskewError(f"--effort best needs {name}, which is not in the cache. Check the network.")
+        architecture = find_model(name, lambda *_: size).architecture  # noqa: B023
+        has_weights = download or Path(name).is_dir() or hub.cached_file(name, "model.safetensors")
+        parts[role] = (pretrained_encoder(architecture, name) if has_weights else Encoder(architecture)).backbone
     architectures = {role: backbone.architecture for role, backbone in parts.items()}
     fields = {"kind": "foreground", "name": "DINOv2 with foreground", "config": {}, "parts": architectures}
     return Encoder(architectures["reader"].model_copy(update=fields), Foreground(**parts))

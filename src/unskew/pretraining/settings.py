@@ -20,6 +20,11 @@ class ContrastiveSettings(Options):
     views: Annotated[Literal["cifar10", "celeba", "mimic-cxr", "digits"] | None, Flag("Training")] = Field(
         None, description="The augmentation preset (mimic-cxr for gray images, celeba for colour)."
     )
+    resolution: Annotated[Literal["growing", "constant"] | None, Flag("Training")] = Field(
+        None,
+        description="growing starts with views of half the size, which is faster (the default for an untrained timm "
+        "network that takes any size).",
+    )
     epochs: Annotated[int, Flag("Training", "N")] = Field(
         30, ge=1, description="Number of passes over the training set."
     )

@@ -18,6 +18,7 @@ from unskew.engine.task import Task
 from unskew.errors import UnskewError
 from unskew.models.encoder import Encoder
 from unskew.objectives import IFM, NTXent
+from unskew.pretraining.resolution import growing_size
 from unskew.pretraining.settings import ContrastiveSettings
 from unskew.sampling import defaults
 from unskew.sampling.conditional import ConditionalSampler
@@ -58,7 +59,8 @@ class ProjectedEncoder(nn.Module):
         )
 
     def forward(self, views: Tensor) -> Tensor:
-        return self.projector(self.encoder(views)).unflatten(0, (2, -1))
+        features = self.encoder.backbone(self.encoder.normalise(views))  # the encoder itself would enlarge small views
+        return self.projector(features).unflatten(0, (2, -1))
 
 
 class ContrastiveTask(Task):
@@ -106,13 +108,18 @@ class ContrastiveTask(Task):
         self.history: list[dict[str, float]] = []
         self.speeds: list[Tensor] = []  # smoothed, after each epoch
 
+    def view_size(self, epoch: int) -> int:
+        grows = self.settings.resolution == "growing"
+        return growing_size(self.pixels.size, epoch, self.config.epochs) if grows else self.pixels.size
+
     def views(self, rows: Tensor) -> Tensor:
-        """Return two random views of each image: first all first views, then all second views."""
-        return apply_parameters(*self._images_and_parameters(rows), self.pixels.size)
+        """Return two random views of each image, at the last epoch's size: all first views, then all second views."""
+        return apply_parameters(*self._images_and_parameters(rows), self.view_size(max(0, self.epoch - 1)))
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         images, parameters = self._images_and_parameters(self.hardware.shard(rows))
-        loss, speeds = self.compiled(self._device_loss, rows)(model, images, parameters, self.hardware.send(rows))
+        step = self.compiled(self._device_loss, rows)
+        loss, speeds = step(model, images, parameters, self.hardware.send(rows), self.view_size(self.epoch))
         if self.settings.measure == "reuse":
             self.tracker.update(rows, speeds)
             self.ages[rows] = 0
@@ -121,12 +128,12 @@ class ContrastiveTask(Task):
     def _images_and_parameters(self, rows: Tensor) -> tuple[Tensor, ViewParameters]:
         size = self.pixels.size
         parameters = draw_parameters(self.recipe, 2 * len(rows), size, size, torch.default_generator)
-        return fetch(self.images, rows.repeat(2), self.hardware), parameters.to(self.hardware.device)
+        return fetch(self.images, rows.repeat(2), self.hardware), parameters.sent(self.hardware.send)
 
     def _device_loss(
-        self, model: nn.Module, images: Tensor, parameters: ViewParameters, rows: Tensor
+        self, model: nn.Module, images: Tensor, parameters: ViewParameters, rows: Tensor, size: int
     ) -> tuple[Tensor, Tensor]:
-        outputs = self.forward(model, apply_parameters(images, parameters, images.shape[-1]), len(rows))
+        outputs = self.forward(model, apply_parameters(images, parameters, size), len(rows))
         return self.objective(outputs[0], outputs[1], rows), self._speeds(outputs)
 
     def end_epoch(self, loss: Tensor) -> bool:

@@ -73,6 +73,12 @@ class ComparedMethods:
         groups = self.record.results.selected_on
         return "classes" if groups == "inferred-groups" and self.record.select == "worst-class" else groups
 
+    @property
+    def scored_by_margins(self) -> bool:
+        """Return whether validation scores are estimates from the models' margins, and not counts."""
+        record = self.record
+        return (record.settings.get("effort"), record.select, self.selected_on) == ("best", "worst-group", "attributes")
+
     def own_rule(self, method: MethodResult) -> Rule:
         """Return the rule that chose a method's settings. It is worst-class if no groups could be inferred."""
         rule = self.record.select

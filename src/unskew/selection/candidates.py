@@ -26,12 +26,11 @@ class Candidate:
     threshold: float | None  # on the positive class's logit minus the other's
     key: str = ""  # of its weights in the trainer's store; empty for the learner's initial weights
     head: Tensor | None = None  # replaces the last layer of those weights
-    smooth_score: float = 0.0  # breaks ties under `--effort best`
 
     @property
-    def rank(self) -> tuple[float, float, float, int, int]:
-        """The sort key. Ties go to the smooth score, the group mean, the later epoch and then the earlier trial."""
-        return self.score, self.smooth_score, self.group_mean, self.epoch, -self.trial
+    def rank(self) -> tuple[float, float, int, int]:
+        """The sort key. Ties go to the group mean, the later epoch and then the earlier trial."""
+        return self.score, self.group_mean, self.epoch, -self.trial
 
 
 Best = dict[Criterion, Candidate]
@@ -57,13 +56,10 @@ def score_models(
         hits = validation.hits(predicted)
         means = validation.score(hits, "group-mean").tolist()
         for criterion in (Criterion(kind, rule) for rule in RULES):
-            scores[criterion] = validation.score(hits, criterion.select)
-            smooth = _smooth_scores(logits, thresholds, data, criterion)
-            ranks = list(zip(scores[criterion].tolist(), smooth, means, strict=True))
+            scores[criterion] = _scores(hits, logits, thresholds, data, criterion)
+            ranks = list(zip(scores[criterion].tolist(), means, strict=True))
             at = max(among or range(len(logits)), key=ranks.__getitem__)
-            best[criterion] = Candidate(
-                ranks[at][0], means[at], epoch, trials[at], logits[at].clone(), thresholds[at], smooth_score=smooth[at]
-            )
+            best[criterion] = Candidate(*ranks[at], epoch, trials[at], logits[at].clone(), thresholds[at])
     return Scores(scores, predictions[0], best)
 
 
@@ -97,10 +93,9 @@ def validation_predictions(candidate: Candidate, data: TrainingData, criterion: 
 def rescore(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Candidate:
     """Score the candidate on the validation groups of `data`, keeping its threshold."""
     validation = data.validation[criterion.validation]
-    hits = validation.hits(validation_predictions(candidate, data, criterion)[None])[0]
-    score, group_mean = (float(validation.score(hits, rule)) for rule in (criterion.select, "group-mean"))
-    [smooth] = _smooth_scores(candidate.logits[None], [candidate.threshold], data, criterion)
-    return replace(candidate, score=score, group_mean=group_mean, smooth_score=smooth)
+    hits = validation.hits(validation_predictions(candidate, data, criterion)[None])
+    [score] = _scores(hits, candidate.logits[None], [candidate.threshold], data, criterion).tolist()
+    return replace(candidate, score=score, group_mean=float(validation.score(hits, "group-mean")[0]))
 
 
 def predict_classes(
@@ -115,14 +110,15 @@ def predict_classes(
     return np.where(margins > np.array(thresholds)[:, None], data.positive, 1 - data.positive), [*thresholds]
 
 
-def _smooth_scores(
-    logits: Tensor, thresholds: Sequence[float | None], data: TrainingData, criterion: Criterion
-) -> list[float]:
-    if not (data.margin_ties and data.selected_on == "attributes" and criterion.select == "worst-group"):
-        return [0.0] * len(logits)
+def _scores(
+    hits: Floats, logits: Tensor, thresholds: Sequence[float | None], data: TrainingData, criterion: Criterion
+) -> Floats:
+    """Return each model's validation score: from its correct predictions, or under `--effort best` its margins."""
     validation = data.validation[criterion.validation]
+    if not (data.selects_by_margins and data.selected_on == "attributes" and criterion.select == "worst-group"):
+        return validation.score(hits, criterion.select)
     shifted = [apply_threshold(*pair, data.positive).numpy() for pair in zip(logits, thresholds, strict=True)]
-    return validation.smooth_worst_group(np.stack(shifted)[:, validation.rows].astype(float)).tolist()
+    return validation.expected_worst_group(np.stack(shifted)[:, validation.rows].astype(float))
 
 
 def _margins(logits: Tensor, positive: int) -> Floats:

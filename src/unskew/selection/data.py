@@ -42,7 +42,7 @@ class TrainingData:
     min_group: int
     positive: int | None  # the positive class's index, if there are two classes
     sensitivity: float | None
-    margin_ties: bool = False  # whether margins break ties in worst-group accuracy, where attributes form the groups
+    selects_by_margins: bool = False  # whether margins estimate the worst group's accuracy, if there are attributes
     keep_predictions: bool = False  # whether to store every epoch's validation predictions
     keep_heads: bool = False  # whether to keep every linear head, for selection by cross-validation
     prefix: str = ""  # for the names of jobs, to keep folds apart

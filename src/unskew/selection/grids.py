@@ -47,6 +47,7 @@ class Grid:
     min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
     max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
     last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
+    halving: bool = False  # whether successive halving stops the worse trials of each sweep
     probe_pairs: tuple[Pair, ...] = ()  # those of the linear probe that a network's head starts from, if it does
     shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
@@ -64,6 +65,8 @@ class Grid:
             batch_size = train_rows // self.max_batches
             # Larger batches have less noise, so they need fewer steps.
             epochs = max(min(epochs, MIN_HEAD_EPOCHS), round(epochs * self.config.batch_size / batch_size))
+        if settings.effort == "fast":
+            epochs = max(min(epochs, MIN_HEAD_EPOCHS if self.max_batches else 1), epochs // 2)
         epochs, validate_every = settings.epochs or epochs, settings.validate_every
         if self.last_epoch_only and "validate_every" not in settings.model_fields_set:
             validate_every = epochs
@@ -77,7 +80,8 @@ class Grid:
             augment=settings.augment,
         )
         given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
-        return replace(self, config=config, pairs=pairs, given=given)
+        halving = self.halving and not (settings.full_sweep or settings.gives_rates or given)
+        return replace(self, config=config, pairs=pairs, given=given, halving=halving)
 
     def trials(self, own: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
@@ -96,11 +100,11 @@ HEADS = Grid(
 # Cross-validation repeats every sweep many times. A head comes close to its optimum within these epochs.
 CROSS_VALIDATED_HEADS = replace(HEADS, config=replace(HEADS.config, epochs=MIN_HEAD_EPOCHS), last_epoch_only=True)
 NETWORK = TrainConfig(epochs=20, batch_size=32, warmup=WARMUP)
-FINE_TUNING = Grid(replace(NETWORK, epochs=10), pairs=((1e-3, 1e-4), (1e-4, 0.1)))
+FINE_TUNING = Grid(replace(NETWORK, epochs=10), pairs=((1e-3, 1e-4), (1e-4, 0.1)), halving=True)
 TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
-FROM_SCRATCH = Grid(replace(NETWORK, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)))
+FROM_SCRATCH = Grid(replace(NETWORK, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)), halving=True)
 # A user's module may be pretrained or freshly initialised, so validation chooses between both kinds of rate.
-USER_MODULE = Grid(NETWORK, pairs=((0.01, 1e-3), (1e-3, 1e-4)))
+USER_MODULE = Grid(NETWORK, pairs=((0.01, 1e-3), (1e-3, 1e-4)), halving=True)
 # The pairs that take the place of those above under AdamW, whose weight decay is decoupled from the loss.
 ADAMW_PRETRAINED, ADAMW_UNTRAINED = ((1e-4, 0.05), (2e-5, 0.05)), ((1e-3, 0.05), (1e-4, 0.05))
 TRANSFORMER_LAYER_DECAY = 0.75

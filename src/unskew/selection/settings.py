@@ -10,6 +10,7 @@ from unskew.engine.settings import SeedSettings
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.options import Flag, Texts, as_list
 
+Effort = Literal["fast", "balanced", "best"]
 Positives = Annotated[list[Annotated[float, Field(gt=0)]], BeforeValidator(as_list)]
 NonNegatives = Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as_list)]
 
@@ -17,8 +18,10 @@ NonNegatives = Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(as
 class FitSettings(SeedSettings):
     """What is trained, which hyperparameters a sweep tries, and how validation selects among them."""
 
-    effort: Annotated[Literal["balanced", "best"], Flag("Model")] = Field(
-        "balanced", description="best also encodes each image's foreground, which takes about four times as long."
+    effort: Annotated[Effort, Flag("Model")] = Field(
+        "balanced",
+        description="fast uses smaller images and fewer rows, epochs and methods. best also encodes each image's "
+        "foreground, which takes about four times as long, and selects by margins.",
     )
     freeze: Annotated[bool, Flag("Model")] = Field(
         False, description="Train only a linear head on the encoder's features (the default if it has weights)."
@@ -66,6 +69,9 @@ class FitSettings(SeedSettings):
     tau: Annotated[NonNegatives, Flag("Training", "τ")] = Field(
         [], description="Logit adjustment's weight on the log prior; repeatable."
     )
+    full_sweep: Annotated[bool, Flag("Training")] = Field(
+        False, description="Train all of a network's trials to the end, instead of stopping the worse ones early."
+    )
     folds: Annotated[int | None, Flag("Selection", "K")] = Field(
         None,
         ge=2,
@@ -91,6 +97,11 @@ class FitSettings(SeedSettings):
     @property
     def tunes_encoder(self) -> bool:
         return self.fine_tune or self.tune_last is not None
+
+    @property
+    def gives_rates(self) -> bool:
+        """Whether the user has replaced the default learning rates or weight decays."""
+        return bool(self.learning_rate or self.weight_decay or self.pairs)
 
     @field_validator("pairs")
     @classmethod

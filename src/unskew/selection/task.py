@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from unskew.augment.parameters import ViewParameters, draw_parameters
 from unskew.augment.presets import AUGMENTATIONS
 from unskew.augment.views import apply_parameters
+from unskew.engine.frozen_blocks import FrozenTokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Weights
-from unskew.engine.sources import Batch, evaluate, fetch, load_inputs
+from unskew.engine.sources import Batch, Source, evaluate, fetch, load_inputs
 from unskew.engine.task import Task
 from unskew.metrics.rules import Criterion
 from unskew.sampling.base import mixed_seed
@@ -53,50 +54,48 @@ class SupervisedTask(Task):
         self.model, self.optimizer = data.create(self.trials * job.method.models_per_trial, hardware)
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
         self.labels, self.score = job.labels(), job.score
-        self.inputs = data.learner.unchanged_inputs(hardware)
+        self.inputs = data.learner.training_source(hardware)
         self.has_own_loss = job.method.overrides("loss")
         self.history = History()
         self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
-        """Prepare the batch on the host. It has the targets of all rows, and this process's share of their inputs."""
+        """Fetch the batch and draw its augmentation on the host. The rest runs on the device, and may be compiled."""
         hardware, data = self.hardware, self.data
         targets, groups = hardware.send(self.labels.index_select(1, rows))
-        sources, parameters = data.rows.index_select(0, rows), None
         if self.method.overrides("transform"):
-            batch = self._transformed(rows, targets, groups)
-        elif self.config.augment == "none":
-            batch = Batch(rows, load_inputs(self.inputs, hardware.shard(sources), hardware), targets, groups)
+            # A transform may mix rows, so every process transforms the whole batch with the same random numbers.
+            generator = self._generator(rows)
+            source = data.learner.source if isinstance(self.inputs, FrozenTokens) else self.inputs
+            inputs = _augmented(*self._fetch(source, rows, torch.arange(len(rows)), generator))
+            batch = self.method.transform(Batch(rows, inputs, targets, groups), data, generator)
+            batch, parameters = batch._replace(inputs=hardware.shard(batch.inputs)), None
         else:
-            batch = Batch(rows, fetch(self.inputs, hardware.shard(sources), hardware), targets, groups)
-            parameters = self._view_parameters(batch.inputs, len(rows), self._generator(rows))
-            parameters = parameters[hardware.shard(torch.arange(len(rows)))].to(hardware.device)
+            inputs, parameters = self._fetch(self.inputs, rows, hardware.shard(torch.arange(len(rows))))
+            batch = Batch(rows, inputs, targets, groups)
         return (self._device_loss if data.frozen else self.compiled(self._device_loss, rows))(model, batch, parameters)
 
+    def _fetch(
+        self, source: Source, rows: Tensor, positions: Tensor, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, ViewParameters | None]:
+        """Return the inputs at these positions of the batch, and the parameters of their augmentation, if any."""
+        indices = self.data.rows.index_select(0, rows.index_select(0, positions))
+        if self.config.augment == "none":
+            return load_inputs(source, indices, self.hardware), None
+        images, recipe = fetch(source, indices, self.hardware), AUGMENTATIONS[self.config.augment]
+        height, width = images.shape[-2:]
+        parameters = draw_parameters(recipe, len(rows), height, width, generator or self._generator(rows))
+        return images, parameters[positions].sent(self.hardware.send)
+
     def _device_loss(self, model: nn.Module, batch: Batch, parameters: ViewParameters | None) -> Tensor:
-        if parameters is not None:
-            batch = batch._replace(inputs=apply_parameters(batch.inputs, parameters, batch.inputs.shape[-1]))
+        batch = batch._replace(inputs=_augmented(batch.inputs, parameters))
         logits = self.forward(model, batch.inputs, len(batch.targets))
         if self.has_own_loss:
             return torch.stack([self.method.loss(one, batch, self.trials[at]) for at, one in enumerate(logits)])
         return self.objective(logits, batch.targets, batch.groups)
 
-    def _transformed(self, rows: Tensor, targets: Tensor, groups: Tensor) -> Batch:
-        """A transform may mix rows, so every process transforms the whole batch with the same random numbers."""
-        generator, source = self._generator(rows), self.data.learner.source
-        if self.config.augment == "none":
-            inputs = load_inputs(source, self.data.rows[rows], self.hardware)
-        else:
-            images = fetch(source, self.data.rows[rows], self.hardware)
-            inputs = apply_parameters(images, self._view_parameters(images, len(images), generator), images.shape[-1])
-        batch = self.method.transform(Batch(rows, inputs, targets, groups), self.data, generator)
-        return batch._replace(inputs=self.hardware.shard(batch.inputs))
-
     def _generator(self, rows: Tensor) -> torch.Generator:
         return torch.Generator().manual_seed(mixed_seed(self.config.seed, self.epoch, *rows[:4].tolist()))
-
-    def _view_parameters(self, images: Tensor, count: int, generator: torch.Generator) -> ViewParameters:
-        return draw_parameters(AUGMENTATIONS[self.config.augment], count, images.shape[-2], images.shape[-1], generator)
 
     def end_epoch(self, loss: Tensor) -> bool:
         data, history = self.data, self.history
@@ -153,3 +152,7 @@ class SupervisedTask(Task):
             key: self.weights.get(key) or self.data.learner.weights(self.model, self.numbers.index(trial))
             for key, trial in {best.key: best.trial for best in history.best.values()}.items()
         }
+
+
+def _augmented(inputs: Tensor, parameters: ViewParameters | None) -> Tensor:
+    return inputs if parameters is None else apply_parameters(inputs, parameters, inputs.shape[-1])

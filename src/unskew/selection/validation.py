@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats
 from unskew.metrics.rules import Rule
 
+LEVELS = 200  # of accuracy, in a numerical integral
 POOLING_ROWS = 10  # the weight, in rows, of all groups' variance in the estimate of one group's
 
 
@@ -44,11 +45,12 @@ class ValidationSet:
         accuracy = hits[..., deciding] / sizes[deciding]
         return np.round(accuracy.mean(axis=-1) if rule == "group-mean" else accuracy.min(axis=-1), 12)
 
-    def smooth_worst_group(self, logits: Floats) -> Floats:
-        """Estimate each model's worst-group accuracy from its margins, for models × rows × classes logits.
+    def expected_worst_group(self, logits: Floats) -> Floats:
+        """Estimate each model's worst-group accuracy on new rows, from models × rows × classes logits.
 
-        A row's margin is its label's logit minus the largest other one. Within a group, margins are taken to be
-        normally distributed. This tells apart models that get the same count right in a small group.
+        A row's margin is its label's logit minus the largest other one. If a group's margins are normally distributed,
+        its accuracy is Φ(z), where z is their mean over their standard deviation. From n rows, z is known only up to a
+        variance of (1 + z²/2)/n, so a small group needs a larger z than a large one to be trusted as much.
         """
         is_label = self.groups.labels[:, None] == np.arange(logits.shape[-1])
         margins = logits[:, is_label] - np.where(is_label, -np.inf, logits).max(axis=-1)
@@ -57,7 +59,11 @@ class ValidationSet:
         means, squares = np.stack([one.mean(axis=1) for one in parts]), sizes * [one.var(axis=1) for one in parts]
         pooled = squares.sum(axis=0) / max(1, (sizes - 1).sum())
         deviations = np.sqrt((squares + POOLING_ROWS * pooled) / (sizes - 1 + POOLING_ROWS))
-        return ndtr(means / np.maximum(deviations, 1e-12)).min(axis=0)
+        z = means / np.maximum(deviations, 1e-12)
+        errors = np.sqrt((1 + z**2 / 2) / sizes)
+        # The mean of the lowest accuracy is the integral, over all levels, of the chance that every group is above it.
+        levels = ndtri((np.arange(LEVELS) + 0.5) / LEVELS)[:, None, None]
+        return np.round(ndtr((z - levels) / errors).prod(axis=1).mean(axis=0), 12)
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:

@@ -37,9 +37,8 @@ class Step:
             return False
         settings, stored = STEP_SETTINGS[self.command], open_run(folder / self.folder).record.settings
         given = settings.parse(self.options).model_dump(mode="json", exclude_unset=True, exclude=FREE_TO_CHANGE)
-        check_same(
-            folder / self.folder, *({settings.flag(key): one.get(key) for key in given} for one in (stored, given))
-        )
+        keys = [key for key in given if key in stored]  # a run of an earlier release lacks the newer settings
+        check_same(folder / self.folder, *({settings.flag(key): one[key] for key in keys} for one in (stored, given)))
         return True
 
     def run(self, folder: Path, shared: dict[str, Any]) -> Any:

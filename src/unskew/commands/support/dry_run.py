@@ -1,5 +1,6 @@
 """`--dry-run`: the trials that a command would train, with their time and disk space estimated from a few steps."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,10 +16,10 @@ from unskew.comparison.setup import THUMBNAIL_FACTOR, Setup
 from unskew.data.cache import Pixels, cached
 from unskew.data.sample import SampledPixels
 from unskew.data.splitting import HELD_OUT
-from unskew.engine.features import uncached_count
+from unskew.engine.features import for_encoding, uncached_count
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import NetworkLearner
-from unskew.engine.sources import CachedImages, Source, evaluate, to_device
+from unskew.engine.sources import CachedImages, Source, evaluate
 from unskew.engine.timing import evaluation_time, linear_fit_time, training_time
 from unskew.methods.base import Attributes, Method
 from unskew.methods.xrm import TwinJob, twin_jobs
@@ -27,6 +28,7 @@ from unskew.models.encoder import Encoder
 from unskew.pretraining.task import ContrastiveTask
 from unskew.results import ChosenSettings, Estimate, PlannedTrial, Stage
 from unskew.selection.data import TrainingData
+from unskew.selection.halving import by_sweep, planned_epochs
 from unskew.selection.inferred import InferredGroups
 from unskew.selection.sweep import SweepJob
 
@@ -41,6 +43,7 @@ class Costs:
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
     cache_bytes: int = 0
     run_bytes: int = 0
+    stopped_trials: int = 0
 
     def summed(self, warnings: list[str]) -> Estimate:
         stages = [Stage(name=name, seconds=seconds) for name, seconds in self.seconds.items()]
@@ -53,11 +56,11 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     features = None
     if isinstance(source, CachedImages):
         decoded = _count_reading(costs, source.pixels)
-        if setup.frozen or setup.grid.probe_pairs or setup.thumbnail_encoder:
+        if setup.needs_features(methods):
             features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
-            count: float = len(source) if decoded is None else uncached_count(encoder, decoded, hardware)
-            count = count if setup.frozen else min(count, len(source) - test_rows)
-            if count and setup.thumbnail_encoder and any(method.needs is Attributes.NONE for method in methods):
+            rows = setup.encoded_rows.numpy()
+            count: float = len(rows) if decoded is None else uncached_count(encoder, decoded, rows, hardware)
+            if count and setup.needs_thumbnails(methods):
                 count += (len(source) - test_rows) / THUMBNAIL_FACTOR**2
             if count:
                 costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
@@ -69,20 +72,22 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     given = _planned_data(methods, data := setup.training_data(source, hardware, learner))
     jobs = _planned_jobs(methods, data, given)
     times: dict[object, tuple[float, float]] = {}
-    for job in jobs:
+    for job, epochs in (pair for sweep in by_sweep(jobs) for pair in zip(sweep, planned_epochs(sweep), strict=True)):
         # A network's step takes the same time under any objective, but the step of many heads does not.
         if (kind := (job.title if setup.frozen else type(job), len(job.trials))) not in times:
             times[kind] = _times_per_row(job, hardware)
         config, validation_rows = job.data.config, len(job.data.validation_rows)
-        evaluated = math.ceil(config.epochs / config.validate_every) * validation_rows
+        evaluated = math.ceil(epochs / config.validate_every) * validation_rows
         if isinstance(job, TwinJob):
             evaluated = len(job.data) + validation_rows
         elif job.title not in costs.seconds:
             evaluated += test_rows
-        costs.seconds[job.title] += job.size * times[kind][0] + evaluated * times[kind][1]
+        drawn = epochs * len(job.sampler)
+        costs.seconds[job.title] += drawn * times[kind][0] + evaluated * times[kind][1]
         for number, trial in job.trials.items():
             settings = ChosenSettings(trial=number, **trial.settings())
             costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
+        costs.stopped_trials += epochs < config.epochs
     fits: float = 1
     if folds := setup.settings.folds:  # heads are also fitted without each pair of folds; networks lose an inner split
         fits = folds * (folds + 1) // 2 + 1 if setup.frozen else folds * (1 - HELD_OUT)
@@ -102,7 +107,10 @@ def pretraining_costs(task: ContrastiveTask) -> Costs:
     costs, settings, pixels = Costs(), task.settings, task.pixels
     _count_reading(costs, pixels)
     rows = settings.epochs * len(task.sampler)
-    costs.seconds["Pretraining"] = rows * training_time(task)
+    for _, grouped in itertools.groupby(range(settings.epochs), task.view_size):
+        epochs = list(grouped)
+        task.epoch = epochs[0]
+        costs.seconds["Pretraining"] += len(epochs) * len(task.sampler) * training_time(task)
     per_view = _encoding_time(task.encoder, pixels, task.hardware)
     if settings.measure == "exact":
         costs.seconds["Measuring speeds"] = 2 * per_view * rows / task.measure_every
@@ -139,7 +147,7 @@ def _count_reading(costs: Costs, pixels: Pixels) -> Pixels | None:
 
 
 def _encoding_time(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> float:
-    encode = partial(evaluate, to_device(encoder, hardware), CachedImages(pixels), hardware=hardware)
+    encode = partial(evaluate, for_encoding(encoder, hardware), CachedImages(pixels), hardware=hardware)
     return evaluation_time(encode, torch.arange(hardware.evaluation_batch(pixels.size)), hardware)
 
 

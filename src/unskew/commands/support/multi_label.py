@@ -55,7 +55,7 @@ class MultiLabelRun(SupervisedRun):
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
         source, dataset, methods = self.source, self.setup.grouping.dataset, self.eligible.methods
-        learners = self.setup.learner(source, trainer.hardware), self.setup.probe(source, trainer)
+        learners = self.setup.learner(source, trainer.hardware), self.setup.probe(source, trainer, methods)
         findings = {}
         for name, one in self.groupings.items():
             data = replace(self.setup, grouping=one).training_data(source, trainer.hardware, *learners)

@@ -12,6 +12,7 @@ from unskew.commands.support.multi_label import MultiLabelRun
 from unskew.commands.support.runner import ReadImages
 from unskew.commands.support.supervised import Settings, SupervisedRun
 from unskew.comparison.eligibility import choose_methods
+from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
 from unskew.data.cache import stream, typical_size
 from unskew.data.dataset import Dataset
@@ -26,6 +27,7 @@ from unskew.methods.registry import get_method
 from unskew.models.finding import foreground_encoder
 from unskew.models.initial import InitialModel, feature_model, seeded
 from unskew.models.own_weights import load_own
+from unskew.reports.wording import count, joined
 from unskew.runs.initial_model import find_architecture, is_run_name, named_model
 
 ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs of --weights is inferred
@@ -62,6 +64,8 @@ def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
         raise UnskewError("A multi-label network needs a fold each to train, select and test. Give --folds 3 or more.")
     first = replace(setup, grouping=next(iter(finding_groupings(grouping).values())))
     eligible, pixels = first.eligible(settings.asked_methods), None
+    if settings.effort == "fast":
+        warn(_what_fast_used(setup, len(eligible.methods)))
     if dataset.features is None:
         pixels = read_images(dataset.images, model.encoder.image_size)
         if not isinstance(pixels, SampledPixels):
@@ -69,14 +73,24 @@ def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
     return (MultiLabelRun if dataset.is_multi_label else SupervisedRun)(settings, setup, eligible, pixels)
 
 
+def _what_fast_used(setup: Setup, methods: int) -> str:
+    size, rows = setup.model.encoder.image_size, setup.training_rows
+    used = [f"{size} px images"] if size else []
+    if setup.substitutes_rows:
+        used.append(f"{len(np.unique(rows)):,} of the {len(rows):,} training rows (repeated to each group's full size)")
+    used += [count(setup.grid.config.epochs, "epoch"), count(methods, "method")]
+    return f"This is a first answer: --effort fast uses {joined(used)}. The default effort may be more accurate."
+
+
 def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
     dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
     given = [name for name in ("model", "weights", "image_size", "fine_tune", "tune_last") if getattr(settings, name)]
     if settings.effort == "best":
         if not given and dataset.features is None:
-            return InitialModel((encoder := foreground_encoder()).architecture.name, encoder, has_weights=True)
+            encoder = foreground_encoder(download=not settings.dry_run)
+            return InitialModel(encoder.architecture.name, encoder, has_weights=True)
         flag = settings.flag(given[0]) if given else "--features"
-        warn(f"With {flag}, --effort best does not encode the foreground. It only changes how ties are broken.")
+        warn(f"With {flag}, --effort best does not encode the foreground. It only selects by margins.")
     if dataset.features is not None:
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
@@ -84,7 +98,9 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
     name = settings.model or (benchmark.model if benchmark else None)
     own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
     if not (settings.weights and name):
-        return named_model(name, settings.image_size, settings.seed, own_size)
+        model = named_model(name, settings.image_size, settings.seed, own_size)
+        shrinks = settings.effort == "fast" and not settings.image_size
+        return replace(model, encoder=at_fast_size(model.encoder)) if shrinks else model
     if is_run_name(name):
         raise UnskewError(f"--model {name} is a run, which has its own weights. Leave --weights out.")
     architecture, _ = find_architecture(name, settings.image_size, own_size)

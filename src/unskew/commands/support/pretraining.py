@@ -31,6 +31,7 @@ from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import InitialModel, seeded
 from unskew.models.storage import describe_model, save_model
 from unskew.pretraining.diagnostics import spectrum, speed_curves
+from unskew.pretraining.resolution import can_grow
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
 from unskew.results import Pretraining, SplitSizes
 from unskew.runs import layout
@@ -61,10 +62,11 @@ def prepare(given: PretrainSettings, read_images: ReadImages) -> "PretrainingRun
     size = given.image_size or (None if is_run_name(name) else max(4, min(MAX_DEFAULT_SIZE, typical_size(images))))
     model = _initial_model(name, size, given)
     model.encoder.check_size()
+    resolution = _resolution(model, given)
     pixels = read_images(images, model.encoder.image_size)
     views = given.views or (benchmark and benchmark.views)
     views = views or ("mimic-cxr" if is_gray(SampledPixels(images, pixels.size)) else "celeba")
-    defaults = {"model": name, "image_size": pixels.size, "views": views}
+    defaults = {"model": name, "image_size": pixels.size, "views": views, "resolution": resolution}
     settings = given.model_copy(update=defaults | contrastive_defaults(given, len(train)))
     if settings.sampler == "learning-speed" and (given.warmup_epochs or 0) >= settings.epochs:
         warn(
@@ -72,6 +74,15 @@ def prepare(given: PretrainSettings, read_images: ReadImages) -> "PretrainingRun
             f"Lower it, or raise --epochs from {settings.epochs}."
         )
     return PretrainingRun(given, settings, dataset, model, pixels)
+
+
+def _resolution(model: InitialModel, settings: PretrainSettings) -> str:
+    if settings.resolution is None:
+        is_untrained_timm = model.encoder.architecture.kind == "timm" and not model.has_weights
+        return "growing" if is_untrained_timm and can_grow(model.encoder) else "constant"
+    if settings.resolution == "growing" and not can_grow(model.encoder):
+        raise UnskewError(f"{model.name} does not take smaller images. Give --resolution constant, or another --model.")
+    return settings.resolution
 
 
 def _initial_model(name: str, size: int | None, settings: PretrainSettings) -> InitialModel:

@@ -1,9 +1,10 @@
 """The steps that `train`, `compare` and `pretrain` share, in this process or on Slurm."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 from unskew.commands.settings import RunSettings
 from unskew.commands.support.cluster import SlurmExecutor
@@ -17,10 +18,12 @@ from unskew.engine.loggers import check_loggers
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.trainer import Trainer
-from unskew.feedback import collect_warnings, note
+from unskew.errors import UnskewError
+from unskew.feedback import collect_warnings, note, silenced
 from unskew.metrics.results import Result
 from unskew.runs import layout
 from unskew.runs.reading import open_run
+from unskew.selection.settings import Effort, FitSettings
 
 ReadImages = Callable[[ImageSource, int], Pixels]  # decodes images at a size: here, in a Slurm job, or only a sample
 
@@ -43,13 +46,16 @@ class Experiment(Protocol):
         """Train whatever has not finished yet, and publish the results."""
 
 
+Prepare = Callable[[Any, ReadImages], Experiment]
+
+
 @out_of_memory_as_error()
-def run_command(name: str, prepare: Callable[[Any, ReadImages], Experiment], settings: RunSettings) -> Result:
+def run_command(name: str, prepare: Prepare, settings: RunSettings) -> Result:
     check_loggers(settings.loggers)
     with collect_warnings() as warnings:
         if settings.dry_run:
-            experiment = prepare(settings, SampledPixels)
-            return experiment.estimate(_limited(Hardware.alone(settings), experiment)).summed(warnings)
+            estimate = _costs(prepare, settings).summed(warnings)
+            return estimate.model_copy(update={"efforts": _seconds_by_effort(prepare, settings, estimate.seconds)})
         folder = choose_folder(settings, name)
         if settings.on_slurm:
             return _run_on_slurm(prepare, settings, SlurmExecutor(settings, folder, name))
@@ -66,9 +72,25 @@ def run_command(name: str, prepare: Callable[[Any, ReadImages], Experiment], set
         return open_run(workspace.folder).record.results
 
 
-def _run_on_slurm(
-    prepare: Callable[[Any, ReadImages], Experiment], settings: RunSettings, executor: SlurmExecutor
-) -> Result:
+def _costs(prepare: Prepare, settings: RunSettings) -> Costs:
+    experiment = prepare(settings, SampledPixels)
+    return experiment.estimate(_limited(Hardware.alone(settings), experiment))
+
+
+def _seconds_by_effort(prepare: Prepare, settings: RunSettings, default_seconds: float) -> dict[str, float]:
+    """Estimate every effort that can run, unless the user has chosen one."""
+    if not isinstance(settings, FitSettings) or "effort" in settings.model_fields_set:
+        return {}
+    seconds = {}
+    for effort in get_args(Effort):
+        with silenced(), suppress(UnskewError):
+            other = settings.model_copy(update={"effort": effort})
+            is_default = effort == settings.effort
+            seconds[effort] = default_seconds if is_default else sum(_costs(prepare, other).seconds.values())
+    return seconds
+
+
+def _run_on_slurm(prepare: Prepare, settings: RunSettings, executor: SlurmExecutor) -> Result:
     """Coordinate the run from this process, and send all heavy work to jobs."""
     experiment = prepare(settings, executor.read_images)
     workspace = experiment.workspace(executor.folder, "32" if experiment.needs_float32 else executor.precision())

@@ -86,7 +86,7 @@ class SupervisedRun:
         return Workspace(command, folder, self.settings, self.settings.model_copy(update=defaults), data, weights)
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
-        probe = self.setup.probe(self.source, trainer)
+        probe = self.setup.probe(self.source, trainer, self.eligible.methods)
         data = self.setup.training_data(self.source, trainer.hardware, probe=probe, keep_predictions=True)
         methods, folds = self.eligible.methods, self.setup.grouping.dataset.folds
         comparison = (

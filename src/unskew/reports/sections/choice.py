@@ -79,9 +79,14 @@ def _notes(compared: ComparedMethods) -> Iterator[str]:
     record = compared.record
     if not compared.has_winner:
         yield "There is no clear winner. “Saved” only marks the model that the run folder holds."
+    if compared.scored_by_margins:
+        yield (
+            "Under --effort best, a score is the worst-group accuracy to expect on new images. It is estimated from "
+            "how far each image lies from the decision boundary, which varies less than a count in a small group."
+        )
     lowest_tie = min((compared.methods[name].validation_score for name in compared.tied), default=math.inf)
     if any(m.validation_score >= lowest_tie and m.method not in compared.tied for m in compared.ranked[1:]):
-        yield (  # only in runs of the first release
+        yield (  # in runs of the first release, and with scores from margins
             "Here a method is tied although one with a score at least as high is not. The test compares two models "
             "image by image, so a small lead is clearer over a model that makes nearly the same mistakes."
         )

@@ -26,6 +26,8 @@ def training_curves(compared: ComparedMethods, history: pd.DataFrame) -> Section
         "The validation score at each epoch that was validated. The bold curve is the chosen trial, and its dot the "
         "chosen epoch; light curves are other trials."
     )
+    if any(rows.groupby("trial").size().nunique() > 1 for rows in by_method.values()):
+        lead += " A shorter curve is a trial that was stopped early."
     if len(losses) > 1:
         lead += " Methods define their losses differently, so compare the curves’ shapes and not their values."
     loss = chart(Cell("Training loss", "of the chosen trial"), losses, y="Loss")
