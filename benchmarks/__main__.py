@@ -5,12 +5,26 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import clinic, contrastive, embeddings, encoder, growth, many_classes, scan, supervised
+from benchmarks import (
+    clinic,
+    contrastive,
+    embeddings,
+    encoder,
+    first_answer,
+    growth,
+    many_classes,
+    probe_accuracy,
+    scan,
+    supervised,
+)
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 
 MEASURES = {
     "encoder": encoder.frozen_encoder,
+    "fast-effort": first_answer.fast_effort,
+    "network-sweep": first_answer.network_sweep,
+    "probe-accuracy": probe_accuracy.probe_accuracy,
     "views": contrastive.views,
     "small-cnn": lambda hardware: contrastive.simclr(hardware, "small-cnn", batch_size=128, steps=6),
     "resnet18": lambda hardware: contrastive.simclr(hardware, "resnet18", batch_size=32, steps=2),

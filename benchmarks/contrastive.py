@@ -28,6 +28,7 @@ RECIPE = replace(VIEW_PRESETS["cifar10"], solarize_probability=0)  # lightly's S
 
 def task_of(hardware: Hardware, **options: Any) -> ContrastiveTask:
     options = {"data": "ten-color-mnist", "image_size": 32, "sampler": "uniform", "learning_rate": 0.05} | options
+    options["resolution"] = "constant"  # these measures compare equal work
     task = prepare(PretrainSettings.parse(options), decode).task(hardware)
     task.recipe = RECIPE
     return task
@@ -42,7 +43,7 @@ class LightlyViews(Dataset):
         self.images = [Image.fromarray(pixels) for pixels in task.pixels[range(len(task.pixels))]]
         jitter = dict.fromkeys(("cj_bright", "cj_contrast", "cj_sat"), RECIPE.jitter)
         self.transform = SimCLRTransform(
-            32, **jitter, cj_hue=RECIPE.hue, min_scale=0.2, gaussian_blur=0, vf_prob=0.5, normalize=None
+            task.pixels.size, **jitter, cj_hue=RECIPE.hue, min_scale=0.2, gaussian_blur=0, vf_prob=0.5, normalize=None
         )
 
     def __len__(self) -> int:
@@ -80,7 +81,7 @@ def simclr(hardware: Hardware, model: str, batch_size: int, steps: int) -> Itera
 
     def lightly(loader: DataLoader, layout: torch.memory_format) -> Callable[[], None]:
         network, objective = copy.deepcopy(task.model).to(memory_format=layout).train(), NTXentLoss(0.5)
-        optimizer = sgd(network, 0.05, 1e-4)
+        optimizer = sgd([network], [(0.05, 1e-4)])
 
         def epoch() -> None:
             for pair in loader:

@@ -115,8 +115,10 @@ def desk(table, tmp_path, monkeypatch):
         layout(tmp_path)
     monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.commands.support.pretraining.DEFAULT_MODEL", "small-cnn")
+    monkeypatch.setattr("unskew.models.finding.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
+    monkeypatch.setattr("unskew.models.hub.is_reachable", lambda name: False)
     monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
     monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
-    for name in ("HEADS", "CROSS_VALIDATED_HEADS", "FROM_SCRATCH", "USER_MODULE"):
+    for name in ("HEADS", "CROSS_VALIDATED_HEADS", "FROM_SCRATCH", "ADAMW_SMALL_CNN", "USER_MODULE"):
         grid = getattr(grids, name)
         monkeypatch.setattr(grids, name, replace(grid, config=replace(grid.config, epochs=1), pairs=((0.05, 0.001),)))

@@ -58,7 +58,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             without pretrained weights is always trained.
         tune_last: Fine-tune only this many of the model's last blocks.
         freeze_batch_norm: When fine-tuning, whether to keep batch normalisation's statistics and weights as they are.
-        optimizer: "sgd" or "adamw". The default is AdamW for a named pretrained model at the default rates.
+        optimizer: "sgd" or "adamw". The default is AdamW for a named model at the default rates.
         schedule: "constant" or "cosine". The default is constant for a network that trains with SGD.
         augment: "none", "flip", "crop-flip" or "xray", for a network that trains on image files or uint8 images.
         image_size: The side in pixels to which images are resized. The default depends on the model.

@@ -7,6 +7,7 @@ from unskew.comparison import fast
 from unskew.metrics.groups import Groups
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
+from unskew.models.finding import find_model, untrained_encoder
 
 OPTIONS = {"attributes": "hospital", "model": "small-cnn", "freeze": True, "effort": "fast", "weight_decay": 0.1}
 
@@ -27,7 +28,8 @@ def test_images_get_smaller_only_if_they_are_large_and_the_network_takes_it():
         return fast.at_fast_size(Encoder(Architecture(kind=kind, name=kind, image_size=full, config=config))).image_size
 
     assert [size("small-cnn", 224), size("small-cnn", 224, patch_size=14), size("small-cnn", 64)] == [160, 154, 64]
-    assert size("mlp", 161) == 161
+    vit = untrained_encoder(find_model("test_vit", lambda *_: 176).architecture)  # its positions fix its size
+    assert fast.at_fast_size(vit) is vit
 
 
 def test_it_encodes_fewer_rows_and_says_what_it_used(table, tmp_path, empty_cache, monkeypatch):

@@ -91,16 +91,25 @@ class Setup:
         if self.frozen:
             grid = grids.CROSS_VALIDATED_HEADS if settings.folds else grids.HEADS
             grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if encoder.feature_sets else {})
-        elif self.pretrained:
-            grid = grids.TRANSFORMER_TUNING if encoder.embedding() else grids.FINE_TUNING
-            grid = replace(grid, probe_pairs=grids.HEADS.pairs if settings.initial_head == "probe" else ())
         else:
-            grid = grids.USER_MODULE if isinstance(encoder, ModuleEncoder) else grids.FROM_SCRATCH
-        # Rates and decays that come without an optimiser are SGD's, and would ruin a network under AdamW.
-        by_default = self.pretrained and not settings.gives_rates
-        if not self.frozen and (settings.optimizer == "adamw" if settings.optimizer else by_default):
-            grid = grids.with_adamw(grid, pretrained=self.pretrained, transformer=bool(encoder.embedding()))
+            grid = self._network_grid()
+            if self.pretrained and settings.initial_head == "probe":
+                grid = replace(grid, probe_pairs=grids.HEADS.pairs)
         return grid.with_settings(settings, len(self.grouping.rows("train")))
+
+    def _network_grid(self) -> grids.Grid:
+        settings, encoder = self.settings, self.model.encoder
+        if isinstance(encoder, ModuleEncoder):
+            return grids.ADAMW_USER_MODULE if settings.optimizer == "adamw" else grids.USER_MODULE
+        # Rates and decays that come without an optimiser are SGD's, and would ruin a network under AdamW.
+        adamw = settings.optimizer == "adamw" if settings.optimizer else not settings.gives_rates
+        if self.pretrained and encoder.embedding():
+            return grids.ADAMW_TRANSFORMER_TUNING if adamw else grids.TRANSFORMER_TUNING
+        if self.pretrained:
+            return grids.ADAMW_FINE_TUNING if adamw else grids.FINE_TUNING
+        if adamw:
+            return grids.ADAMW_SMALL_CNN if encoder.architecture.kind == "small-cnn" else grids.ADAMW_FROM_SCRATCH
+        return grids.FROM_SCRATCH
 
     @cached_property
     def training_rows(self) -> Indices:

@@ -105,12 +105,10 @@ TRANSFORMER_TUNING = replace(FINE_TUNING, pairs=((1e-4, 1e-4), (1e-5, 1e-4)))
 FROM_SCRATCH = Grid(replace(NETWORK, batch_size=128), pairs=((0.01, 1e-3), (0.01, 0.01)), halving=True)
 # A user's module may be pretrained or freshly initialised, so validation chooses between both kinds of rate.
 USER_MODULE = Grid(NETWORK, pairs=((0.01, 1e-3), (1e-3, 1e-4)), halving=True)
-# The pairs that take the place of those above under AdamW, whose weight decay is decoupled from the loss.
-ADAMW_PRETRAINED, ADAMW_UNTRAINED = ((1e-4, 0.05), (2e-5, 0.05)), ((1e-3, 0.05), (1e-4, 0.05))
-TRANSFORMER_LAYER_DECAY = 0.75
-
-
-def with_adamw(grid: Grid, *, pretrained: bool, transformer: bool) -> Grid:
-    layer_decay = TRANSFORMER_LAYER_DECAY if pretrained and transformer else 1.0
-    config = replace(grid.config, optimizer="adamw", schedule="cosine", layer_decay=layer_decay)
-    return replace(grid, config=config, pairs=ADAMW_PRETRAINED if pretrained else ADAMW_UNTRAINED)
+# Under AdamW, weight decay is decoupled from the loss, and a network from random weights needs half the epochs.
+ADAMW = replace(NETWORK, optimizer="adamw", schedule="cosine")
+ADAMW_FINE_TUNING = Grid(replace(ADAMW, epochs=10), pairs=((1e-4, 0.05), (2e-5, 0.05)), halving=True)
+ADAMW_TRANSFORMER_TUNING = replace(ADAMW_FINE_TUNING, config=replace(ADAMW_FINE_TUNING.config, layer_decay=0.75))
+ADAMW_FROM_SCRATCH = Grid(replace(ADAMW, epochs=10, batch_size=128), pairs=((1e-3, 0.05), (1e-3, 2.0)), halving=True)
+ADAMW_SMALL_CNN = replace(ADAMW_FROM_SCRATCH, pairs=((0.01, 0.05), (0.01, 0.2)))  # shallow, and batch-normalised
+ADAMW_USER_MODULE = Grid(ADAMW, pairs=((1e-3, 0.05), (1e-4, 0.05)), halving=True)

@@ -37,7 +37,7 @@ class FitSettings(SeedSettings):
         "probe", description="Start fine-tuning from the head that the frozen encoder gives, or from zeros."
     )
     optimizer: Annotated[OptimizerName | None, Flag("Training")] = Field(
-        None, description="A network's optimiser (adamw when fine-tuning at the default rates, and otherwise sgd)."
+        None, description="A network's optimiser (adamw at the default rates, and sgd at rates that you give)."
     )
     schedule: Annotated[Schedule | None, Flag("Training")] = Field(
         None, description="The learning-rate schedule (constant for a network with sgd, and otherwise cosine)."
@@ -46,7 +46,9 @@ class FitSettings(SeedSettings):
         "none", description="How to augment a network's training images."
     )
     epochs: Annotated[int | None, Flag("Training", "N")] = Field(
-        None, ge=1, description="Number of passes over the training set (20, or 10 when fine-tuning)."
+        None,
+        ge=1,
+        description="Number of passes over the training set (20 for linear heads, and usually 10 for a network).",
     )
     batch_size: Annotated[int | None, Flag("Training", "ROWS")] = Field(
         None, ge=2, description="Number of rows per step, summed over all processes."
