@@ -66,6 +66,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         batch_size: The number of rows per step.
         learning_rate: One or more values to try instead of the default grid's.
         weight_decay: One or more values to try instead of the default grid's.
+        full_sweep: Whether to train all of a network's trials to the end, instead of stopping the worse ones early.
         select: The validation metric: "worst-group", "worst-class", "group-mean" or "accuracy".
         sensitivity: With two classes, the recall on `classes_[1]` that the threshold must reach on validation.
         min_group: Groups with fewer rows do not count in selection.
@@ -113,6 +114,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         batch_size: int | None = None,
         learning_rate: Numbers = None,
         weight_decay: Numbers = None,
+        full_sweep: bool = False,
         select: Rule = "worst-group",
         sensitivity: float | None = None,
         min_group: int = USER_MIN_GROUP,
@@ -125,7 +127,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.tune_last, self.freeze_batch_norm = tune_last, freeze_batch_norm
         self.optimizer, self.schedule, self.augment = optimizer, schedule, augment
         self.epochs, self.batch_size = epochs, batch_size
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.learning_rate, self.weight_decay, self.full_sweep = learning_rate, weight_decay, full_sweep
         self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
         self.validation_fraction, self.folds = validation_fraction, folds
         self.device, self.random_state = device, random_state

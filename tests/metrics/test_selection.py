@@ -1,11 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 from scipy.special import ndtr
 
 from tests.metrics.cases import two_by_two, with_hits
+from unskew.comparison.methods import recommend
 from unskew.data.grouping import train_like_rows
 from unskew.metrics.groups import Groups
 from unskew.metrics.halves import hold_out
+from unskew.metrics.rules import Criterion
+from unskew.selection.candidates import Candidate
+from unskew.selection.fitted import FittedMethod
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
 from unskew.selection.ties import lowest_lead, tied_with
 from unskew.selection.validation import ValidationSet
@@ -99,3 +106,15 @@ def test_a_doubtful_small_group_costs_more_than_an_equally_doubtful_large_one():
     logits = np.stack([margins * (labels == 0), margins * (labels == 1)], axis=-1)
     weak_in_small, weak_in_large = ValidationSet(np.arange(606), groups, 1).expected_worst_group(logits)
     assert weak_in_small < weak_in_large - 0.02 and weak_in_large == pytest.approx(ndtr(1), abs=0.02)
+
+
+def test_erm_wins_a_tie_on_the_worst_group_even_against_a_higher_mean():
+    key, labels = Criterion("as-given", "worst-group"), np.repeat([0, 1], 4)
+    groups = Groups(["a", "b"], [{}], labels, np.zeros(8, dtype=np.intp))
+    data = SimpleNamespace(criterion=key, train=groups, validation={"as-given": ValidationSet(np.arange(8), groups, 1)})
+    vars(data).update(selected_on="attributes", positive=1, selects_by_margins=False)
+    fitted = {
+        name: FittedMethod(None, {key: Candidate(0, 0, 1, 1, torch.eye(2)[predictions], None)}, "attributes")
+        for name, predictions in {"upsample": [0, 0, 1, 1, 1, 1, 1, 1], "erm": [0, 0, 1, 1, 0, 1, 1, 1]}.items()
+    }
+    assert recommend(fitted, {}, data).recommended == "erm"

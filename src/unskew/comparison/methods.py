@@ -18,10 +18,9 @@ from unskew.selection.candidates import rescore, validation_predictions
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.halving import run_sweeps
-from unskew.selection.inferred import InferredGroups
+from unskew.selection.inferred import InferredGroups, by_class, is_credible
 from unskew.selection.ties import tied_with
 
-CREDIBLE_SHARE = 0.3  # of the way from chance to a perfect score
 SELECTION_NOTES = {
     "inferred-groups": "The validation set has no attributes, so the methods were compared on groups inferred from "
     "simpler models' errors.",
@@ -116,23 +115,15 @@ def recommend(fitted: dict[str, FittedMethod], given: dict[str, TrainingData], d
 
     criterion = data.criterion
     chosen = {name: one.best[criterion] for name, one in fitted.items()}
-    best = max(chosen, key=lambda name: (*chosen[name].rank[:2], name == "erm", chosen[name].group_mean))
+    best = max(chosen, key=lambda name: (chosen[name].score, name == "erm", chosen[name].group_mean))
     predictions = {name: validation_predictions(candidate, data, criterion) for name, candidate in chosen.items()}
     tied = tied_with(best, predictions, data.validation[criterion.validation], criterion.select)
     return MethodComparison(fitted, data, best, tied)
 
 
 def _check_inferred_selection(fitted: FittedMethod, data: TrainingData) -> FittedMethod:
-    """Select on the worst class instead, unless the method is well above chance on every inferred group.
-
-    Without a shortcut, the inferred minority holds only hard or mislabelled rows, and a model that guesses at random
-    has the best worst-group accuracy on them.
-    """
-    chance = 1 / len(data.train.classes)
+    """Select on the worst class instead, unless the method is well above chance on every inferred group."""
     score = fitted.best[data.criterion._replace(select="worst-group")].score
-    if fitted.selected_on != "inferred-groups" or score >= chance + CREDIBLE_SHARE * (1 - chance):
+    if fitted.selected_on != "inferred-groups" or is_credible(score, len(data.train.classes)):
         return fitted
-    best = {
-        key: fitted.best[key if key.select == "accuracy" else key._replace(select="worst-class")] for key in fitted.best
-    }
-    return replace(fitted, best=best, selected_on="classes")
+    return replace(fitted, best={key: fitted.best[by_class(key)] for key in fitted.best}, selected_on="classes")

@@ -35,6 +35,7 @@ class AFR(Method):
         held = _held_out(data)
         # In cross-validation a method has no validation set of its own, so the held-out rows select the first stage.
         rest = (data.validated_on(np.flatnonzero(held)) if data.keep_heads else data).subset(np.flatnonzero(~held))
+        rest = replace(rest, criterion=rest.criterion._replace(select="accuracy"))  # as `fit` selects it
         return sweep_jobs("afr, first stage", self, rest, data.grid.trials({}), self.sampler(rest, data.config.seed))
 
     def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:

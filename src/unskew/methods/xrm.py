@@ -1,5 +1,6 @@
 """Cross-risk minimisation (Pezeshki et al. 2024), which infers groups from the errors of twin models."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ def xrm_groups(trainer: Trainer, data: TrainingData) -> InferredGroups | None:
 
 
 def twin_jobs(data: TrainingData) -> list["TwinJob"]:
+    data = replace(data, grid=replace(data.grid, halving=False))  # twins are not validated
     jobs = ERM().jobs(data.with_config(epochs=max(1, round(EPOCH_SHARE * data.config.epochs))))
     return [TwinJob("xrm, twins", job.method, job.data, job.trials, job.sampler) for job in jobs]
 

@@ -113,7 +113,7 @@ class ContrastiveTask(Task):
         return growing_size(self.pixels.size, epoch, self.config.epochs) if grows else self.pixels.size
 
     def views(self, rows: Tensor) -> Tensor:
-        """Return two random views of each image, at the last epoch's size: all first views, then all second views."""
+        """Return two random views of each image, as large as in the latest epoch. All first views come first."""
         return apply_parameters(*self._images_and_parameters(rows), self.view_size(max(0, self.epoch - 1)))
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:

@@ -127,19 +127,20 @@ def _supervised(run: Run, compared: ComparedMethods, *, images: bool) -> list[Se
     if base.test.worst_group.attributes:
         groups = "A group is a label with one value of each attribute."
     groups += f" The groups where {base.method} does worst come first."
+    history = run.history()
     return [
         reliance(main, others),
         worst_groups(models, f"{scope} {order}{ties}.", better_on_test(models, by_name[compared.recommended.method])),
         by_attribute(main),
         by_group(main, groups if len(models) > 1 else f"{groups} {scope}", others),
         cross_validation(compared),
-        choice(compared),
+        choice(compared, history),
         averages(models, by_name[base.method] if compared.has_baseline else None),
         *clinical(main, others),
         *([examples.errors(run, compared)] if images else []),
-        training_curves(compared, run.history()),
+        training_curves(compared, history),
         balanced(record.balanced, record.data),
-        train_like(compared),
+        train_like(compared, history),
         methods(compared),
         provenance.sizes(record.data),
     ]

@@ -8,13 +8,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lightning_fabric.utilities import move_data_to_device
+
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
 from unskew.engine.task import Job
 from unskew.engine.trainer import Trainer
 from unskew.feedback import Advance, track
+from unskew.selection.data import TrainingData
+from unskew.selection.inferred import by_class, is_credible
 from unskew.selection.sweep import SweepJob
-from unskew.selection.task import SupervisedTask
+from unskew.selection.task import History, SupervisedTask
 
 LAST_ROUND = 0.2  # the share of the epochs after which one trial is left; each earlier round ends twice as early
 
@@ -49,15 +53,25 @@ class Round(Job):
     def results(self, task: SupervisedTask) -> dict[str, Any]:
         if not self.pauses:
             return self.job.results(task)
-        best = task.history.best.get(self.job.data.criterion)
-        rank = () if best is None or task.history.diverged else best.rank
-        return {self._state_key(self.end): task.state_dict(), self.name: rank}
+        # On a GPU, a store that is a dictionary would otherwise keep every paused network in the GPU's memory.
+        state = move_data_to_device(task.state_dict(), "cpu")
+        return {self._state_key(self.end): state, self.name: _rank(task.history, self.job.data)}
 
     def obsolete(self, store: Store) -> set[str]:
         return {self._state_key(self.start)} | (set() if self.pauses else self.job.obsolete(store))
 
     def _state_key(self, epoch: int) -> str:
         return f"{self.job.name}, state at {epoch}"
+
+
+def _rank(history: History, data: TrainingData) -> tuple[float, ...]:
+    """Return a paused trial's sort key, by the rule that will select among the finished ones."""
+    if history.diverged or not history.best:
+        return ()
+    worst_group = history.best[data.criterion._replace(select="worst-group")].score
+    credible = data.selected_on != "inferred-groups" or is_credible(worst_group, len(data.train.classes))
+    criterion = data.criterion if credible else by_class(data.criterion)
+    return (credible or criterion == data.criterion, *history.best[criterion].rank)
 
 
 def run_sweeps(jobs: Iterable[SweepJob], trainer: Trainer, description: str) -> None:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from unskew.metrics.rules import Criterion
 from unskew.selection.validation import ValidationSet
 
 MIN_VALIDATION_ROWS = 20  # in a class's minority; an accuracy on fewer rows would select a model by luck
 MAX_PADDED_SHARE = 0.25
+CREDIBLE_SHARE = 0.3  # of the way from chance to a perfect score
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,17 @@ class InferredGroups:
                 count = min(MIN_VALIDATION_ROWS, int(MAX_PADDED_SHARE * len(own)))
                 minority[own[self.margins[validation.rows[own]].argsort(kind="stable")[:count]]] = True
         return minority
+
+
+def is_credible(worst_group_accuracy: float, classes: int) -> bool:
+    """Return whether an accuracy on the worst inferred group is far enough above chance to select by.
+
+    Without a shortcut, the inferred minority holds only hard or mislabelled rows, and a model that guesses at random
+    has the best worst-group accuracy on them.
+    """
+    return worst_group_accuracy >= 1 / classes + CREDIBLE_SHARE * (1 - 1 / classes)
+
+
+def by_class(criterion: Criterion) -> Criterion:
+    """Return the criterion to use instead where the inferred groups are not credible."""
+    return criterion if criterion.select == "accuracy" else criterion._replace(select="worst-class")

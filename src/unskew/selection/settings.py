@@ -21,7 +21,7 @@ class FitSettings(SeedSettings):
     effort: Annotated[Effort, Flag("Model")] = Field(
         "balanced",
         description="fast uses smaller images and fewer rows, epochs and methods. best also encodes each image's "
-        "foreground, which takes about four times as long, and selects by margins.",
+        "foreground, which takes about four times as long, and selects models by a less noisy score.",
     )
     freeze: Annotated[bool, Flag("Model")] = Field(
         False, description="Train only a linear head on the encoder's features (the default if it has weights)."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -54,10 +55,14 @@ class SupervisedTask(Task):
         self.model, self.optimizer = data.create(self.trials * job.method.models_per_trial, hardware)
         self.sampler, self.objective = copy.deepcopy(job.sampler), job.objective()
         self.labels, self.score = job.labels(), job.score
-        self.inputs = data.learner.training_source(hardware)
         self.has_own_loss = job.method.overrides("loss")
         self.history = History()
         self.weights: dict[str, Weights] = {}  # of the best candidates, by their keys
+
+    @cached_property
+    def inputs(self) -> Source:
+        """The source of the batches. It may be costly, and a job that only stores its results never needs it."""
+        return self.data.learner.training_source(self.hardware)
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         """Fetch the batch and draw its augmentation on the host. The rest runs on the device, and may be compiled."""

@@ -90,7 +90,7 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
             encoder = foreground_encoder(download=not settings.dry_run)
             return InitialModel(encoder.architecture.name, encoder, has_weights=True)
         flag = settings.flag(given[0]) if given else "--features"
-        warn(f"With {flag}, --effort best does not encode the foreground. It only selects by margins.")
+        warn(f"With {flag}, --effort best does not encode the foreground. It only changes the validation score.")
     if dataset.features is not None:
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")

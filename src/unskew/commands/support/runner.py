@@ -83,7 +83,7 @@ def _seconds_by_effort(prepare: Prepare, settings: RunSettings, default_seconds:
         return {}
     seconds = {}
     for effort in get_args(Effort):
-        with silenced(), suppress(UnskewError):
+        with silenced(), suppress(UnskewError), out_of_memory_as_error():
             other = settings.model_copy(update={"effort": effort})
             is_default = effort == settings.effort
             seconds[effort] = default_seconds if is_default else sum(_costs(prepare, other).seconds.values())

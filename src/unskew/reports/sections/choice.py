@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import pandas as pd
+
 from unskew.reports.blocks import Block, Cell, Collapsible, Facts, Section, Table, Text
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sections.ranking import other_rules
@@ -13,7 +15,7 @@ INFERRED = "each class split by whether a simpler model got the image wrong"
 OWN_GROUPS = {"inferred-groups": f"on inferred groups ({INFERRED})", "classes": "by class alone"}
 
 
-def choice(compared: ComparedMethods) -> Section:
+def choice(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     record, several = compared.record, len(compared.methods) > 1
     rule = RULE_NAMES[record.select]
     images = "train-like validation image" if record.validation == "train-like" else "validation image"
@@ -31,7 +33,7 @@ def choice(compared: ComparedMethods) -> Section:
     blocks += [Text(note, quiet=True) for note in _notes(compared)]
     if failures := [(method.method, reason) for method in compared.ranked for reason in method.failed_trials]:
         blocks.append(Collapsible("Why some trials ended early", [Facts(failures)]))
-    return Section("Choice and ties" if several else "Chosen settings", [*blocks, other_rules(compared)])
+    return Section("Choice and ties" if several else "Chosen settings", [*blocks, other_rules(compared, history)])
 
 
 def _row(compared: ComparedMethods, method: MethodResult) -> list[Cell]:

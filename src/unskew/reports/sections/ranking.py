@@ -1,5 +1,7 @@
 """What the same sweep selects on other validation data or by other rules (Nguyen et al., Tables 1 and 2)."""
 
+import pandas as pd
+
 from unskew.metrics.rules import RULES, VALIDATION_KINDS, Criterion
 from unskew.reports.blocks import Block, Cell, Collapsible, Section, Table, Text, accuracy_cell
 from unskew.reports.compared_methods import ComparedMethods
@@ -9,7 +11,7 @@ from unskew.results import Selection
 KINDS = ("As given", "Train-like")
 
 
-def train_like(compared: ComparedMethods) -> Section:
+def train_like(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     title, rule, several = "Train-like validation", compared.record.select, len(compared.methods) > 1
     criteria = [Criterion(kind, rule) for kind in VALIDATION_KINDS]
     given, like = (_ranked(compared, criterion) for criterion in criteria)
@@ -20,7 +22,7 @@ def train_like(compared: ComparedMethods) -> Section:
         "training proportions shows what would be chosen without that advantage."
     )
     shift = _describe_change(*(_winners(compared, criterion) for criterion in criteria))
-    blocks: list[Block] = [Text(lead), Text(shift)]
+    blocks: list[Block] = [Text(lead), Text(shift), *halving_caveat(history)]
     if several:
         rows = [
             [Cell(name, tags=compared.roles(name)), *_rank_cells(name, given), *_rank_cells(name, like)]
@@ -33,7 +35,18 @@ def train_like(compared: ComparedMethods) -> Section:
     return Section(title, blocks)
 
 
-def other_rules(compared: ComparedMethods) -> Collapsible:
+def halving_caveat(history: pd.DataFrame) -> list[Block]:
+    """Return a note if any method's trials differ in length, and nothing otherwise."""
+    if history.empty or history.groupby(["method", "trial"])["epoch"].max().groupby("method").nunique().max() == 1:
+        return []
+    text = (
+        "Some trials stopped early, and the run’s own selection rule decided which. The other choices are therefore "
+        "made only among the epochs that ran. Give --full-sweep to compare the choices fairly."
+    )
+    return [Text(text, quiet=True)]
+
+
+def other_rules(compared: ComparedMethods, history: pd.DataFrame) -> Collapsible:
     def winner(criterion: Criterion) -> Cell:
         winners = _winners(compared, criterion)
         if len(winners) != 1:
@@ -46,7 +59,7 @@ def other_rules(compared: ComparedMethods) -> Collapsible:
     rows = [[Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)] for rule in RULES]
     columns = [Cell("Chosen by"), *(Cell(f"{kind} validation") for kind in ("As-given", "Train-like")[: len(kinds)])]
     table = Table("The choice, and its worst test group", columns, rows, words=(1, 2))
-    return Collapsible("What other selection rules would choose", [table])
+    return Collapsible("What other selection rules would choose", [table, *halving_caveat(history)])
 
 
 def _ranked(compared: ComparedMethods, criterion: Criterion) -> dict[str, Selection]:
