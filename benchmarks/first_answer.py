@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from benchmarks.timing import Ratio
 from unskew.engine.hardware import Hardware
 
-DIGITS = ["colored-mnist", "--limit", "3000"]
+DIGITS = ["colored-mnist", "--limit", "6000"]
 FULL_SWEEP = ["--optimizer", "sgd", "--epochs", "20", "--full-sweep"]
 
 

@@ -1,4 +1,4 @@
-"""`dfr` beside `erm` and `group-dro` on 200 classes, and each of them beside its own `--dry-run`."""
+"""`dfr` beside `erm` and `group-dro` on 200 classes, and every method beside its own `--dry-run`."""
 
 import tempfile
 import time
@@ -10,8 +10,11 @@ import pandas as pd
 import unskew
 from benchmarks.timing import Ratio
 from unskew.engine.hardware import Hardware
+from unskew.methods.registry import all_methods
 
 ROWS, CLASSES, WIDTH = 10_000, 200, 384
+# as-is trains nothing. Every xrm+ method adds the same twins to another method, so one of them stands for all.
+METHODS = [name for name, one in all_methods().items() if not one.group_source and name != "as-is"] + ["xrm+group-dro"]
 
 
 def dfr(hardware: Hardware) -> Iterator[Ratio]:
@@ -24,7 +27,7 @@ def dfr(hardware: Hardware) -> Iterator[Ratio]:
     table = pd.DataFrame({"label": [f"class {label}" for label in labels], "site": site})
     options = {"features": features.astype(np.float32), "attributes": "site", "precision": "32"}
     taken = {}
-    for method in ("erm", "group-dro", "dfr"):
+    for method in METHODS:
         estimate = unskew.train(table, method=method, dry_run=True, **options)
         with tempfile.TemporaryDirectory() as out:
             start = time.perf_counter()

@@ -31,7 +31,7 @@ def test_the_better_half_goes_on_and_trains_as_it_would_have_without_a_pause(hal
     assert len(full) == 40 and lengths(halved) == [1, 1, 2, 10]
     pd.testing.assert_frame_equal(ours, full.merge(ours[["trial", "epoch"]]))
     pages = [(folder / "report.html").read_text(encoding="utf-8") for folder in (halved.folder, tmp_path)]
-    assert [page.count("Give --full-sweep") for page in pages] == [2, 0]
+    assert [page.count("Some trials stopped early") for page in pages] == [2, 0]
     for epoch in (1, 2):
         best = ours[ours["epoch"] <= epoch].groupby("trial")["as-given:worst-group"].max()
         going_on = ours.query(f"epoch == {epoch + 1}")["trial"]

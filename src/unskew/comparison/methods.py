@@ -17,7 +17,7 @@ from unskew.models.encoder import Classifier
 from unskew.selection.candidates import rescore, validation_predictions
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
-from unskew.selection.halving import run_sweeps
+from unskew.selection.halving import with_halving
 from unskew.selection.inferred import InferredGroups, by_class, is_credible
 from unskew.selection.ties import tied_with
 
@@ -62,7 +62,7 @@ def compare_methods(methods: Sequence[Method], trainer: Trainer, data: TrainingD
     given = data_for_methods(methods, data, infer_groups(methods, trainer, data))
     jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
     trials = sum(len(job.trials) for job in jobs.values())
-    run_sweeps(jobs.values(), trainer, f"Training {trials:,} trial{'s' * (trials > 1)}")
+    trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
     fitted = {}
     for method in methods:
         fitted[method.name] = method.fit(trainer, given[method.name])

@@ -23,7 +23,7 @@ from unskew.models.encoder import Classifier
 from unskew.selection.candidates import validation_predictions
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
-from unskew.selection.halving import run_sweeps
+from unskew.selection.halving import with_halving
 from unskew.selection.multi_label import MultiLabelJob
 from unskew.selection.ties import tied_on_average
 
@@ -111,7 +111,9 @@ def margins(logits: Tensor, comparison: MethodComparison) -> Tensor:
 def _with_shared_network(methods: Sequence[Method], trainer: Trainer, findings: Findings) -> Comparisons:
     data = list(findings.values())
     jobs = {method.name: [MultiLabelJob.like(job, data) for job in method.jobs(data[0])] for method in methods}
-    run_sweeps((job for own in jobs.values() for job in own), trainer, f"Training on {len(data)} findings")
+    trainer.run(
+        with_halving((job for own in jobs.values() for job in own), trainer), f"Training on {len(data)} findings"
+    )
     shared = {name: FittedMethod.from_jobs(own, trainer) for name, own in jobs.items()}
     comparisons = {}
     for index, (name, one) in enumerate(findings.items()):

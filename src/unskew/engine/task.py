@@ -1,7 +1,8 @@
 """What the training loop trains."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
@@ -90,3 +91,11 @@ class Job(ABC):
     def obsolete(self, store: Store) -> set[str]:
         """Return the keys that nothing needs any more, now that this job has finished."""
         return set()
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """Lists of jobs to run one after another. `rounds` may be a generator that reads the earlier rounds' results."""
+
+    rounds: Iterable[Sequence[Job]]
+    size: int  # the number of rows that all the rounds draw

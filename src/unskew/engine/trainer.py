@@ -15,7 +15,7 @@ from unskew.engine.callbacks import Callback, Checkpoint, LogMetrics, ReportProg
 from unskew.engine.devices import deterministic_kernels
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import FolderStore, Store
-from unskew.engine.task import Job, Task
+from unskew.engine.task import Job, Rounds, Task
 from unskew.feedback import Advance, track
 from unskew.files import remove
 from unskew.sampling.base import mixed_seed
@@ -97,27 +97,28 @@ class Trainer:
     def __post_init__(self) -> None:
         self.store = {} if self.folder is None else FolderStore(self.folder / "results")
 
-    def run(self, jobs: Iterable[Job], description: str, advance: Advance | None = None) -> None:
-        """Run the jobs whose results are not in the store yet. Jobs of the same name run once.
+    def run(self, jobs: Iterable[Job] | Rounds, description: str) -> None:
+        """Run the jobs whose results are not in the store yet. Jobs of the same name run once."""
+        if not isinstance(jobs, Rounds):
+            jobs = Rounds([pending := self._pending(jobs)], sum(job.size for job in pending))
+        with track(description, jobs.size) if jobs.size and not self.executor else nullcontext(_ignore) as advance:
+            for own in jobs.rounds:
+                pending = self._pending(own)
+                advance(sum(job.size for job in own) - sum(job.size for job in pending))
+                if pending and self.executor:
+                    self.executor(description, {job.name: partial(_run_one, job) for job in pending})
+                    continue
+                for job in pending:
+                    job.restore(task := job.task(self.hardware), self.store)
+                    train(task, self.callbacks(f"checkpoints/{job.name}", advance))
+                    self._finish(job, task)
+                    del task  # free its network before the next one is built
 
-        Progress gets a display of its own, unless `advance` belongs to one that counts all of these jobs' rows.
-        """
+    def _pending(self, jobs: Iterable[Job]) -> list[Job]:
         by_name = {job.name: job for job in jobs}
-        pending = self.hardware.broadcast([name for name in by_name if name not in self.store])
-        if advance:
-            advance(sum(job.size for name, job in by_name.items() if name not in pending))
-        if pending and self.executor:
-            self.executor(description, {name: partial(_run_one, by_name[name]) for name in pending})
-        elif pending:
-            total = sum(by_name[name].size for name in pending)
-            with nullcontext(advance) if advance else track(description, total) as progress:
-                for name in pending:
-                    self._run_here(by_name[name], progress)
+        return [by_name[name] for name in self.hardware.broadcast([name for name in by_name if name not in self.store])]
 
-    def _run_here(self, job: Job, advance: Advance) -> None:
-        task = job.task(self.hardware)
-        job.restore(task, self.store)
-        train(task, self.callbacks(f"checkpoints/{job.name}", advance))
+    def _finish(self, job: Job, task: Task) -> None:
         self.save(job.results(task), job.obsolete)
         if self.folder:
             self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
@@ -147,3 +148,7 @@ class Trainer:
 
 def _run_one(job: Job, trainer: Trainer) -> None:
     trainer.run([job], f"Training {job.name}")
+
+
+def _ignore(rows: int) -> None:
+    """Stands in for the progress display where no rows are trained in this process."""

@@ -4,7 +4,7 @@ Trials compete only within one method's sweep. A trial that continues trains exa
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,8 @@ from lightning_fabric.utilities import move_data_to_device
 
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
-from unskew.engine.task import Job
+from unskew.engine.task import Job, Rounds
 from unskew.engine.trainer import Trainer
-from unskew.feedback import Advance, track
 from unskew.selection.data import TrainingData
 from unskew.selection.inferred import by_class, is_credible
 from unskew.selection.sweep import SweepJob
@@ -74,21 +73,17 @@ def _rank(history: History, data: TrainingData) -> tuple[float, ...]:
     return (credible or criterion == data.criterion, *history.best[criterion].rank)
 
 
-def run_sweeps(jobs: Iterable[SweepJob], trainer: Trainer, description: str) -> None:
-    """Train the jobs that have not finished, with successive halving in each sweep whose grid allows it."""
+def with_halving(jobs: Iterable[SweepJob], trainer: Trainer) -> Iterable[Job] | Rounds:
+    """Return the work for `Trainer.run` that trains these jobs, with halving in each sweep whose grid allows it."""
     sweeps = by_sweep(jobs)
     if not any(map(round_ends, sweeps)):
-        trainer.run((job for sweep in sweeps for job in sweep), description)
-        return
+        return [job for sweep in sweeps for job in sweep]
     unfinished = trainer.hardware.broadcast([any(job.name not in trainer.store for job in one) for one in sweeps])
     sweeps = [sweep for sweep, is_unfinished in zip(sweeps, unfinished, strict=True) if is_unfinished]
-    if trainer.executor:
-        _run_in_rounds(sweeps, trainer, description)
-    elif sweeps:
-        total = sum(epochs * len(sweep[0].sampler) for sweep in sweeps for epochs in planned_epochs(sweep))
-        with track(description, total) as advance:
-            for sweep in sweeps:  # one at a time, because every paused trial holds a copy of the network
-                _run_in_rounds([sweep], trainer, description, advance)
+    size = sum(epochs * len(sweep[0].sampler) for sweep in sweeps for epochs in planned_epochs(sweep))
+    # A cluster gets one job array per round. Otherwise sweeps run in turn, as each paused trial holds a network.
+    batches = [sweeps] if trainer.executor else [[sweep] for sweep in sweeps]
+    return Rounds((jobs for batch in batches for jobs in _rounds(batch, trainer.store)), size)
 
 
 def by_sweep(jobs: Iterable[SweepJob]) -> list[list[SweepJob]]:
@@ -121,15 +116,13 @@ def planned_epochs(sweep: Sequence[SweepJob]) -> list[int]:
     return epochs
 
 
-def _run_in_rounds(
-    sweeps: Sequence[Sequence[SweepJob]], trainer: Trainer, description: str, advance: Advance | None = None
-) -> None:
-    """Run the rounds of these sweeps in step, so that a cluster gets one job array per round."""
+def _rounds(sweeps: Sequence[Sequence[SweepJob]], store: Store) -> Iterator[list[Round]]:
+    """Yield the first round of all these sweeps, and then each later one, once the one before it has run."""
     ends = [[*round_ends(sweep), sweep[0].data.config.epochs] for sweep in sweeps]
     rounds = [[Round(job, 0, own[0], len(own) > 1) for job in sweep] for sweep, own in zip(sweeps, ends, strict=True)]
     while any(rounds):
-        trainer.run((one for own in rounds for one in own), description, advance)
-        rounds = [_next_round(*pair, trainer.store) for pair in zip(rounds, ends, strict=True)]
+        yield [one for own in rounds for one in own]
+        rounds = [_next_round(*pair, store) for pair in zip(rounds, ends, strict=True)]
 
 
 def _next_round(finished: Sequence[Round], ends: list[int], store: Store) -> list[Round]:

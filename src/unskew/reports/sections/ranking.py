@@ -22,7 +22,7 @@ def train_like(compared: ComparedMethods, history: pd.DataFrame) -> Section:
         "training proportions shows what would be chosen without that advantage."
     )
     shift = _describe_change(*(_winners(compared, criterion) for criterion in criteria))
-    blocks: list[Block] = [Text(lead), Text(shift), *halving_caveat(history)]
+    blocks: list[Block] = [Text(lead), Text(shift), *halving_caveat(compared, history)]
     if several:
         rows = [
             [Cell(name, tags=compared.roles(name)), *_rank_cells(name, given), *_rank_cells(name, like)]
@@ -35,9 +35,11 @@ def train_like(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     return Section(title, blocks)
 
 
-def halving_caveat(history: pd.DataFrame) -> list[Block]:
-    """Return a note if any method's trials differ in length, and nothing otherwise."""
-    if history.empty or history.groupby(["method", "trial"])["epoch"].max().groupby("method").nunique().max() == 1:
+def halving_caveat(compared: ComparedMethods, history: pd.DataFrame) -> list[Block]:
+    """Return a note if any method has more trials that ended early than trials that diverged."""
+    lengths = history.groupby(["method", "trial"])["epoch"].max()
+    shorter = (lengths < lengths.groupby("method").transform("max")).groupby("method").sum()
+    if all(shorter.get(name, 0) <= len(method.failed_trials) for name, method in compared.methods.items()):
         return []
     text = (
         "Some trials stopped early, and the run’s own selection rule decided which. The other choices are therefore "
@@ -59,7 +61,7 @@ def other_rules(compared: ComparedMethods, history: pd.DataFrame) -> Collapsible
     rows = [[Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)] for rule in RULES]
     columns = [Cell("Chosen by"), *(Cell(f"{kind} validation") for kind in ("As-given", "Train-like")[: len(kinds)])]
     table = Table("The choice, and its worst test group", columns, rows, words=(1, 2))
-    return Collapsible("What other selection rules would choose", [table, *halving_caveat(history)])
+    return Collapsible("What other selection rules would choose", [table, *halving_caveat(compared, history)])
 
 
 def _ranked(compared: ComparedMethods, criterion: Criterion) -> dict[str, Selection]:
