@@ -13,8 +13,9 @@ from unskew.engine.hardware import Hardware
 from unskew.methods.registry import all_methods
 
 ROWS, CLASSES, WIDTH = 10_000, 200, 384
-# as-is trains nothing. Every xrm+ method adds the same twins to another method, so one of them stands for all.
-METHODS = [name for name, one in all_methods().items() if not one.group_source and name != "as-is"] + ["xrm+group-dro"]
+LEFT_OUT = ("as-is", "erm+threshold")  # the first trains nothing, and the second needs two classes
+METHODS = [name for name, method in all_methods().items() if not method.group_source and name not in LEFT_OUT]
+METHODS.append("xrm+group-dro")  # every xrm+ method adds the same twins to another method
 
 
 def dfr(hardware: Hardware) -> Iterator[Ratio]:
