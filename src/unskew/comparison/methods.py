@@ -66,7 +66,13 @@ def compare_methods(methods: Sequence[Method], trainer: Trainer, data: TrainingD
     fitted = {}
     for method in methods:
         fitted[method.name] = method.fit(trainer, given[method.name])
-    return recommend(fitted, given, data)
+    comparison = recommend(fitted, given, data)
+    if data.criterion.select == "worst-group" and len(methods) > 1 and not any(comparison.scores.values()):
+        warn(
+            "Every method gets some validation group entirely wrong, so the worst group cannot rank them. With many "
+            "small groups, try --select group-mean or a higher --min-group."
+        )
+    return comparison
 
 
 def infer_groups(methods: Sequence[Method], trainer: Trainer, data: TrainingData) -> dict[str, InferredGroups | None]:

@@ -70,7 +70,8 @@ def _ties(compared: ComparedMethods) -> str:
     if not compared.tied:
         return f"No method is tied: {best} is clearly ahead of every other."
     if compared.all_tied:
-        return f"All {others + 1} methods are tied: chance could explain the lead of {best} over any other."
+        methods = "Both" if others == 1 else f"All {others + 1}"
+        return f"{methods} methods are tied: chance could explain the lead of {best}."
     return (
         f"Chance could explain the lead of {best} over the {count(len(compared.tied), 'method')} marked “tied”. It is "
         f"clearly ahead of the other {others - len(compared.tied)}."
