@@ -18,12 +18,10 @@ from unskew.runs import layout
 
 DOCS = Path(__file__).parents[1] / "docs"
 RESULTS = DOCS / "results"
-# By recipe, each picture's name and the title of its section.
+# By run folder, each picture's name and the title of its section.
 PICTURES = {
-    "bridging": {
-        "balanced-colored-mnist": "Balanced diagnosis: colored-mnist",
-        "balanced-waterbirds": "Balanced diagnosis: waterbirds, frozen",
-    },
+    "bridging": {"balanced-waterbirds": "Balanced diagnosis: waterbirds, frozen"},
+    "bridging/colored-mnist": {"balanced": "Balanced diagnosis: colored-mnist"},
     "la-ssl-cifar10": {"speeds": "Learning speed", "spectrum": "Spectrum"},
     "la-ssl-sensitivity": {"sensitivity": "Sensitivity"},
 }

@@ -1,6 +1,6 @@
 """Rewrite the tables of docs/results.md from the run.json of each recipe in docs/results/.
 
-A table that was not run gets one line.
+A table that was not run gets one line. A subfolder that is named after a data set holds a separate run of that one.
 """
 
 import re
@@ -21,7 +21,13 @@ def tables(name: str) -> str:
         results = open_run(folder).record.results
         rows, departures = results.rows, results.departures
         seeds = ",".join(map(str, sorted({one.seed for row in rows for one in row.seeds})))
-        lines += [f"`unskew reproduce {name} --scale {results.scale} --seeds {seeds}`, on {results.hardware}.", ""]
+        machines = [results.hardware]
+        for part in filter(is_run, sorted(folder.iterdir())):
+            separate = open_run(part).record.results
+            own = iter(row for row in separate.rows if row.dataset == part.name)
+            rows = [next(own) if row.dataset == part.name else row for row in rows]
+            machines.append(f"{part.name} ran on {separate.hardware}")
+        lines += [f"`unskew reproduce {name} --scale {results.scale} --seeds {seeds}`, on {'; '.join(machines)}.", ""]
     else:
         rows, departures = Finished(RecipeFile.find(name).at("paper"), [], folder).rows(), []
     for title, own in reproduced.by_table(rows).items():

@@ -15,6 +15,7 @@ from unskew.engine.frozen_blocks import FrozenTokens, classify_tokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.learner import Pair, Weights
 from unskew.engine.sources import Source, evaluate, on_gpu_if_it_fits, to_device
+from unskew.feedback import track
 from unskew.models.blocks import batch_norms, parameters_by_block
 from unskew.models.encoder import Classifier
 
@@ -82,7 +83,8 @@ class NetworkLearner:
         return classifier.eval()
 
     def _evaluate(self, network: nn.Module, rows: Tensor, hardware: Hardware) -> Tensor:
-        return evaluate(to_device(network, hardware), self.source, rows, hardware.in_float32())
+        with track(f"Evaluating {len(rows):,} rows", len(rows)) as advance:
+            return evaluate(to_device(network, hardware), self.source, rows, hardware.in_float32(), advance)
 
 
 def prepare_for_training(network: nn.Module, hardware: Hardware) -> nn.Module:

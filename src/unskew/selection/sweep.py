@@ -19,6 +19,7 @@ from unskew.engine.networks import NetworkLearner
 from unskew.engine.storage import Store
 from unskew.engine.task import Job
 from unskew.engine.trainer import train
+from unskew.feedback import silenced
 from unskew.sampling.base import EpochSampler
 from unskew.sampling.repeated import RepeatedSampler
 from unskew.sampling.seeded import SeededSampler
@@ -99,9 +100,10 @@ class SweepJob(Job):
     def _in_float32(self, task: SupervisedTask) -> Best:
         """Score the best candidates again in float32, because that is how the saved model will run."""
         data = self.data
-        logits = {
-            key: data.learner.predict(one, data.validation_rows, task.hardware) for key, one in task.weights.items()
-        }
+        with silenced():  # the sweep's own progress is on display
+            logits = {
+                key: data.learner.predict(one, data.validation_rows, task.hardware) for key, one in task.weights.items()
+            }
         return {
             criterion: replace(
                 self.score(logits[best.key][None], [best.trial], best.epoch).best[criterion], key=best.key
