@@ -28,9 +28,8 @@ def test_images_get_smaller_only_if_they_are_large_and_the_network_takes_it():
         return fast.at_fast_size(Encoder(Architecture(kind=kind, name=kind, image_size=full, config=config))).image_size
 
     assert [size("small-cnn", 224), size("small-cnn", 224, patch_size=14), size("small-cnn", 64)] == [160, 154, 64]
-    vit = untrained_encoder(
-        find_model("vit_tiny_patch16_224", lambda *_: 224).architecture
-    )  # its positions fix its size
+    # Its position embeddings fix its size.
+    vit = untrained_encoder(find_model("vit_tiny_patch16_224", lambda *_: 224).architecture)
     assert fast.at_fast_size(vit) is vit
 
 

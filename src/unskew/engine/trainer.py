@@ -151,4 +151,4 @@ def _run_one(job: Job, trainer: Trainer) -> None:
 
 
 def _ignore(rows: int) -> None:
-    """Stands in for the progress display where no rows are trained in this process."""
+    """Discard progress updates. It is used when this process trains nothing, and so shows no progress bar."""

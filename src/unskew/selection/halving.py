@@ -74,7 +74,10 @@ def _rank(history: History, data: TrainingData) -> tuple[float, ...]:
 
 
 def with_halving(jobs: Iterable[SweepJob], trainer: Trainer) -> Iterable[Job] | Rounds:
-    """Return the work for `Trainer.run` that trains these jobs, with halving in each sweep whose grid allows it."""
+    """Arrange these jobs in rounds of successive halving, to be passed to `Trainer.run`.
+
+    If no sweep among them uses halving, the jobs are returned as a plain list.
+    """
     sweeps = by_sweep(jobs)
     if not any(map(round_ends, sweeps)):
         return [job for sweep in sweeps for job in sweep]

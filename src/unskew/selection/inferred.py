@@ -42,5 +42,5 @@ def is_credible(worst_group_accuracy: float, classes: int) -> bool:
 
 
 def by_class(criterion: Criterion) -> Criterion:
-    """Return the criterion to use instead where the inferred groups are not credible."""
+    """Return this criterion with worst-class accuracy as its rule. Plain accuracy uses no groups, so it is kept."""
     return criterion if criterion.select == "accuracy" else criterion._replace(select="worst-class")

@@ -36,7 +36,7 @@ def train_like(compared: ComparedMethods, history: pd.DataFrame) -> Section:
 
 
 def halving_caveat(compared: ComparedMethods, history: pd.DataFrame) -> list[Block]:
-    """Return a note if any method has more trials that ended early than trials that diverged."""
+    """Return a note if successive halving stopped any trial. A trial that ended by diverging does not count."""
     lengths = history.groupby(["method", "trial"])["epoch"].max()
     shorter = (lengths < lengths.groupby("method").transform("max")).groupby("method").sum()
     if all(shorter.get(name, 0) <= len(method.failed_trials) for name, method in compared.methods.items()):
