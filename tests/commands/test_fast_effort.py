@@ -10,6 +10,7 @@ from unskew.models.encoder import Encoder
 from unskew.models.finding import find_model, untrained_encoder
 
 OPTIONS = {"attributes": "hospital", "model": "small-cnn", "freeze": True, "effort": "fast", "weight_decay": 0.1}
+OPTIONS |= {"precision": "32"}  # as in `predict`; a run's default depends on the processor
 
 
 def encoded(cache):
@@ -42,7 +43,7 @@ def test_it_encodes_fewer_rows_and_says_what_it_used(table, tmp_path, empty_cach
     assert "group-dro" in run.methods and "fast runs only" in run.skipped["jtt"]
     recorded = pd.read_csv(run.folder / "predictions.csv").set_index("path")["probability:sick"]
     again = pd.read_csv(unskew.predict(run, table, out=tmp_path / "all.csv").file).set_index("path")
-    np.testing.assert_allclose(again["probability:sick"][recorded.index], recorded, atol=0.02)
+    np.testing.assert_allclose(again["probability:sick"][recorded.index], recorded, atol=1e-4)
 
 
 def test_attributes_never_choose_the_rows_of_a_method_that_gets_none(table, tmp_path, empty_cache, monkeypatch):

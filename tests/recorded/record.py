@@ -26,13 +26,20 @@ MODES = {
     "fine-tuned": ({"model": str(STORED_ENCODER), "fine_tune": True, "epochs": 2, "pairs": "0.02,0.001"}, METHODS),
     "from-scratch": ({"model": "mlp", "epochs": 2, "learning_rate": 0.02}, ["erm", "group-dro"]),
 }
-PRETRAIN = {"model": "small-cnn", "epochs": 3, "batch_size": 32, "warmup_epochs": 1}
+# Processors round differently, which can change the sign of a ReLU's input. A low rate keeps the effect of that small.
+PRETRAIN = {"model": "small-cnn", "batch_size": 32, "learning_rate": 0.005}
 
 
 def pretrained(table, out):
-    run = unskew.pretrain(table, out=out, **COMMON, **PRETRAIN)
-    losses = pd.read_csv(run.folder / "history.csv")["loss"]
-    return {"loss": losses.round(5).tolist(), "speeds": pd.read_csv(out / "speeds.csv")["speed"][:12].round(5).tolist()}
+    """Return only values that no weighted draw precedes, because the least change of a weight can draw other rows."""
+    uniform = unskew.pretrain(table, sampler="uniform", epochs=3, out=out / "uniform", **COMMON, **PRETRAIN)
+    sampling = {"epochs": 2, "warmup_epochs": 1, "quantile": 0.5, "steepness": 1}
+    weighted = unskew.pretrain(table, out=out / "weighted", **sampling, **COMMON, **PRETRAIN)
+    return {
+        "loss": pd.read_csv(uniform.folder / "history.csv")["loss"].round(5).tolist(),
+        "speeds": pd.read_csv(uniform.folder / "speeds.csv")["speed"][:12].round(5).tolist(),
+        "probabilities": pd.read_csv(weighted.folder / "speeds.csv")["probability"][:12].round(7).tolist(),
+    }
 
 
 def trained(table, out, method, options):

@@ -37,5 +37,6 @@ def test_every_method_gives_its_recorded_settings_and_predictions(mode, table, t
 
 
 def test_pretraining_gives_its_recorded_losses_and_speeds(table, tmp_path):
-    for name, values in record.pretrained(table, tmp_path).items():
-        assert values == pytest.approx(RECORDED["pretrain"][name], rel=5e-3)
+    outputs = record.pretrained(table, tmp_path)
+    for name, tolerance in {"loss": 1e-3, "speeds": 1e-2, "probabilities": 1e-2}.items():
+        assert outputs[name] == pytest.approx(RECORDED["pretrain"][name], rel=tolerance), name
