@@ -125,9 +125,10 @@ def test_an_audit_of_stored_findings_gives_the_stored_metrics():
 
 
 @pytest.mark.parametrize("name", [*ON_IMAGES, "features"])
-def test_discover_searches_a_stored_runs_predictions(name, root, tmp_path):
+def test_discover_searches_a_stored_runs_predictions(name, root, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)  # the runs were made in float32
     inputs = {"features": FEATURES} if name == "features" else {"root": root}
-    discovery = unskew.discover(STORED / name, precision="32", out=tmp_path, **inputs)
+    discovery = unskew.discover(STORED / name, out=tmp_path, **inputs)
     rows = pd.read_csv(STORED / name / "predictions.csv")
     searched = rows if name == "folds" else rows.query("split == 'validation'")
     assert discovery.searched == ("out-of-fold" if name == "folds" else "validation")

@@ -33,7 +33,7 @@ from unskew.metrics.slices import Mask
 from unskew.results import Discovery
 from unskew.runs import layout
 from unskew.runs.reading import open_run
-from unskew.runs.record import DiscoverRecord, Example, SlicePictures
+from unskew.runs.record import DiscoverRecord, Example, Record, SlicePictures, SupervisedRecord
 from unskew.runs.writing import check_free, publishing, unused_folder, working_in
 
 NO_SLICE = "none"
@@ -69,7 +69,8 @@ def discover(
         )
     check_free(folder, overwrite=settings.overwrite)
     vocabulary = read_vocabulary(settings.words.expanduser()) if settings.words else built_in_vocabulary()
-    hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": settings.precision}))
+    precision = settings.precision or _precision_of(source.record)
+    hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": precision}))
     with collect_warnings() as warnings:
         examined = open_examined(source, settings, settings.features or features)
         text_model = _text_model(examined.dataset, hardware) if settings.describe else None
@@ -106,6 +107,14 @@ def discover(
         )
         write_record(staged, record)
     return results
+
+
+def _precision_of(record: Record) -> str | None:
+    """Return "32" if the run made its predictions in float32, because bf16 would give its model other errors."""
+    if not isinstance(record, SupervisedRecord):
+        return None
+    used_bf16 = record.frozen and record.settings["precision"] == "bf16" and not record.settings["sensitivity"]
+    return None if used_bf16 else "32"
 
 
 def _text_model(dataset: Dataset, hardware: Hardware) -> ImageTextModel:
