@@ -72,7 +72,8 @@ class ImageTextModel:
         from unskew.models.transformers_backbones import quiet
 
         with quiet():
-            network = SiglipTextModel.from_pretrained(self.folder, dtype="float32").to(self.hardware.device).eval()
+            network = SiglipTextModel.from_pretrained(self.folder, dtype="float32", use_kernels=False)
+        network.to(self.hardware.device).eval()
         # SigLIP was trained on texts padded to the full length with the end token, and it pools the last position.
         length = network.config.max_position_embeddings
         self.tokenizer.enable_truncation(length)

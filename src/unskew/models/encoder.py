@@ -1,6 +1,7 @@
 """An encoder that resizes and normalises its own input, and a classifier that adds a linear head to it."""
 
 from functools import cached_property
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +29,7 @@ class Encoder(nn.Module):
         self.image_size = architecture.image_size
         self.normalises = (architecture.mean, architecture.std) != ((0, 0, 0), (1, 1, 1))
         self.backbone = random_backbone(architecture) if backbone is None else backbone
+        disable_hub_kernels(self.backbone)
         self.register_buffer("mean", torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(architecture.std).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("luma", torch.tensor(LUMA).view(1, 3, 1, 1), persistent=False)
@@ -136,6 +138,16 @@ def random_backbone(architecture: Architecture) -> nn.Module:
         parts = {name: transformers_backbones.build(part) for name, part in architecture.parts.items()}
         return foreground.Foreground(**parts)
     return builtin.mlp(architecture.image_size) if architecture.kind == "mlp" else builtin.small_cnn()
+
+
+def disable_hub_kernels(network: nn.Module) -> None:
+    """Keep any transformers model in the network on torch's own kernels.
+
+    One that was loaded with default settings fetches others from the hub, at `train()` or `eval()` on a GPU.
+    """
+    for layer in network.modules():
+        if hasattr(type(layer), "set_use_kernels") and layer.use_kernels:
+            cast(Any, layer).set_use_kernels(False)
 
 
 def resize(images: Tensor, size: int) -> Tensor:

@@ -56,10 +56,12 @@ def attended_box(attention: Tensor) -> Tensor:
 
 
 def crop(pixels: Tensor, boxes: Tensor, size: int) -> Tensor:
-    """Resample each image's box to a square of this size."""
+    """Resample each square image's box to a square of this size."""
     x, y = (2 * (boxes[..., :1] + (boxes[..., 1:] - boxes[..., :1]) * _centres(size, boxes)) - 1).unbind(dim=1)
     grid = torch.stack([x[:, None].expand(-1, size, -1), y[..., None].expand(-1, -1, size)], dim=-1)
-    return functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+    # Clamping to the centres of the edge pixels equals border padding, which older releases of torch lack on MPS.
+    edge = 1 - 1 / pixels.shape[-1]
+    return functional.grid_sample(pixels, grid.clamp(-edge, edge), align_corners=False)
 
 
 def _centres(count: int, like: Tensor) -> Tensor:

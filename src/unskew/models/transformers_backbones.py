@@ -129,6 +129,7 @@ def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor])
             dtype="float32",
             output_loading_info=True,
             ignore_mismatched_sizes=True,
+            use_kernels=False,  # on a GPU, transformers would fetch code for some layers from the hub
         )
 
 

@@ -148,7 +148,10 @@ def _count_reading(costs: Costs, pixels: Pixels) -> Pixels | None:
 
 def _encoding_time(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> float:
     encode = partial(evaluate, for_encoding(encoder, hardware), CachedImages(pixels), hardware=hardware)
-    return evaluation_time(encode, torch.arange(hardware.evaluation_batch(pixels.size)), hardware)
+    rows = torch.arange(min(len(pixels), hardware.evaluation_batch(pixels.size)))
+    seconds = evaluation_time(encode, rows, hardware)
+    encoder.cpu()
+    return seconds
 
 
 def _times_per_row(job: SweepJob, hardware: Hardware) -> tuple[float, float]:
