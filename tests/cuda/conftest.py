@@ -32,9 +32,7 @@ def hub_cache(tmp_path_factory):
 
 @pytest.fixture
 def offline(hub_cache, monkeypatch, no_network, empty_cache, tmp_path):
-    """A machine with no GPU and no network, but with the tiny models, in an empty working directory."""
-    if torch.cuda.is_available() or torch.backends.mps.is_available():
-        pytest.skip("the simulation needs a machine without a GPU")
+    """A machine with no network but with the tiny models, in an empty working directory."""
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(hub_cache))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)

@@ -5,8 +5,8 @@
     assert gpu.allocations
 
 Tensors stay on the CPU and have real values. A mark on a tensor's storage says which GPU it is on, and every torch call
-that Python makes is checked against the marks. Nothing in unskew is patched. Kernels, their rounding, streams, the memory of
-backward passes, `torch.compile` and several processes are not simulated.
+that Python makes is checked against the marks. Nothing in unskew is patched. Kernels, their rounding, streams, the
+memory of backward passes, `torch.compile` and several processes are not simulated.
 """
 
 import sys
@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest import mock
 
+import pytest
 import torch
 from lightning_fabric.accelerators import MPSAccelerator
 from torch import Tensor, nn
@@ -54,13 +55,15 @@ class Allocation:
         self.gpu.allocated -= self.size
 
 
-def tensors_in(value):
-    """Return the ordinary tensors in nested containers, without those that tracing puts in their place."""
-    if type(value) in (Tensor, nn.Parameter):
-        return [value] if value.layout == torch.strided else []
-    if isinstance(value, dict):
-        value = list(value.values())
-    return [tensor for item in value for tensor in tensors_in(item)] if isinstance(value, list | tuple) else []
+def tensors_in(*values):
+    """Return the ordinary tensors in nested lists and tuples, without those that tracing puts in their place."""
+    tensors = []
+    for value in values:
+        if type(value) in (Tensor, nn.Parameter):
+            tensors.append(value)
+        elif isinstance(value, (list, tuple)):
+            tensors += tensors_in(*value)
+    return tensors
 
 
 def device_of(tensor):
@@ -79,9 +82,9 @@ class DeviceRules(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
         name = getattr(function, "__name__", "")
-        tensors = tensors_in([args, kwargs] if name != "__deepcopy__" else args[0])
         if name in UNCHECKED:
             return function(*args, **kwargs)
+        tensors = tensors_in(*args, *kwargs.values())
         if name == "__get__" and tensors:
             return self._property(function, args[0])
         if name in ("to", "cpu", "cuda", "type_as") and tensors:
@@ -222,6 +225,8 @@ def cuda_functions(rules):
 @contextmanager
 def simulated_gpus(*gpus, kind="cuda"):
     """Give the machine these GPUs inside the block, or one with bf16, and yield them. `kind` is "cuda" or "mps"."""
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        pytest.skip("the simulation needs a machine without a GPU")
     gpus = gpus or (Gpu(),)
     for index, gpu in enumerate(gpus):
         gpu.device = torch.device(kind, index)
@@ -236,9 +241,9 @@ def simulated_gpus(*gpus, kind="cuda"):
             stack.enter_context(mock.patch.multiple(torch.cuda, **cuda_functions(rules)))
         else:
             stack.enter_context(mock.patch("torch.backends.mps.is_available", answering_unskew(True, False)))
-            stack.enter_context(mock.patch.object(MPSAccelerator, "is_available", lambda *_: True))
+            stack.enter_context(mock.patch.object(MPSAccelerator, "is_available", return_value=True))
         stack.enter_context(mock.patch("torch.accelerator.synchronize"))
-        stack.enter_context(mock.patch.object(Tensor, "record_stream", lambda tensor, stream: None))
+        stack.enter_context(mock.patch.object(Tensor, "record_stream", return_value=None))
         stack.enter_context(mock.patch.object(torch.autocast, "__init__", start_cpu_autocast))
         stack.enter_context(rules)
         yield gpus

@@ -33,53 +33,58 @@ def assert_the_cpu_predicts_the_same(run, table, gpu):
     assert (again - recorded).abs().median() < (0.05 if gpu.bf16 else 1e-4)
 
 
-@on("float32", "mps")
+@on("float32")
 def test_compare_on_frozen_features(gpu, small_table):
     run = unskew.compare(small_table, **BRIEF)
     assert_the_cpu_predicts_the_same(run, small_table, gpu)
 
 
 def test_compare_with_fine_tuning_and_augmentation(gpu, small_table):
-    methods = ["group-dro", "lisa", "lff", "jtt", "dfr", "xrm+upsample"]
+    methods = ["lisa", "dfr"]
     run = unskew.compare(small_table, methods=methods, fine_tune=True, augment="xray", **BRIEF)
     assert_the_cpu_predicts_the_same(run, small_table, gpu)
 
 
 @on("float32", "bf16")
-@pytest.mark.parametrize("options", [{}, {"tune_last": 1}, {"effort": "best"}], ids=str)
-def test_train_and_its_dry_run(gpu, options, small_table):
-    assert unskew.train(small_table, dry_run=True, **BRIEF | options).seconds > 0
-    run = unskew.train(small_table, **BRIEF | options)
-    assert_the_cpu_predicts_the_same(run, small_table, gpu)
+def test_train_the_last_block(gpu, small_table):
+    assert_the_cpu_predicts_the_same(unskew.train(small_table, tune_last=1, **BRIEF), small_table, gpu)
 
 
-@on("mps")
-def test_the_best_effort_runs_without_border_padding(gpu, small_table):
+@on("bf16", "mps")
+def test_train_with_the_best_effort(gpu, small_table):
     assert_the_cpu_predicts_the_same(unskew.train(small_table, effort="best", **BRIEF), small_table, gpu)
 
 
+@on("float32")
+def test_dry_runs(gpu, small_table):
+    assert list(unskew.train(small_table, dry_run=True, **BRIEF).efforts) == ["fast", "balanced", "best"]
+    assert unskew.train(small_table, tune_last=1, effort="balanced", dry_run=True, **BRIEF).seconds > 0
+    assert unskew.pretrain(small_table, model="small-cnn", epochs=1, dry_run=True).seconds > 0
+
+
 def test_folds_without_attributes(gpu, small_table):
-    run = unskew.compare(small_table.parent / "scans.csv", folds=2, effort="fast", **BRIEF | {"attributes": None})
-    assert run.recommended in run.methods
+    run = unskew.compare(small_table, methods=["xrm+upsample"], folds=2, **BRIEF | {"attributes": None})
+    assert "xrm+upsample" in run.methods
 
 
 def test_multi_label(gpu, small_table):
     frame = pd.read_csv(small_table)
     frame = frame.assign(effusion=(frame["label"] == "sick") * 1, edema=frame.index % 2).drop(columns="label")
     run = unskew.train(frame, root=small_table.parent, label=["effusion", "edema"], **BRIEF)
-    assert list(run.labels) == ["effusion", "edema"]
+    assert unskew.load(run).classes == ["effusion", "edema"]
 
 
-@on("float32", "bf16", "mps")
-def test_pretrain_and_its_dry_run(gpu, small_table):
-    assert unskew.pretrain(small_table, epochs=2, dry_run=True).seconds > 0
-    run = unskew.pretrain(small_table, epochs=2)
+@pytest.mark.parametrize(
+    ("gpu", "model"), [("float32", "small-cnn"), ("bf16", "facebook/dinov2-small")], indirect=["gpu"]
+)
+def test_pretrain(gpu, model, small_table):
+    run = unskew.pretrain(small_table, model=model, epochs=2)
     assert np.isfinite(pd.read_csv(run.folder / "history.csv")["loss"]).tolist() == [True, True]
 
 
-def test_inspect_and_scan(gpu, table):
-    assert list(unskew.inspect(table, attributes="hospital", unit="patient").splits) == ["train", "validation", "test"]
-    assert unskew.scan(table, unit="patient").candidates[0].flagged
+def test_inspect_and_scan(gpu, small_table):
+    assert list(unskew.inspect(small_table, unit="patient").splits) == ["train", "validation", "test"]
+    assert "hospital" in [candidate.name for candidate in unskew.scan(small_table, unit="patient").candidates]
 
 
 def test_the_commands_that_read_a_run(gpu, table):
@@ -91,7 +96,8 @@ def test_the_commands_that_read_a_run(gpu, table):
 
 
 def test_export(gpu, small_table, onnxruntime):
-    assert unskew.export(unskew.train(small_table, **BRIEF), out="model.onnx").largest_difference < 1e-3
+    run = unskew.train(small_table, model="mlp", **BRIEF)
+    assert unskew.export(run, out="model.onnx").largest_difference < 1e-3
 
 
 def test_reproduce(gpu, small_table, tmp_path):

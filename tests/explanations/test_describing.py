@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from huggingface_hub import constants
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import unskew
+from tests.cuda.simulation import simulated_gpus
 from tests.scenes import QUICK, scans
 from unskew.data.sources import ImageArray
 from unskew.engine.hardware import Hardware
@@ -57,7 +59,14 @@ def test_without_the_model_it_says_how_to_get_it_before_any_work(erm, cli, tmp_p
     assert "Add --describe" in cli("discover", erm.folder, "--words", "words.txt").stderr
 
 
-def test_similarities_match_the_library_and_are_cached(tmp_path, monkeypatch, no_network, empty_cache):
+@pytest.fixture(params=[nullcontext, simulated_gpus])
+def any_machine(request, monkeypatch, no_network):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with request.param():
+        yield
+
+
+def test_similarities_match_the_library_and_are_cached(tmp_path, monkeypatch, any_machine, empty_cache):
     import transformers
 
     small = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}

@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +58,12 @@ def device_name(device: torch.device) -> str:
     return "Apple GPU" if device.type == "mps" else model[1] if model else platform.processor() or platform.machine()
 
 
-def has_bf16(accelerator: str) -> bool:
-    """Return whether the accelerator has native bf16 arithmetic."""
-    if accelerator == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return accelerator == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+def has_bf16(device: torch.device) -> bool:
+    """Return whether the device has native bf16 arithmetic."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # torch answers for the current GPU
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
 @contextmanager
@@ -90,12 +91,31 @@ def deterministic_kernels() -> Iterator[None]:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Make CUDA compute in full float32 inside the block."""
-    backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul]
+    """Make CUDA compute in full float32 inside the block, and restore the caller's settings afterwards.
+
+    torch 2.9 added a setting per operation. The two older settings overwrite those, and cannot be read while they
+    disagree with them, so all are changed together.
+    """
+    backends: Any = torch.backends
+    operations = []
+    if hasattr(backends, "fp32_precision"):
+        operations = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
     with ExitStack() as stack:
-        for backend in backends:
-            # From torch 2.9, reading `allow_tf32` is an error if the caller has set `fp32_precision`.
-            precision = getattr(getattr(backend, "conv", backend), "fp32_precision", None)
-            stack.callback(setattr, backend, "allow_tf32", precision == "tf32" if precision else backend.allow_tf32)
-            backend.allow_tf32 = False
+        for operation in operations:
+            stack.callback(_restore_precision, operation, operation.fp32_precision)
+        with suppress(RuntimeError):
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            backends.cudnn.allow_tf32 = False
+        for operation in operations:
+            operation.fp32_precision = "ieee"
         yield
+
+
+def _restore_precision(operation: Any, precision: str) -> None:
+    """Let the operation inherit its precision if that gives this value, so that it follows later global changes."""
+    operation.fp32_precision = "none"
+    if operation.fp32_precision != precision:
+        operation.fp32_precision = precision

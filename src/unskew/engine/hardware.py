@@ -17,7 +17,7 @@ from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
 
 from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, without_tf32
-from unskew.engine.memory import keep_freed_memory
+from unskew.engine.memory import SMALLER_MODEL, exhausted_memory, keep_freed_memory, out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.transfer import send
 from unskew.errors import UnskewError
@@ -69,7 +69,7 @@ class Hardware:
         note(f"Device: {fabric.device} ({device_name(fabric.device)}).")
         if accelerator == "cpu":
             keep_freed_memory()
-        native = has_bf16(accelerator)
+        native = has_bf16(fabric.device)
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
         bf16 = native if settings.precision is None else settings.precision == "bf16"
@@ -134,11 +134,15 @@ class Hardware:
     def evaluate(
         self, function: Callable[[Tensor], Tensor], rows: Tensor, batch_size: int, advance: Advance | None = None
     ) -> Tensor:
-        """Apply `function` to `rows` in batches, across all processes, and return float32 outputs on the CPU."""
-        outputs = []
+        """Apply `function` to `rows` in batches, across all processes, and return float32 outputs on the CPU.
+
+        A process that runs out of memory continues with smaller batches.
+        """
+        outputs, fitting_size = [], batch_size
         with self.inference():
             for batch in rows.split(batch_size * self.fabric.world_size):
-                outputs.append(self.all_gather(function(self.shard(batch)).float(), len(batch)))
+                output, fitting_size = _apply_in_parts(function, self.shard(batch), fitting_size)
+                outputs.append(self.all_gather(output, len(batch)))
                 if advance:
                     advance(len(batch))
         return torch.cat(outputs, dim=-2).cpu()
@@ -172,6 +176,20 @@ class Hardware:
     def broadcast(self, value: T) -> T:
         """Return rank zero's `value` in every process."""
         return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
+
+
+@out_of_memory_as_error(f"Even one row at a time is too much. {SMALLER_MODEL}")
+def _apply_in_parts(function: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> tuple[Tensor, int]:
+    """Apply `function` to `size` rows at a time, halving it until memory suffices. Return the outputs and size."""
+    while True:
+        try:
+            # An output may be a view of a much larger tensor, as a ViT's class token is. A copy lets that be freed.
+            parts = [function(part).to(torch.float32, copy=True) for part in rows.split(size)]
+            return torch.cat(parts, dim=-2), size
+        except (MemoryError, RuntimeError) as error:
+            size = min(size, len(rows)) // 2
+            if not (size and exhausted_memory(error)):
+                raise
 
 
 def _process_counts(settings: HardwareSettings) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from unskew.errors import UnskewError
 
 KEPT_BYTES = 2**30
+SMALLER_MODEL = "Use a smaller model or smaller images, or another --device."
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 # torch has an error class for this on CUDA only, so failed allocations are recognised by their messages.
 _CPU_FAILURE = r"DefaultCPUAllocator|bad_alloc|Cannot allocate memory"
@@ -23,11 +24,16 @@ def out_of_memory_as_error(
     try:
         yield
     except (MemoryError, RuntimeError, OSError) as error:
-        if isinstance(error, RuntimeError) and re.search(_GPU_FAILURE, str(error)):
-            raise UnskewError(f"The GPU ran out of memory. {remedy}") from error
-        if isinstance(error, MemoryError) or re.search(_CPU_FAILURE, str(error)):
-            raise UnskewError(f"The machine ran out of memory. {remedy}") from error
+        if where := exhausted_memory(error):
+            raise UnskewError(f"The {where} ran out of memory. {remedy}") from error
         raise
+
+
+def exhausted_memory(error: Exception) -> str | None:
+    """Return "GPU" or "machine" if the error is a failed allocation there, and otherwise None."""
+    if isinstance(error, RuntimeError) and re.search(_GPU_FAILURE, str(error)):
+        return "GPU"
+    return "machine" if isinstance(error, MemoryError) or re.search(_CPU_FAILURE, str(error)) else None
 
 
 def keep_freed_memory() -> None:

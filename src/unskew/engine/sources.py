@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from unskew.data.cache import Pixels
 from unskew.engine.hardware import Hardware
+from unskew.engine.memory import SMALLER_MODEL, out_of_memory_as_error
 from unskew.feedback import Advance
 
 GPU_SHARE = 0.15  # of a GPU's memory that images may take; the rest is for the network
@@ -70,9 +71,9 @@ class DeviceImages:
 def on_gpu_if_it_fits(source: Source, hardware: Hardware) -> Source:
     if hardware.device.type != "cuda" or not isinstance(source, CachedImages):
         return source
-    total = torch.cuda.get_device_properties(hardware.device).total_memory
-    free = torch.cuda.mem_get_info(hardware.device)[0] + torch.cuda.memory_reserved(hardware.device)
-    fits = len(source) * 3 * source.pixels.size**2 <= min(GPU_SHARE * total, free / 2)
+    unreserved, total = torch.cuda.mem_get_info(hardware.device)
+    reusable = torch.cuda.memory_reserved(hardware.device) - torch.cuda.memory_allocated(hardware.device)
+    fits = len(source) * 3 * source.pixels.size**2 <= min(GPU_SHARE * total, (unreserved + reusable) / 2)
     return DeviceImages.copied(source, hardware.device) if fits else source
 
 
@@ -124,6 +125,7 @@ def evaluate(
     return hardware.evaluate(lambda batch: model(load_inputs(source, batch, hardware)), rows, batch_size, advance)
 
 
+@out_of_memory_as_error(f"The model's weights do not fit. {SMALLER_MODEL}")
 def to_device(network: nn.Module, hardware: Hardware) -> nn.Module:
     """Move a network to the device, and store its convolutions channels-last, which is faster."""
     network.to(hardware.device)

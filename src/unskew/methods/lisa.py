@@ -19,6 +19,7 @@ class LISA(Method):
     """Balance the groups, and mix pairs of rows that share either their label or their attributes, but not both."""
 
     needs = Attributes.TRAIN
+    transforms_on_device = True
 
     def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:
         return UpsampleSampler(data.groups, seed)

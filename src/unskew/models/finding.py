@@ -124,7 +124,8 @@ def _loading(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # each library and HTTP client has its own errors
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UnskewError(
-            f'The model "{name}" could not be loaded: {reason}\nCheck its name and the network. Without a network, '
-            "give --model a folder that holds the model's files, or use --model small-cnn."
-        ) from error
+        advice = hub.access_advice(name.removeprefix("local-dir:"), error) or (
+            "Check its name and the network. Without a network, give --model a folder that holds the model's files, "
+            "or use --model small-cnn."
+        )
+        raise UnskewError(f'The model "{name}" could not be loaded: {reason}\n{advice}') from error

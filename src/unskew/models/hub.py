@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 CONNECTION_TIMEOUT = 3  # seconds
@@ -40,8 +40,25 @@ def _has_weights(folder: Path) -> bool:
     return any(path.suffix in (".safetensors", ".bin") for path in folder.iterdir())
 
 
+def access_advice(name: str, error: Exception) -> str | None:
+    """Return what to do if the model of this name failed to load because the hub refuses access to it."""
+    refusal: Exception | None = error
+    if not isinstance(error, RepositoryNotFoundError) and "/" in name and not Path(name).is_dir():
+        refusal = _request_error(name.removeprefix("hf-hub:"))  # transformers reports gated weights as missing
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    if isinstance(refusal, GatedRepoError):
+        return f"It is gated. Request access on its page on the Hugging Face Hub, and then {log_in}."
+    return f"Check its name. If it is private, {log_in}." if isinstance(refusal, RepositoryNotFoundError) else None
+
+
 def is_reachable(repository: str) -> bool:
+    return _request_error(repository) is None
+
+
+def _request_error(repository: str) -> Exception | None:
     """Make one short request. A download would wait and retry for minutes on a network that does not answer."""
-    with suppress(Exception):  # each HTTP client has its own errors
-        return bool(get_hf_file_metadata(hf_hub_url(repository, "config.json"), timeout=CONNECTION_TIMEOUT))
-    return False
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, "config.json"), timeout=CONNECTION_TIMEOUT)
+    except Exception as error:  # each HTTP client has its own errors
+        return error
+    return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
+from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
 from unskew.augment.parameters import ViewParameters, draw_parameters
@@ -73,12 +74,19 @@ class SupervisedTask(Task):
             generator = self._generator(rows)
             source = data.learner.source if isinstance(self.inputs, FrozenTokens) else self.inputs
             inputs = _augmented(*self._fetch(source, rows, torch.arange(len(rows)), generator))
-            batch = self.method.transform(Batch(rows, inputs, targets, groups), data, generator)
+            batch = self._transformed(Batch(rows, inputs, targets, groups), generator)
             batch, parameters = batch._replace(inputs=hardware.shard(batch.inputs)), None
         else:
             inputs, parameters = self._fetch(self.inputs, rows, hardware.shard(torch.arange(len(rows))))
             batch = Batch(rows, inputs, targets, groups)
         return (self._device_loss if data.frozen else self.compiled(self._device_loss, rows))(model, batch, parameters)
+
+    def _transformed(self, batch: Batch, generator: torch.Generator) -> Batch:
+        """Run the method's transform on the CPU, where `generator` and the training data are, unless it declines."""
+        if self.method.transforms_on_device:
+            return self.method.transform(batch, self.data, generator)
+        batch = self.method.transform(move_data_to_device(batch, "cpu"), self.data, generator)
+        return move_data_to_device(batch, self.hardware.device)._replace(index=batch.index)
 
     def _fetch(
         self, source: Source, rows: Tensor, positions: Tensor, generator: torch.Generator | None = None
