@@ -78,6 +78,7 @@ class Method:
     uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and glance+
     models_per_trial: ClassVar[int] = 1  # `objective` gets all trials' first models first, and only those are validated
     stops_trials: ClassVar[bool] = True  # whether successive halving may stop its worse trials early
+    transforms_on_device: ClassVar[bool] = False  # whether `transform` gets its batch on the GPU, and not on the CPU
     group_source: str | None = None  # "xrm" or "glance", if this instance trains on inferred groups
 
     def __init_subclass__(cls) -> None:
