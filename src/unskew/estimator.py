@@ -25,7 +25,7 @@ from unskew.data.grouping import Grouping, warn_of_thin_groups
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.hardware import Hardware
-from unskew.engine.inputs import as_rows, image_source, input_kind, own_size
+from unskew.engine.inputs import as_rows, image_source, input_kind, input_shape, own_size, refuse_single_image
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, load_inputs, to_device
@@ -35,7 +35,7 @@ from unskew.feedback import collect_warnings
 from unskew.metrics.rules import Rule
 from unskew.models.architecture import USUAL_SIZE
 from unskew.models.initial import InitialModel, feature_model
-from unskew.models.user_module import from_module
+from unskew.models.user_module import SAMPLE_ROWS, ModuleEncoder, from_module
 from unskew.results import FitResults
 from unskew.runs.initial_model import named_model
 from unskew.selection.settings import FitSettings
@@ -53,7 +53,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     Args:
         method: A method's name, a list of names to compare, or "auto" to compare all that apply.
         model: For images, a name that `--model` takes (the default is DINOv2). For any input, an `nn.Module` that
-            returns features or logits; it is copied and never changed. Feature vectors need none.
+            returns features, logits or probabilities; it is copied and never changed. Feature vectors need none.
         fine_tune: Whether to train the model's own weights. If not, only a linear head is trained. A named model
             without pretrained weights is always trained.
         tune_last: Fine-tune only this many of the model's last blocks.
@@ -146,7 +146,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             X: An N×D array or DataFrame, N×H×W×C uint8 images, an N×C×H×W float tensor, a list of image paths, a
-                map-style torch `Dataset` that yields inputs or tuples that start with one, or a Hugging Face column.
+                map-style torch `Dataset` that yields inputs (alone, or in tuples or dicts), or a Hugging Face column.
             y: One label per row.
             attributes: Possible shortcuts, such as the hospital: one value per row, or one column per attribute.
             units: The patient or other source of each row. A unit's rows stay in one split.
@@ -211,6 +211,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 logits = torch.cat([rows.double() @ weight.T + bias for rows in source[:].split(4096)])  # type: ignore[index]
             else:
                 hardware = Hardware.alone(HardwareSettings.parse({"device": self.device, "precision": "32"}))
+                if isinstance(encoder := self.module_.encoder, ModuleEncoder):
+                    encoder.eval().try_on(load_inputs(source, torch.arange(1), hardware).cpu())
                 logits = evaluate(to_device(self.module_, hardware), source, torch.arange(len(source)), hardware)
                 self.module_.cpu()
         return logits.double().softmax(dim=1).numpy()
@@ -231,9 +233,15 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         vectors = input_kind(X) == "vectors"
         if reset:
             self._takes_vectors = vectors
+            self._input_shape = () if vectors else input_shape(X)
         if not self._takes_vectors:
             if vectors:
-                raise UnskewError("X must hold images, or other inputs of the kind that the model was fitted on.")
+                raise UnskewError(
+                    "X must hold images, or other inputs of the kind that the model was fitted on. "
+                    "Put a single image in a list: [image]."
+                )
+            if not reset:
+                refuse_single_image(X, self._input_shape)
             return X
         if isinstance(self.model, nn.Module) and isinstance(X, Tensor) and not X.is_floating_point():
             return X.cpu()  # token ids, for example
@@ -251,6 +259,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self, inputs: list[Any], classes: list[str], seed: int, hardware: Hardware
     ) -> tuple[InitialModel, Source]:
         self._size, model = self.image_size, None
+        if not isinstance(self.model, nn.Module | str | os.PathLike | None):
+            raise UnskewError(f"model must be a name or an instance of nn.Module, not {self.model!r}.")
         if isinstance(self.model, nn.Module):
             if not self._size and input_kind(inputs[0]) == "paths":
                 self._size = min(USUAL_SIZE, own_size(inputs[0]))
@@ -267,7 +277,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         source = sources[0] if len(sources) == 1 else ConcatSource(sources)
         if isinstance(self.model, nn.Module):
             with torch.random.fork_rng(devices=[]):
-                sample = load_inputs(source, torch.tensor([0, len(source) - 1]), hardware).cpu()
+                rows = torch.linspace(0, len(source) - 1, SAMPLE_ROWS, dtype=torch.float64).long()
+                sample = load_inputs(source, rows, hardware).cpu()
                 model = from_module(self.model, sample, classes)
         assert model is not None
         return model, source

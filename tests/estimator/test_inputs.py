@@ -103,8 +103,8 @@ def test_a_module_that_returns_logits_is_a_baseline_and_gives_the_features_befor
 @pytest.mark.parametrize(
     ("model", "change", "message"),
     [
-        (nn.Conv2d(3, 2, 1), floats, r"must return N×D .* returned shape \(2, 2, 8, 8\)"),
-        (nn.Linear(5, 2), floats, r"cannot take X: on a batch of shape \(2, 3, 8, 8\)"),
+        (nn.Conv2d(3, 2, 1), floats, r"must return N×D .* returned shape \(8, 2, 8, 8\)"),
+        (nn.Linear(5, 2), floats, r"cannot take X: on a batch of shape \(8, 3, 8, 8\)"),
         ("mlp", lambda images: floats(images) * 255, "floats in \\[0, 1\\]"),
         ("mlp", lambda images: images / 255, r"has shape \(8, 8, 3\)"),
         ("mlp", lambda images: floats(images).index_fill(0, torch.tensor(301), torch.nan), "Row 301 of X contains NaN"),

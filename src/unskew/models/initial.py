@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
@@ -16,6 +17,7 @@ class InitialModel:
     encoder: Encoder
     has_weights: bool  # False for a randomly initialised encoder
     original: Classifier | None = None  # the user's own classifier, of which `encoder` is the body
+    head: nn.Linear | None = None  # the final layer of the user's module, from which fine-tuning starts
 
 
 @contextmanager

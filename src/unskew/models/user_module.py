@@ -1,83 +1,203 @@
 """A user's own `nn.Module` as the model that training starts from."""
 
 import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, listing
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.initial import InitialModel
 
+SAMPLE_ROWS = 8  # the rows on which a module is tried, to see what it returns
+_FEATURE_NAMES = ("image_embeds", "pooler_output", "features", "embedding", "embeddings")
+_ACTIVATIONS: tuple[Callable[[Tensor], Tensor], ...] = (
+    lambda logits: logits,
+    lambda logits: logits.sigmoid(),
+    lambda logits: logits.softmax(dim=1),
+    lambda logits: logits.log_softmax(dim=1),
+    lambda logits: nn.functional.logsigmoid(logits),
+    lambda logits: torch.cat([-logits, logits], dim=1).sigmoid(),
+)
+
+
+class _Reached(Exception):  # noqa: N818 (it is no error)
+    """Carries the inputs of the final linear layer out of the module's forward pass."""
+
+
+class _Stop(nn.Module):
+    """Replaces the final linear layer. It ends the forward pass, because a functional sigmoid cannot be removed."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        raise _Reached(features)
+
 
 class ModuleEncoder(Encoder):
-    """Passes inputs to the user's module unchanged. The module must return one vector per row."""
+    """Passes inputs to the user's module unchanged, and returns one vector of features or logits per row."""
 
     allows_channels_last = False
 
-    def __init__(self, module: nn.Module, sample: Tensor) -> None:
+    def __init__(self, module: nn.Module, sample: Tensor, class_count: int) -> None:
         super().__init__(Architecture(kind="features", name=type(module).__name__, image_size=0), module)
-        self.width = _checked_output(self.eval(), sample).shape[1]
+        self.returns_probabilities = False
+        self.output_key = _choose_output(self.eval().try_on(sample), sample, class_count)
+        outputs = self.outputs_for(sample)
+        if not (outputs.is_floating_point() and outputs.isfinite().all()):
+            raise UnskewError("The model's outputs are not finite floating-point numbers. Check its weights and X.")
+        self.width = outputs.shape[1]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.backbone(inputs.contiguous())
-        return getattr(outputs, "logits", outputs)  # Hugging Face classifiers wrap their outputs
+        try:
+            outputs = _named_outputs(self.backbone(inputs.contiguous()))[self.output_key]
+        except _Reached as reached:
+            return reached.args[0].reshape(len(inputs), -1)
+        outputs = outputs.reshape(len(inputs), -1)  # a module that calls squeeze() drops the axis of a single row
+        return _to_logits(outputs) if self.returns_probabilities else outputs
 
     def embedding(self) -> list[nn.Parameter]:
         return []
 
+    @torch.no_grad()
+    def outputs_for(self, sample: Tensor) -> Tensor:
+        return self(sample.clone())  # a module may change its input in place
+
+    @torch.no_grad()
+    def try_on(self, sample: Tensor) -> Any:
+        """Return what the module itself returns, or raise an error that says which input it could not take."""
+        try:
+            return self.backbone(sample.clone(memory_format=torch.contiguous_format))
+        except _Reached as reached:
+            return reached.args[0]
+        except Exception as error:  # the user's code may raise anything
+            raise UnskewError(
+                f"The model cannot take X: on a batch of shape {tuple(sample.shape)} it raised: {error}"
+            ) from error
+
 
 def from_module(module: nn.Module, sample: Tensor, classes: list[str]) -> InitialModel:
-    """Copy a module that returns features, or one logit per class. `sample` is a small batch of its inputs.
+    """Copy a module that returns features, or one logit or probability per class. `sample` is a batch of its inputs.
 
-    If it returns logits from a final linear layer, that layer becomes the head and its inputs are the features.
+    If it classifies with a final linear layer, that layer becomes the head and its inputs are the features.
     """
-    encoder = ModuleEncoder(copy.deepcopy(module).cpu().float(), sample)
-    if encoder.width not in (len(classes), 1) or (encoder.width == 1 and len(classes) > 2):
-        if encoder.width == 1:
-            raise UnskewError(f"The model returns one value per row, which cannot separate {len(classes)} classes.")
-        return InitialModel(encoder.architecture.name, encoder, has_weights=True)
-    encoder, weight, bias = _split_last_layer(encoder, sample)
-    if len(weight) == 1:  # a single logit stands for the second class
-        weight, bias = torch.cat([0 * weight, weight]), torch.cat([0 * bias, bias])
-    original = Classifier(encoder, classes)
-    original.head.load_state_dict({"weight": weight, "bias": bias})
-    return InitialModel(encoder.architecture.name, encoder, has_weights=True, original=original.eval())
+    try:
+        module = copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        raise UnskewError(
+            f"The model cannot be copied: {error}\nPass a new instance, with the weights from load_state_dict."
+        ) from error
+    whole = ModuleEncoder(module.cpu().float(), sample, len(classes))
+    name = whole.architecture.name
+    if whole.width == 1 and len(classes) > 2:
+        raise UnskewError(f"The model returns one value per row, which cannot separate {len(classes)} classes.")
+    if whole.width not in (len(classes), 1):
+        return InitialModel(name, whole, has_weights=True)
+
+    outputs = whole.outputs_for(sample)
+    for body, layer, logits in _linear_layers(whole, sample):
+        if _is_activation_of(logits, outputs):
+            bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
+            original = _classifier(body, classes, layer.weight, bias)
+            head = original.head
+            if layer.out_features > 1 and _are_close(logits.sigmoid(), outputs):
+                # One sigmoid per class is no softmax of a linear head, so the baseline keeps the whole module.
+                whole.returns_probabilities = True
+                original = _with_identity_head(whole, classes)
+            return InitialModel(name, body, has_weights=True, original=original, head=head)
+    whole.returns_probabilities = _stays_between_0_and_1(whole, sample)
+    original = _with_identity_head(whole, classes)
+    return InitialModel(name, whole, has_weights=True, original=original, head=original.head)
 
 
-@torch.no_grad()
-def _split_last_layer(whole: ModuleEncoder, sample: Tensor) -> tuple[ModuleEncoder, Tensor, Tensor]:
-    """Return the module without its final linear layer, and that layer's weight and bias, or an identity layer."""
-    logits = whole(sample)
+def _named_outputs(outputs: Any) -> Mapping[Any, Any]:
+    """Return a module's outputs by name or position. A lone tensor is at 0, since training may add auxiliary ones."""
+    if isinstance(outputs, Tensor):
+        return {0: outputs}
+    if isinstance(outputs, tuple | list):
+        return dict(enumerate(outputs))
+    return outputs if isinstance(outputs, Mapping) else getattr(outputs, "__dict__", {0: outputs})
+
+
+def _choose_output(outputs: Any, sample: Tensor, class_count: int) -> Any:
+    """Return the key of the output that scores the classes, or else of the one that holds the features."""
+    named = _named_outputs(outputs)
+    vectors = {
+        key: output.reshape(len(sample), -1)
+        for key, output in named.items()
+        if isinstance(output, Tensor) and output.shape[:1] == sample.shape[:1] and output[0].squeeze().ndim <= 1
+        if output.is_floating_point()
+    }
+    if "logits" in vectors:
+        return "logits"
+    scores: list[Any] = []
+    for key, output in vectors.items():
+        repeats = any(_is_activation_of(vectors[k], output) or _is_activation_of(output, vectors[k]) for k in scores)
+        if max(output.shape[1], 2) == class_count and not repeats:
+            scores.append(key)
+    candidates = scores or [name for name in _FEATURE_NAMES if name in vectors][:1] or list(vectors)
+    if len(candidates) == 1:
+        return candidates[0]
+    returned = listing(
+        ("" if len(named) == 1 else f"{key}: ")
+        + (f"shape {tuple(output.shape)} of {output.dtype}" if isinstance(output, Tensor) else type(output).__name__)
+        for key, output in named.items()
+    )
+    remedy = "returns only the one to use" if candidates else "pools or flattens its output to floats"
+    raise UnskewError(
+        f"The model must return N×D features, logits or probabilities, but for a batch of shape {tuple(sample.shape)} "
+        f"it returned {returned}. Wrap it in a module that {remedy}."
+    )
+
+
+def _linear_layers(whole: ModuleEncoder, sample: Tensor) -> Iterator[tuple[ModuleEncoder, nn.Linear, Tensor]]:
+    """Yield each linear layer that could be the final one, with the module up to it and its outputs for `sample`."""
     for name, layer in reversed(list(whole.named_modules())):
-        if isinstance(layer, nn.Linear) and layer.out_features == whole.width:
+        if isinstance(layer, nn.Linear) and layer.out_features in (whole.width, 1):
             body = copy.deepcopy(whole)
             parent, _, child = name.rpartition(".")
-            setattr(body.get_submodule(parent), child, nn.Identity())
+            setattr(body.get_submodule(parent), child, _Stop())
+            body.width = layer.in_features
             try:
-                fits = torch.allclose(layer(body(sample)), logits, atol=1e-5)
-            except RuntimeError:  # more layers follow this one
-                fits = False
-            if fits:
-                body.width = layer.in_features
-                return body, layer.weight, torch.zeros(whole.width) if layer.bias is None else layer.bias
-    return whole, torch.eye(whole.width), torch.zeros(whole.width)
+                logits = nn.functional.linear(body.outputs_for(sample), layer.weight, layer.bias).detach()
+            except (RuntimeError, AttributeError):  # the layer takes a sequence, or the module reads its weights
+                continue
+            yield body, layer, logits
 
 
-@torch.no_grad()
-def _checked_output(encoder: nn.Module, sample: Tensor) -> Tensor:
-    given = f"a batch of shape {tuple(sample.shape)}"
-    try:
-        outputs = encoder(sample)
-    except (RuntimeError, ValueError, TypeError, AssertionError, IndexError) as error:
-        raise UnskewError(f"The model cannot take X: on {given} it raised: {error}") from error
-    if not (isinstance(outputs, Tensor) and outputs.ndim == 2 and len(outputs) == len(sample)):
-        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
-        raise UnskewError(
-            f"The model must return N×D features or logits, but for {given} it returned {found}. "
-            "Wrap it in a module that pools or flattens its output."
-        )
-    if not (outputs.is_floating_point() and outputs.isfinite().all()):
-        raise UnskewError("The model's outputs are not finite floating-point numbers. Check its weights and X.")
-    return outputs
+def _is_activation_of(logits: Tensor, outputs: Tensor) -> bool:
+    return any(_are_close(activation(logits), outputs) for activation in _ACTIVATIONS)
+
+
+def _are_close(first: Tensor, second: Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first, second, atol=1e-5)
+
+
+def _stays_between_0_and_1(encoder: ModuleEncoder, sample: Tensor) -> bool:
+    """Return whether the outputs are probabilities. Logits that happen to be small leave [0, 1] for extreme inputs."""
+    outputs = encoder.outputs_for(sample)
+    if sample.is_floating_point():
+        with suppress(Exception):  # the module may refuse values out of its range
+            outputs = torch.cat([outputs, encoder.outputs_for(100 * sample), encoder.outputs_for(-100 * sample)])
+    return not ((outputs < 0) | (outputs > 1 + 1e-5)).any()
+
+
+def _to_logits(probabilities: Tensor) -> Tensor:
+    probabilities, limits = probabilities.float(), torch.finfo(torch.float32)
+    if probabilities.shape[1] == 1:
+        return probabilities.logit(eps=limits.eps)
+    return probabilities.clamp(min=limits.tiny).log()
+
+
+def _with_identity_head(encoder: ModuleEncoder, classes: list[str]) -> Classifier:
+    return _classifier(encoder, classes, torch.eye(encoder.width), torch.zeros(encoder.width))
+
+
+def _classifier(encoder: ModuleEncoder, classes: list[str], weight: Tensor, bias: Tensor) -> Classifier:
+    if len(weight) == 1:  # a single logit stands for the second class
+        weight, bias = torch.cat([0 * weight, weight]), torch.cat([0 * bias, bias])
+    classifier = Classifier(encoder, classes)
+    classifier.head.load_state_dict({"weight": weight, "bias": bias})
+    return classifier.eval()
