@@ -1,6 +1,5 @@
 """Multi-label data, in which each row is positive, negative or masked for each of several findings."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from unskew import feedback
 from unskew.data.cells import TEXT, category
 from unskew.data.dataset import FOLD, Dataset
 from unskew.data.labels import MISSING_MARKERS, NEGATIVE_WORDS, POSITIVE_WORDS
+from unskew.data.lists import NO_FINDING, split_lists
 from unskew.data.settings import USER_MIN_GROUP, TableSettings
 from unskew.data.shaping import BLANK, list_counts, map_flag
 from unskew.data.tables import Table, normalize
@@ -20,7 +20,6 @@ POSITIVE, NEGATIVE, MASKED = 1, 0, -1
 LABEL = "label:"  # in a run's tables, the prefix of each finding's column
 MAX_FINDINGS = 100
 _UNCERTAIN = {"", "-1", "u", "uncertain", "unsure", "unknown", "equivocal", "indeterminate", *MISSING_MARKERS}
-_NO_FINDING = {"no finding", "no findings", "no_finding", "none", "normal", "healthy", "negative"}
 
 
 def is_multi_label(table: Table, settings: TableSettings) -> bool:
@@ -138,15 +137,15 @@ def read_finding(table: Table, column: str, positive: str | None) -> pd.Series:
 
 def _from_lists(table: Table, column: str, settings: TableSettings) -> dict[str, pd.Series]:
     """Read cells such as `Edema|Effusion`. A finding that ends in a question mark is uncertain."""
-    cells = table.values(column)
-    separator = r"\|" if cells.str.contains("|", regex=False).any() else "[;,]"
+    cells = table.cells[column]  # as they are written, since 1,0 is a list here and no number
+    cell_counts = cells.value_counts()
+    known_cells = [cell for cell in cell_counts.index if normalize(category(cell)) not in _UNCERTAIN]
     listed: dict[str, dict[str, int]] = {}  # by cell, the value of each finding that it mentions
     spellings: Counter[str] = Counter()
-    for cell, count in cells.value_counts().items():
-        if normalize(str(cell)) not in _UNCERTAIN:
-            parts = [part for one in re.split(separator, str(cell)) if (part := one.strip("[]'\" "))]
-            listed[str(cell)] = {normalize(p.rstrip("? ")): MASKED if p.endswith("?") else POSITIVE for p in parts}
-            spellings.update({category(part.rstrip("? ")): count for part in parts})
+    for cell, parts in split_lists(known_cells, column, settings.asked_findings).items():
+        values = {category(part.rstrip("? ")): MASKED if part.endswith("?") else POSITIVE for part in parts}
+        listed[cell] = {normalize(name): value for name, value in values.items()}
+        spellings.update(dict.fromkeys(values, cell_counts[cell]))
     names = {normalize(name): name for name, _ in reversed(spellings.most_common())}
     if (unknown := ~cells.isin(listed)).any():
         feedback.warn(
@@ -167,7 +166,7 @@ def _from_lists(table: Table, column: str, settings: TableSettings) -> dict[str,
     min_group, counts = settings.min_group or USER_MIN_GROUP, Counter[str]()
     for name, count in spellings.items():
         counts[normalize(name)] += count
-    keys = sorted(set(names) - _NO_FINDING)
+    keys = sorted(set(names) - NO_FINDING)
     rare = [names[key] for key in keys if counts[key] < min_group]
     if len(rare) == len(keys):
         raise UnskewError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.cells import blanks, category, map_distinct
+from unskew.data.lists import is_bracketed, split_lists
 from unskew.data.properties import FindImages, is_measured, with_properties
 from unskew.data.settings import TableSettings
 from unskew.data.tables import Table, normalize
@@ -29,7 +30,19 @@ def filter_and_recode(table: Table, settings: TableSettings, find_images: FindIm
     for flag, value in flags:
         table = with_properties(table, named, find_images) if is_measured(value) else table
         table = (_where if flag == "--where" else _map)(table, value)
-    return with_properties(table, named, find_images)
+    return with_properties(_with_plain_lists(table, settings), named, find_images)
+
+
+def _with_plain_lists(table: Table, settings: TableSettings) -> Table:
+    """For --positive, rewrite labels that another tool wrote as lists, such as ['A', 'B'], to A|B."""
+    if settings.positive is None or settings.is_multi_label or not (column := table.find(settings.label_column)):
+        return table
+    cells = [cell for cell in table.cells[column].unique() if cell]
+    bracketed = [cell for cell in cells if is_bracketed(cell)]
+    if not bracketed or match_value(settings.positive, bracketed):  # a class may be a range, such as [0, 10]
+        return table
+    lists = {cell: "|".join(names) or "none" for cell, names in split_lists(cells, column).items()}
+    return table.with_column(column, map_distinct(table.cells[column], lambda cell: lists.get(cell, "")))
 
 
 def with_applied_flags(table: Table, settings: TableSettings) -> Table:
