@@ -20,9 +20,11 @@ from unskew.comparison.cross_validation import cross_validate
 from unskew.comparison.methods import compare_methods
 from unskew.comparison.scoring import cross_validation_result, score_on_test, validation_result
 from unskew.comparison.setup import Setup
+from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
 from unskew.data.grouping import Grouping, warn_of_thin_groups
 from unskew.data.settings import USER_MIN_GROUP
+from unskew.data.tables import path_or_frame
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.hardware import Hardware
 from unskew.engine.inputs import as_rows, image_source, input_kind, input_shape, own_size, refuse_single_image
@@ -162,6 +164,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= 4:
                     raise UnskewError("validation must be (X, y), (X, y, attributes) or (X, y, attributes, units).")
                 parts.append((*validation, None, None)[:4])  # type: ignore[arg-type]
+            parts = [_in_order_of_x(*part) for part in parts]
             inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
             rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
             classes = np.unique(rows[0][1])
@@ -222,6 +225,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         indices = self.predict_proba(X).argmax(axis=1)
         return self.classes_[indices]
 
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy over all rows."""
+        return super().score(*in_row_order({"X": X, "y": y, "sample_weight": sample_weight}))
+
     def _settings(self) -> FitSettings:
         seed = self.random_state
         given = {name: value for name, value in self.get_params(deep=False).items() if name in FitSettings.model_fields}
@@ -230,10 +237,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """Return feature vectors as a checked tensor, and other inputs as they are."""
+        if isinstance(X, dict) and not hasattr(X, "shape") and all(np.ndim(values) == 1 for values in X.values()):
+            X = path_or_frame(X)
         vectors = input_kind(X) == "vectors"
         if reset:
             self._takes_vectors = vectors
             self._input_shape = () if vectors else input_shape(X)
+            self._columns = column_names(X)
         if not self._takes_vectors:
             if vectors:
                 raise UnskewError(
@@ -245,6 +255,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             return X
         if isinstance(self.model, nn.Module) and isinstance(X, Tensor) and not X.is_floating_point():
             return X.cpu()  # token ids, for example
+        if not hasattr(self, "feature_names_in_"):  # scikit-learn checks the names of columns only if they are text
+            X = in_column_order(X, self._columns)
         try:
             array = validate_data(self, as_rows(X), reset=reset, dtype=np.float32, order="C")
         except ValueError as error:
@@ -300,10 +312,15 @@ def worst_group_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, attributes: An
         >>> worst_group_accuracy([0, 0, 0, 1], [0, 0, 1, 1], attributes=["A", "B", "B", "A"])
         0.5
     """
+    y_true, y_pred, attributes = in_row_order({"y_true": y_true, "y_pred": y_pred, "attributes": attributes})
     labels, predictions = _labels(y_true), _labels(y_pred)
     columns = attribute_frame(attributes, len(labels))
     check_consistent_length(labels, predictions, columns)
     return float(pd.Series(labels == predictions).groupby([labels, *columns.to_numpy().T]).mean().min())
+
+
+def _in_order_of_x(X: Any, y: Any, attributes: Any, units: Any) -> tuple[Any, ...]:
+    return tuple(in_row_order({"X": X, "y": y, "attributes": attributes, "units": units}))
 
 
 def _labels(y: Any) -> NDArray[Any]:

@@ -167,10 +167,11 @@ def test_without_openpyxl_the_extra_is_named(tmp_path, monkeypatch):
         read_table(tmp_path / "t.xlsx")
 
 
-def test_parquet_keeps_long_ids_beside_blanks_and_passes_over_what_is_not_a_cell(tmp_path):
+def test_parquet_keeps_long_ids_beside_blanks_and_writes_lists_as_json(tmp_path):
     frame = pd.DataFrame({"id": pd.array([2**53 + 1, None], dtype="Int64"), "box": [[1], [2]], "sick": [True, False]})
     frame.to_parquet(tmp_path / "t.parquet")
-    assert cells(tmp_path / "t.parquet") == {"id": ["9007199254740993", ""], "sick": ["True", "False"]}
+    expected = {"id": ["9007199254740993", ""], "box": ["[1]", "[2]"], "sick": ["True", "False"]}
+    assert cells(tmp_path / "t.parquet") == expected
 
 
 @pytest.mark.parametrize("name", ["table.parquet", "table.csv.gz"])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -16,6 +15,7 @@ from unskew.commands.options import Data, Features, PathLike, PredictOptions
 from unskew.commands.settings import PredictSettings
 from unskew.commands.support.artifacts import prediction_columns
 from unskew.commands.support.run_data import path_only
+from unskew.data.alignment import in_column_order
 from unskew.data.cache import stream
 from unskew.data.features import features_of, load_features
 from unskew.data.listing import find_images
@@ -47,8 +47,8 @@ def predict(
 
     Args:
         run: A run folder of `train` or `compare`, or their result.
-        images: A folder, a table (a path or a DataFrame) or one image. With `features`, a table only names the rows.
-        features: An N×D array or `.npy` file, for a run that was trained on feature vectors.
+        images: A folder, a table or one image. With `features`, a table only names the rows.
+        features: An N×D array, DataFrame or `.npy` file, for a run that was trained on feature vectors.
         out: The CSV file to write.
         **options: The command's other flags, with `_` for `-`.
 
@@ -74,6 +74,7 @@ def predict(
     if width := model.encoder.architecture.features:
         if features is None:
             raise UnskewError(f"{os.fspath(run)} was trained on feature vectors. Give the new ones with --features.")
+        features = in_column_order(features, model.encoder.architecture.feature_names)
         paths, batches = _feature_batches(features, images, width, settings.batch_size or 4096)
     elif features is not None or images is None:
         raise UnskewError(
@@ -111,7 +112,7 @@ def _feature_batches(features: Any, table: Any, width: int, batch_size: int) -> 
         matrix = load_features(features)
         names = [str(row) for row in range(len(matrix))]
     else:
-        cells = read_table(table if isinstance(table, pd.DataFrame) else os.fspath(table))
+        cells = read_table(table)
         rows, column = features_of(cells, features), cells.find("path")
         matrix, names = rows.load(), cells.cells[column].tolist() if column else list(map(str, rows.index))
     if matrix.shape[1] != width:

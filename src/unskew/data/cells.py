@@ -1,5 +1,6 @@
 """Reading the text of cells: equivalent spellings, numbers, and text that looks like a spreadsheet formula."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable
@@ -25,9 +26,22 @@ _FORMULA = r"'*[-=+@\t\r]"
 
 def as_text(column: pd.Series) -> pd.Series:
     """Convert any column to stripped text, with "" for missing values."""
-    if column.dtype == object:
-        column = column.map(str, na_action="ignore")
+    if column.dtype == object or (isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type in (list, bytes)):
+        column = column.astype(object).map(_cell_text, na_action="ignore")
     return column.astype(TEXT).fillna("").str.strip().str.strip(_INVISIBLE)
+
+
+def _cell_text(cell: Any) -> str:
+    """Return a list, a set or an array as JSON, and anything else as it prints."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, set | frozenset):
+        cell = sorted(cell, key=str)
+    elif getattr(cell, "ndim", 0) and hasattr(cell, "tolist"):
+        cell = cell.tolist()
+    return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list) else str(cell)
 
 
 def normalize_cells(column: pd.Series) -> pd.Series:

@@ -1,6 +1,7 @@
 """Feature vectors that the user supplies in place of images (--features)."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,13 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cells import to_numbers
-from unskew.data.tables import Table
+from unskew.data.alignment import column_names, is_default, order_error, row_order
+from unskew.data.cells import as_text, normalize_cells, to_numbers
+from unskew.data.tables import Table, path_or_frame
 from unskew.errors import UnskewError, quoted
 
 # Columns of a run's splits.csv: each row's index in the features, and how many rows the features had.
 FEATURE_ROW = "feature_row"
 FEATURE_ROW_COUNT = "feature_row_count"
+FEATURE_INDEX = "feature_index"  # each row's entry in the index of a DataFrame of features, unless that only counts
 _CHUNK_VALUES = 2**22
 
 
@@ -26,6 +29,8 @@ class FeatureRows:
 
     matrix: NDArray[Any]
     index: NDArray[np.intp]
+    columns: tuple[str, ...] = ()  # of the DataFrame that the matrix came from
+    row_names: pd.Index | None = None  # that DataFrame's index as text, unless it only counts the rows
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(self, index=self.index[rows])
@@ -47,7 +52,13 @@ def features_of(table: Table, source: object) -> FeatureRows:
     """Match each remaining row of a filtered table to its features. Only those features have to be finite."""
     name = _name_of(source)
     matrix = _as_matrix(source, name)
-    return _finite(FeatureRows(matrix, _row_indices(table, len(matrix), name)), name)
+    if not isinstance(source, pd.DataFrame):
+        rows = _rows_by_position(table, len(matrix), name)
+        return _finite(FeatureRows(matrix, rows, tuple(column_names(source))), name)
+    row_names = pd.Index(normalize_cells(as_text(pd.Series(source.index.to_flat_index()))))
+    rows = _rows_by_index(table, source.index, row_names, name)
+    columns = tuple(column_names(source))
+    return _finite(FeatureRows(matrix, rows, columns, None if is_default(source.index) else row_names), name)
 
 
 def _name_of(source: object) -> str:
@@ -55,6 +66,8 @@ def _name_of(source: object) -> str:
 
 
 def _as_matrix(source: Any, name: str) -> NDArray[Any]:
+    if isinstance(source, Mapping):
+        source = path_or_frame(source)
     if isinstance(source, str | os.PathLike):
         source = _map_file(Path(source).expanduser())
     elif isinstance(source, pd.DataFrame):
@@ -104,7 +117,47 @@ def _finite(rows: FeatureRows, name: str) -> FeatureRows:
     return rows
 
 
-def _row_indices(table: Table, count: int, name: str) -> NDArray[np.intp]:
+def _rows_by_index(table: Table, index: pd.Index, row_names: pd.Index, name: str) -> NDArray[np.intp]:
+    """Return each row's position in a DataFrame of features, whose `index` is `row_names` as text."""
+    if FEATURE_INDEX in table.cells and is_default(index):
+        rows = _rows_by_position(table, len(index), name)
+        keys = table.cells[FEATURE_INDEX]
+        if keys.is_unique and keys.isin(row_names).all() and (row_names[rows] != keys.to_numpy()).any():
+            raise order_error("the features", "those that the run was trained on")
+        return rows
+    if column := _key_column(table, index, row_names):
+        keys = table.cells[column]
+        if (absent := ~keys.isin(row_names)).any():
+            raise UnskewError(
+                f'{table.locate(absent)}: "{keys[absent].iloc[0]}" in {column} is not in the index of the features. '
+                "Give every row its features, or call .to_numpy() on them to pair the rows by position."
+            )
+        if row_names.is_unique:
+            return row_names.get_indexer(pd.Index(keys))
+        rows = _rows_by_position(table, len(index), name)
+        if (row_names[rows] != keys.to_numpy()).any():
+            raise order_error("the features", table.name)
+        return rows
+    rows = _rows_by_position(table, len(index), name)
+    reference = table.frame_index
+    if reference is None or FEATURE_ROW in table.cells:
+        reference = pd.RangeIndex(len(index))
+    order = row_order(index, reference, "the features", table.name)
+    return rows if order is None else order[rows]
+
+
+def _key_column(table: Table, index: pd.Index, row_names: pd.Index) -> str | None:
+    """Return the column whose values the features are indexed by: one of the index's name, or one with its texts."""
+    if FEATURE_INDEX in table.cells:
+        return FEATURE_INDEX
+    if index.name is not None and (column := table.find(str(index.name))):
+        return column
+    if pd.api.types.is_integer_dtype(index) or index.equals(table.frame_index):
+        return None
+    return next((str(header) for header, cells in table.cells.items() if cells.isin(row_names).mean() > 0.5), None)
+
+
+def _rows_by_position(table: Table, count: int, name: str) -> NDArray[np.intp]:
     """Return each row's index in a matrix of `count` rows."""
     if FEATURE_ROW in table.cells and FEATURE_ROW_COUNT in table.cells:
         saved, counts = to_numbers(table.cells[FEATURE_ROW]), to_numbers(table.cells[FEATURE_ROW_COUNT])

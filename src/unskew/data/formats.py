@@ -1,28 +1,41 @@
-"""Readers for table formats. Each returns a frame of text cells, indexed by line number."""
+"""Readers for table formats. Each returns text cells, indexed by line number."""
 
 import csv
 import gzip
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unskew import feedback
+from unskew.data import embedded
 from unskew.data.cells import TEXT, as_text
 from unskew.errors import UnskewError, import_extra
 
 MAX_ROWS = 20_000_000
+MAX_LIST = 100  # values in one cell
 _SAVE_AS_UTF8 = 'Save it as UTF-8: in Excel, choose Save As and then "CSV UTF-8".'
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 100  # lines that are searched for the delimiter and the header
 _CHUNK_ROWS = 100_000  # rows that are held as Python strings at one time
 
 
-def read_delimited(path: Path) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Contents:
+    """A table's text cells, its columns of images, and the columns of long lists that were left out."""
+
+    cells: pd.DataFrame
+    images: dict[str, embedded.EmbeddedImages] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)
+
+
+def read_delimited(path: Path) -> Contents:
     """Read a CSV or TSV file, which may be gzipped."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -62,7 +75,7 @@ def read_delimited(path: Path) -> pd.DataFrame:
     return _rows_below_header(grid, header, path, width=len(records[header]))
 
 
-def read_workbook(path: Path) -> pd.DataFrame:
+def read_workbook(path: Path) -> Contents:
     """Read the first sheet of an Excel workbook that holds a table."""
     import_extra("openpyxl", extra="excel", needed_for=f"Reading {path}")
     with pd.ExcelFile(path, engine="openpyxl") as workbook:
@@ -76,26 +89,61 @@ def read_workbook(path: Path) -> pd.DataFrame:
     )
 
 
-def read_parquet(path: Path) -> pd.DataFrame:
-    """Read a Parquet file, leaving out columns of lists, records or bytes."""
+def read_parquet(path: Path) -> Contents:
+    """Read a Parquet file. Of its columns of images, only the names are read, and of its long lists nothing."""
     from pyarrow import parquet, types
 
     with parquet.ParquetFile(path) as file:
         check_row_count(file.metadata.num_rows, str(path))
-        not_cells = (types.is_nested, types.is_binary, types.is_large_binary, types.is_fixed_size_binary)
-        plain = [
-            field.name
-            for field in file.schema_arrow
-            if not any(test(field.type) for test in not_cells) and not field.name.startswith("__index_level_")
-        ]
-        return read_frame(file.read(plain).to_pandas(ignore_metadata=True, integer_object_nulls=True))
+        plain, columns, images, unread = [], {}, {}, []
+        for column in (column for column in file.schema_arrow if not column.name.startswith("__index_level_")):
+            name, first = column.name, None
+            if types.is_nested(column.type) or "binary" in str(column.type):
+                batches = (batch.column(0).drop_null() for batch in file.iter_batches(64, columns=[name]))
+                first = next((values[0].as_py() for values in batches if len(values)), None)
+            if embedded.is_image(first):
+                images[name] = embedded.in_parquet(path, name)
+                has_names = isinstance(first, dict) and "path" in first
+                cells = (
+                    file.read([f"{name}.path"]).column(0).to_pylist() if has_names else [b""] * file.metadata.num_rows
+                )
+                columns[name] = _image_names(pd.Series(cells, dtype=object))
+            elif _is_vector(first):
+                unread.append(name)
+            else:
+                plain.append(name)
+        frame = file.read(plain).to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    return Contents(_text_cells(pd.concat([frame, pd.DataFrame(columns)], axis=1)), images, unread)
 
 
-def read_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def read_frame(frame: pd.DataFrame) -> Contents:
     """Convert a DataFrame to text. A named index becomes a column."""
     check_row_count(len(frame), "The table")
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    images, unread = {}, []
+    for name, column in list(frame.items()):
+        first = column[column.first_valid_index()] if column.dtype == object and column.notna().any() else None
+        if embedded.is_image(first):
+            images[str(name)] = embedded.in_series(column)
+            frame[name] = _image_names(column)
+        elif _is_vector(first):
+            unread.append(str(name))
+            del frame[name]
+    return Contents(_text_cells(frame), images, unread)
+
+
+def _image_names(column: pd.Series) -> pd.Series:
+    """Return the paths that are stored with images, or else their row numbers."""
+    return pd.Series([embedded.image_name(cell) or str(row) for row, cell in enumerate(column)])
+
+
+def _is_vector(cell: Any) -> bool:
+    """Return whether a cell is too long a list to be a row's findings, as an embedding is."""
+    return isinstance(cell, list | np.ndarray) and (cell.size if isinstance(cell, np.ndarray) else len(cell)) > MAX_LIST
+
+
+def _text_cells(frame: pd.DataFrame) -> pd.DataFrame:
     cells = pd.DataFrame({index: as_text(frame.iloc[:, index]) for index in range(frame.shape[1])})
     cells.columns = pd.Index([str(name) for name in frame.columns], dtype=TEXT)
     cells.index = pd.RangeIndex(1, len(cells) + 1)
@@ -158,13 +206,13 @@ def _line_numbers(grid: pd.DataFrame) -> pd.Index:
     return pd.Index(np.arange(1, len(grid) + 1) + np.cumsum(breaks) - breaks)
 
 
-def _rows_below_header(grid: pd.DataFrame, header: int, path: Path, *, width: int) -> pd.DataFrame:
+def _rows_below_header(grid: pd.DataFrame, header: int, path: Path, *, width: int) -> Contents:
     grid = pd.DataFrame({index: as_text(column) for index, column in grid.items()})
     cells = grid.iloc[header + 1 :]
     too_long = (cells.iloc[:, width:] != "").any(axis=1)
     if too_long.any():
         raise UnskewError(_too_many_cells(path, too_long.idxmax()))
-    return cells.iloc[:, :width].set_axis(grid.iloc[header, :width].tolist(), axis=1)
+    return Contents(cells.iloc[:, :width].set_axis(grid.iloc[header, :width].tolist(), axis=1))
 
 
 def _too_many_cells(path: Path, line: object) -> str:

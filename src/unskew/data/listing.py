@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,7 @@ from unskew.data.folders import images_under
 from unskew.data.settings import DataSettings, PredictionSettings
 from unskew.data.shaping import require_filled
 from unskew.data.sources import ImageFiles, ImageSource
-from unskew.data.tables import Table, read_table
+from unskew.data.tables import Table, TableSource, path_or_frame, read_table
 from unskew.data.templates import fill_template, is_template
 from unskew.errors import UnskewError
 
@@ -33,18 +32,19 @@ class TablePaths:
 
 
 def find_images(
-    source: str | PathLike[str] | pd.DataFrame,
+    source: TableSource,
     *,
     image: str | None = None,
     root: str | Path | None = None,
     allow_missing: bool = False,
 ) -> tuple[list[str], ImageFiles]:
     """Return the images of a folder, a table or one file, as paths to display and as a source to read."""
+    source = path_or_frame(source)
     path = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file or folder {path}.")
     if is_table(source):
-        table = read_table(source if isinstance(source, pd.DataFrame) else path)
+        table = read_table(source)
         found = table_paths(table, image, root, path.parent, allow_missing=allow_missing)
         return found.paths.tolist(), image_files(found.paths, found.root)
     for flag, value in (("--image", image), ("--root", root)):
@@ -54,8 +54,9 @@ def find_images(
     return shown, image_files(pd.Series(shown, dtype="str"), start.resolve())
 
 
-def is_table(source: str | PathLike[str] | pd.DataFrame) -> bool:
+def is_table(source: TableSource) -> bool:
     """Return whether `source` is a table, and not a folder or one image."""
+    source = path_or_frame(source)
     if isinstance(source, pd.DataFrame):
         return True
     path = Path(source).expanduser()
@@ -75,13 +76,25 @@ def table_paths(
         start = (start / roots[0]).resolve()
     if image is not None and is_template(image) and table.find(image) is None:
         return TablePaths(fill_template(table, image, start, allow_missing=allow_missing), start, None)
-    column = table.column(image or "path", "--image")
+    column = table.column(image or _default_column(table), "--image")
     paths = table.cells[column].str.replace("\\", "/", regex=False)
     require_filled(table, column)
+    if column in table.images:
+        folder, names = table.images[column].extract()
+        extracted = pd.Series(names, index=table.all_lines, dtype=paths.dtype)[paths.index]
+        if any(names):  # a row with no bytes only refers to a file
+            return TablePaths(extracted.mask(extracted == "", image_files(paths, start).paths), folder, column)
     if root_column and len(roots) > 1:  # the table joins the splits.csv files of several runs
         row_roots = table.cells[root_column]
         paths = paths.where(paths.str.match(_ABSOLUTE) | (row_roots == ""), row_roots + "/" + paths)
     return TablePaths(paths, start, column)
+
+
+def _default_column(table: Table) -> str:
+    """Return `path`, or else the column that holds images, which must be called `image` if there are several."""
+    if table.find("path") or not table.images:
+        return "path"
+    return next(iter(table.images)) if len(table.images) == 1 else "image"
 
 
 def table_images(

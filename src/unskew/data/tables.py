@@ -1,13 +1,14 @@
 """Reading tables as text with line numbers, and writing CSV files that are safe to open in a spreadsheet."""
 
+import os
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from unskew import files
 from unskew.data import formats
+from unskew.data.alignment import in_row_order
 from unskew.data.cells import (
     TEXT,
     category,
@@ -24,8 +26,10 @@ from unskew.data.cells import (
     normalize_cells,
     to_numbers,
 )
+from unskew.data.embedded import EmbeddedImages
 from unskew.errors import UnskewError, listing, nearest
 
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 _READERS = {
     ".parquet": formats.read_parquet,
     ".pq": formats.read_parquet,
@@ -45,6 +49,9 @@ class Table:
     repeated: frozenset[str] = frozenset()  # headers that several columns have
     data_lines: pd.Index = field(default_factory=lambda: pd.Index([]))  # the index of `cells` before any filter
     all_lines: pd.Index = field(default_factory=lambda: pd.Index([]))  # the same, with blank rows and repeated headers
+    frame_index: pd.Index | None = None  # of the DataFrame that the table came from, one entry for each of `all_lines`
+    images: Mapping[str, EmbeddedImages] = field(default_factory=dict)  # the columns whose cells only name their images
+    unread: tuple[str, ...] = ()  # the columns of long lists, such as embeddings
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -64,6 +71,11 @@ class Table:
         """Like `find`, but raise an error that suggests a value for `flag`. `rest` followed the name in that value."""
         if (found := self.find(name)) is not None:
             return found
+        if normalize(name) in map(normalize, self.unread):
+            raise UnskewError(
+                f"{flag} cannot use {name} in {self.name}, whose cells hold more than {formats.MAX_LIST} values each. "
+                "If they are feature vectors, save them as a .npy file and give it to --features."
+            )
         names = list(self.cells.columns)
         candidates = (
             [header for header in names if normalize(header) not in ("path", "split", "label")]
@@ -124,10 +136,40 @@ def normalize(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def read_table(source: str | Path | pd.DataFrame) -> Table:
-    """Read CSV, TSV, Parquet, xlsx or a DataFrame. Drop blank rows, and columns with no header and no values."""
+def path_or_frame(source: TableSource) -> str | pd.DataFrame:
+    """Return a path as text, and a DataFrame or a dict of columns as a DataFrame."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
     if isinstance(source, pd.DataFrame):
-        return _clean_table("The table", formats.read_frame(source), "row")
+        return source
+    if not isinstance(source, Mapping):
+        raise UnskewError(f"A table must be a path, a DataFrame or a dict of columns, not {type(source).__name__}.")
+    columns = {name: _column(name, values) for name, values in zip(source, in_row_order(source), strict=True)}
+    if len({len(values) for values in columns.values()}) > 1:
+        lengths = listing(f"{name} has {len(values):,}" for name, values in columns.items())
+        raise UnskewError(f"The table's columns must be equally long, but {lengths}.")
+    frame = pd.DataFrame(columns)
+    indexes = [values.index for values in source.values() if isinstance(values, pd.Series)]
+    return frame.set_axis(indexes[0]) if indexes else frame
+
+
+def _column(name: str, values: Any) -> pd.Series:
+    if hasattr(values, "detach"):  # a torch tensor
+        values = values.tolist()
+    if isinstance(values, Mapping):  # as DataFrame.to_dict() gives them
+        values = list(values.values())
+    if not pd.api.types.is_list_like(values, allow_sets=False) or isinstance(values, pd.DataFrame):
+        raise UnskewError(f"The table's column {name} must hold one value per row, not one {type(values).__name__}.")
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        values = list(values[:, 0] if values.shape[1] == 1 else values)
+    return pd.Series(values).reset_index(drop=True)
+
+
+def read_table(source: TableSource) -> Table:
+    """Read CSV, TSV, Parquet, xlsx, a DataFrame or a dict. Drop blank rows, and columns with no header or values."""
+    source = path_or_frame(source)
+    if isinstance(source, pd.DataFrame):
+        return replace(_clean_table("The table", formats.read_frame(source), "row"), frame_index=source.index)
     path = Path(source).expanduser()
     if not path.exists():
         raise UnskewError(f"There is no file {path}.")
@@ -137,12 +179,12 @@ def read_table(source: str | Path | pd.DataFrame) -> Table:
         raise UnskewError(f"{path} is not in a format that unskew reads. Save it as CSV, TSV, Parquet or xlsx.")
     reader = _READERS.get(path.suffix.lower(), formats.read_delimited)
     try:
-        cells = reader(path)
+        contents = reader(path)
     except (UnskewError, MemoryError):
         raise
     except Exception as error:  # each format's library raises its own errors for a damaged file
         raise UnskewError(f"{path} cannot be read as a table: {error}") from error
-    return _clean_table(str(path), cells, "line" if reader is formats.read_delimited else "row")
+    return _clean_table(str(path), contents, "line" if reader is formats.read_delimited else "row")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -171,7 +213,8 @@ def _escaped(column: pd.Series) -> pd.Series:
     return column if pd.api.types.is_numeric_dtype(column) else escape_formulas(column.astype(TEXT).fillna(""))
 
 
-def _clean_table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
+def _clean_table(name: str, contents: formats.Contents, row_word: str) -> Table:
+    cells = contents.cells
     headers = normalize_cells(pd.Series(cells.columns, dtype=TEXT).str.strip()).tolist()
     columns: dict[str, pd.Series] = {}
     filled = np.zeros(len(cells), dtype=bool)
@@ -190,4 +233,5 @@ def _clean_table(name: str, cells: pd.DataFrame, row_word: str) -> Table:
         {header: normalize_cells(column if rows.all() else column[rows]) for header, column in columns.items()}
     )
     repeated = frozenset(header for header, count in Counter(headers).items() if count > 1)
-    return Table(name, normalized, row_word, repeated, normalized.index, cells.index)
+    table = Table(name, normalized, row_word, repeated, normalized.index, cells.index)
+    return replace(table, images=contents.images, unread=tuple(contents.unread))

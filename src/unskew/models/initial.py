@@ -1,6 +1,6 @@
 """The model that training starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -28,7 +28,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def feature_model(width: int) -> InitialModel:
+def feature_model(width: int, names: Sequence[str] = ()) -> InitialModel:
     """Return the identity encoder, for inputs that are feature vectors already."""
-    architecture = Architecture(kind="features", name="features", image_size=0, features=width)
+    architecture = Architecture(
+        kind="features", name="features", image_size=0, features=width, feature_names=tuple(names)
+    )
     return InitialModel(architecture.name, Encoder(architecture), has_weights=True)

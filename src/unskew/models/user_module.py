@@ -25,7 +25,7 @@ _ACTIVATIONS: tuple[Callable[[Tensor], Tensor], ...] = (
 )
 
 
-class _Reached(Exception):  # noqa: N818 (it is no error)
+class _Reached(Exception):
     """Carries the inputs of the final linear layer out of the module's forward pass."""
 
 
