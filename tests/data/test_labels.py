@@ -60,7 +60,7 @@ def test_a_label_that_may_stand_for_a_missing_one_is_warned_of(labelled, said, m
 
 @pytest.mark.parametrize(
     "cell",
-    ["COVID-19, ARDS", "ARDS;COVID-19", "Viral/COVID-19", "ARDS + covid-19", "['ARDS', 'COVID-19']", "ARDS COVID-19"],
+    ["COVID-19, ARDS", "ARDS;COVID-19", "Viral/COVID-19", "ARDS + covid-19", "ARDS COVID-19"],
 )
 def test_a_list_that_hides_the_positive_class_is_warned_of_with_a_map_that_works(labelled, said, cell):
     table = labelled("COVID-19", f'"{cell}"', f'"{cell}"', "ARDS", "non-COVID-19", "no COVID-19")

@@ -1,6 +1,5 @@
 """`unskew audit`. Nothing here imports torch."""
 
-import os
 from contextlib import nullcontext
 from typing import Unpack
 
@@ -17,7 +16,7 @@ from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
 from unskew.data.multi_label import is_multi_label
 from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
-from unskew.data.tables import Table
+from unskew.data.tables import Table, path_or_frame
 from unskew.feedback import collect_warnings, current_warnings, silenced, warn
 from unskew.files import digest
 from unskew.metrics.groups import Groups, Indices
@@ -68,7 +67,7 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLab
     folder = settings.out and settings.out.expanduser()
     if folder:
         check_free(folder, overwrite=settings.overwrite)
-    source = table if isinstance(table, pd.DataFrame) else os.fspath(table)
+    source = path_or_frame(table)
     with collect_warnings() as warnings:
         opened = open_audited(source, settings.models[0])
         record: AuditRecord | MultiLabelRecord

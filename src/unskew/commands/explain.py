@@ -3,7 +3,6 @@
 import os
 from typing import Unpack
 
-import pandas as pd
 import torch
 
 from unskew.commands.options import Data, ExplainOptions, PathLike
@@ -93,7 +92,7 @@ def explain(
     )
     arguments, pictures = [os.fspath(run)], not settings.no_images
     if images is not None:  # the page shows the command, and an image's name may identify someone
-        arguments.append(os.fspath(images) if pictures and not isinstance(images, pd.DataFrame) else "IMAGES")
+        arguments.append(os.fspath(images) if pictures and isinstance(images, str | os.PathLike) else "IMAGES")
     with working_in(folder, {"the command": "explain"}, overwrite=settings.overwrite), publishing(folder) as staged:
         if pictures:
             save_maps(staged, sample, found)

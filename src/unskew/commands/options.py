@@ -5,8 +5,8 @@ help texts. A test keeps the two in step.
 """
 
 import os
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 from pandas import DataFrame
@@ -16,7 +16,7 @@ from unskew.metrics.rules import Rule, ValidationKind
 from unskew.selection.settings import Effort
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = PathLike | DataFrame
+Data: TypeAlias = PathLike | DataFrame | Mapping[str, Any]
 Features: TypeAlias = PathLike | ArrayLike
 Names: TypeAlias = str | Sequence[str]
 Numbers: TypeAlias = float | Sequence[float]

@@ -217,14 +217,14 @@ class Setup:
     def learner(self, source: Source, hardware: Hardware, features: Source | None = None) -> Learner:
         if self.frozen:
             return self._heads(source, hardware, features)
-        settings, original, config = self.settings, self.model.original, self.grid.config
+        settings, config = self.settings, self.grid.config
         if settings.augment != "none" and not _are_square_pixels(source[torch.arange(1)]):
             raise UnskewError("--augment needs image files or square uint8 RGB images. Augment other inputs yourself.")
         with seeded(settings.seed + 1):
             classifier = Classifier(copy.deepcopy(self.model.encoder), self._outputs)
         encoder = classifier.encoder
         if isinstance(encoder, ModuleEncoder):
-            classifier.head = copy.deepcopy(original.head) if original else classifier.head
+            classifier.head = copy.deepcopy(self.model.head or classifier.head)
         elif self.model.has_weights:
             # The first gradients through a random head would only damage pretrained weights.
             nn.init.zeros_(classifier.head.weight)

@@ -12,7 +12,7 @@ from unskew.data.automatic_groups import with_automatic_groups, with_provisional
 from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits, warn_of_leaks
 from unskew.data.dataset import Dataset
-from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
+from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
 from unskew.data.folds import with_folds
 from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
@@ -126,7 +126,7 @@ def _build_dataset(
     repeated = {name for name, source in sources.items() if source and normalize(source) == name} | {IMAGE_ROOT}
     repeated |= {normalize(name) for name in finding_sources if name.startswith(LABEL)}
     if features is not None and FEATURE_ROW_COUNT in table.cells:
-        repeated |= {FEATURE_ROW, FEATURE_ROW_COUNT}
+        repeated |= {FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT}
     cells = with_applied_flags(table, settings).cells
     others = cells[
         [name for name in cells.columns if normalize(name) not in repeated and name not in attribute_sources]

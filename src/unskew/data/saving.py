@@ -4,7 +4,7 @@ import pandas as pd
 
 from unskew.data.attributes import NUMBER, safe_name
 from unskew.data.dataset import FOLD, Dataset
-from unskew.data.features import FEATURE_ROW, FEATURE_ROW_COUNT
+from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.multi_label import finding_columns
 from unskew.data.tables import normalize
@@ -28,6 +28,8 @@ def splits_frame(dataset: Dataset) -> pd.DataFrame:
     if dataset.feature_rows is not None:
         frame[FEATURE_ROW] = dataset.feature_rows.index
         frame[FEATURE_ROW_COUNT] = len(dataset.feature_rows.matrix)
+        if dataset.feature_rows.row_names is not None:
+            frame[FEATURE_INDEX] = dataset.feature_rows.row_names[dataset.feature_rows.index]
     taken = {normalize(name) for name in frame.columns} | {IMAGE_ROOT}
     for name in dataset.others.columns:
         header = name

@@ -1,7 +1,7 @@
 """The settings that select and split a command's data."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -153,9 +153,10 @@ class DataSettings(TableSettings):
         }
         fields = {name: value for name, value in values.items() if name not in in_memory}
         if "data" in in_memory:
-            if not (hasattr(values["data"], "iloc") and hasattr(values["data"], "columns")):
+            is_frame = hasattr(values["data"], "iloc") and hasattr(values["data"], "columns")
+            if not (is_frame or isinstance(values["data"], Mapping)):
                 raise ValueError(
-                    f"The data must be a path or a pandas DataFrame, not {type(values['data']).__name__}. "
+                    f"The data must be a path, a DataFrame or a dict of columns, not {type(values['data']).__name__}. "
                     "Give an array as `features`, with a table of its labels."
                 )
             fields["data"] = FRAME_NAME

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback
+from unskew.data.annotations import one_row_per_image
 from unskew.data.attributes import read_attributes
 from unskew.data.dataset import Dataset
 from unskew.data.multi_label import with_usable_findings
@@ -24,7 +25,9 @@ from unskew.errors import UnskewError, did_you_mean, listing, quoted
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 
 
-def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | None = None) -> Dataset:
+def open_data(
+    settings: DataSettings, *, labelled: bool = True, folds: int | None = None, merge: bool = True
+) -> Dataset:
     """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark."""
     if settings.frame is not None:
         dataset = open_table(settings, labelled=labelled)
@@ -32,6 +35,8 @@ def open_data(settings: DataSettings, *, labelled: bool = True, folds: int | Non
         dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
     else:
         dataset = open_path(settings, labelled=labelled)
+    if merge and labelled and settings.data not in BENCHMARKS:
+        dataset = one_row_per_image(dataset)
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
     is_benchmark = settings.data in BENCHMARKS or dataset.root is None  # or a table of a benchmark's generated images

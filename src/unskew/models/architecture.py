@@ -27,6 +27,7 @@ class Architecture(BaseModel):
     small_stem: bool = False
     outputs: int | None = None  # set if the network keeps its own classifier, whose logits then serve as the features
     features: int | None = None  # the length of the input vectors, for the kind "features"
+    feature_names: tuple[str, ...] = ()  # their columns, if they came from a DataFrame
     parts: dict[str, "Architecture"] = {}  # the two networks of the kind "foreground"
 
     @property

@@ -1,6 +1,5 @@
 """Choosing the images that `explain` draws heatmaps of."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -89,7 +88,7 @@ def given_rows(images: Data, record: SupervisedRecord, settings: ExplainSettings
     rows, classes = pd.DataFrame({"path": paths, "unit": ""}), record.data.classes
     labels, attributes = rows["path"].map(lambda path: Path(path).parent.name), pd.DataFrame(index=rows.index)
     if is_table(images):
-        table = read_table(images if isinstance(images, pd.DataFrame) else Path(os.fspath(images)).expanduser())
+        table = read_table(images)
         labels = _column(table, record.settings.get("label"), "label", default=labels)
         rows["unit"] = _column(table, record.settings.get("unit"), "unit", default=rows["unit"])
         groups = [group for split in record.data.splits.values() for group in split.groups]

@@ -91,10 +91,10 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
             return InitialModel(encoder.architecture.name, encoder, has_weights=True)
         flag = settings.flag(given[0]) if given else "--features"
         warn(f"With {flag}, --effort best does not encode the foreground. It only changes the validation score.")
-    if dataset.features is not None:
+    if (rows := dataset.feature_rows) is not None:
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
-        return feature_model(dataset.features.shape[1])
+        return feature_model(rows.matrix.shape[1], rows.columns)
     name = settings.model or (benchmark.model if benchmark else None)
     own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
     if not (settings.weights and name):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unskew.commands.settings import InspectSettings
+from unskew.data.alignment import in_column_order
 from unskew.data.dataset import Dataset
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_data
@@ -27,9 +28,11 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
             raise UnskewError(f"{run.folder} was trained on feature vectors. Give the same ones with --features.")
     elif settings.get("model") != "features" and features is not None:
         raise UnskewError(f"{run.folder} was trained on images. Leave --features out.")
+    if model := getattr(run.record, "model", None):
+        features = in_column_order(features, model.architecture.feature_names)
     with silenced():
         given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
-        return open_data(InspectSettings.parse(given), folds=settings.get("folds"))
+        return open_data(InspectSettings.parse(given), folds=settings.get("folds"), merge=False)
 
 
 def path_only(features: Any) -> Any:
