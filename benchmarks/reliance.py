@@ -37,6 +37,10 @@ def groups_of(labels: np.ndarray, attributes: dict[str, np.ndarray]) -> Groups:
     return Groups(["well", "sick"], subgroups, labels, ids.ravel())
 
 
+def thirds(numbers: np.ndarray) -> np.ndarray:
+    return np.digitize(numbers, np.quantile(numbers, [1 / 3, 2 / 3]))
+
+
 def false_findings(runs: int, patients: int, uneven: bool = False) -> float:
     """Return the share of tables with any `relies`, when none of 10 attributes has to do with the scores."""
     generator, found = np.random.default_rng([0, patients]), 0
@@ -47,7 +51,7 @@ def false_findings(runs: int, patients: int, uneven: bool = False) -> float:
         of_image = [generator.random(len(units)) < share for share in (0.5, 0.2)]
         attributes = {f"a{n}": values for n, values in enumerate([*(one[units] for one in of_patient), *of_image])}
         numbers = {"age": generator.normal(60, 15, patients)[units], "dose": generator.lognormal(size=len(units))}
-        groups = groups_of(labels, attributes | {name: values > np.median(values) for name, values in numbers.items()})
+        groups = groups_of(labels, attributes | {name: thirds(values) for name, values in numbers.items()})
         table = reliance_table(groups, scores, units=units, numbers=numbers, min_group=USER_MIN_GROUP)
         found += any(row.verdict == "relies" for row in table)
     return found / runs

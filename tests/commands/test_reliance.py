@@ -60,7 +60,9 @@ def test_a_run_opens_with_its_reliance_and_shows_the_remedy_beside_it(run):
 def test_an_audit_of_a_run_s_predictions_gives_the_run_s_table(run):
     audit = unskew.audit(run.folder / "predictions.csv", attributes=["view", "age"], min_group=3)
     own = run.methods[run.recommended].test
-    assert {row.value for row in own.reliance if row.attribute == "age"} == {None, "(missing)"}
+    assert {row.value for row in own.reliance if row.attribute == "age"} == {None} | {
+        group.attributes["age"] for group in own.groups
+    }
     assert (audit.reliance, audit.groups) == (own.reliance, own.groups)
     assert (audit.auroc_interval, audit.brier) == (own.auroc_interval, pytest.approx(own.brier))
     rebanded = unskew.audit(run.folder / "predictions.csv", attributes=["age:50"])
@@ -80,7 +82,9 @@ def test_an_audit_takes_a_continuous_attribute_as_it_is(cli, tmp_path):
     frame = frame.assign(score=1 / (1 + np.exp(-features[:, 0] - (frame["age"] - 55) / 15)))
     frame.to_csv(tmp_path / "scores.csv", index=False)
     found = unskew.audit(frame, score="score", positive="sick", attributes=["view", "age"])
-    for row in found.reliance[:2]:
+    trends = [row for row in found.reliance if row.value is None]
+    assert len(trends) == 2
+    for row in trends:
         own = frame[frame["label"] == row.label]
         assert (row.attribute, row.value, row.verdict) == ("age", None, "relies")
         assert row.shift == pytest.approx(0.5 + stats.somersd(own["age"], own["score"]).statistic / 2)
@@ -90,6 +94,14 @@ def test_an_audit_takes_a_continuous_attribute_as_it_is(cli, tmp_path):
     printed = cli("audit", tmp_path / "scores.csv", *flags).stdout
     assert "relies on age" in printed and "too little data" in printed and "--folds" not in printed
     assert printed.index("by view alone") < printed.index("by group")
+
+
+def test_a_score_that_is_high_at_both_ends_of_a_number_relies_on_it():
+    age = np.repeat(np.arange(20, 80), 10)
+    frame = pd.DataFrame({"label": np.arange(600) % 2, "age": age, "score": np.abs(age - 49.5) / 30})
+    strongest, *rest = unskew.audit(frame, score="score", attributes="age").reliance
+    assert (strongest.value, strongest.verdict) == ("40 to <59", "relies") and strongest.shift < 0.01
+    assert [row.shift for row in rest if row.value is None] == pytest.approx([0.5, 0.5])
 
 
 def test_an_audit_without_scores_says_why_it_has_no_reliance_table(tmp_path):
@@ -103,7 +115,7 @@ def test_the_estimator_takes_a_continuous_attribute():
     frame, features = clinic()
     fitted = unskew.RobustClassifier(method="erm", epochs=3).fit(features, frame["label"], attributes=frame[["age"]])
     validation = fitted.results_.methods["erm"].validation
-    assert [(row.attribute, row.value) for row in validation.reliance] == [("age", None)] * 2
+    assert [row.attribute for row in validation.reliance if row.value is None] == ["age"] * 2
     assert len(validation.groups) == 6
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from unskew.metrics.concordance import Concordance, RankedScores, bounded_interval, separation_p_value
-from unskew.metrics.groups import MISSING, Groups, Indices
+from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import ALPHA, Floats
 from unskew.metrics.results import Interval, Reliance
 
@@ -58,8 +58,9 @@ def reliance_table(
 ) -> list[Reliance]:
     """Return the shift of every attribute value in every class: findings first, and each part by size of shift.
 
-    The attributes in `numbers` are continuous, with NaN for a blank. Holm's correction covers the whole table. A
-    multi-label run has one table per finding, and the level is divided by the number of `tables`.
+    The attributes in `numbers` are continuous, with NaN for a blank. Their bands are tested as well as their trend,
+    which misses a score that is high at both ends. Holm's correction covers the whole table. A multi-label run has one
+    table per finding, and the level is divided by the number of `tables`.
     """
     entries: list[_Entry] = []
     by_attribute = {name: groups.by_attribute(name) for name in groups.subgroups[0]}
@@ -69,8 +70,7 @@ def reliance_table(
         for name, own in by_attribute.items():
             if numbers and name in numbers:
                 entries += one_class.continuous(name, numbers[name][rows])
-            else:
-                entries += one_class.categorical(name, own.subgroup_ids[rows], [one[name] for one in own.subgroups])
+            entries += one_class.categorical(name, own.subgroup_ids[rows], [one[name] for one in own.subgroups])
 
     tested = sorted(((row, test) for row, test in entries if test), key=lambda entry: entry[1].p_value)
     table, remaining = [], len(tested)
@@ -113,7 +113,6 @@ class _ClassScores:
             return
         ranked = self.ranked
         if not known.all():
-            yield self._value(name, MISSING, ~known)
             ranked = RankedScores(self.scores[known], None if self.units is None else self.units[known])
         if np.ptp(numbers[known]) > 0:
             shift = ranked.of_numbers(numbers[known])
