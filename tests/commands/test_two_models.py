@@ -93,6 +93,24 @@ def test_models_that_cannot_be_compared_are_refused(options, message):
         unskew.audit(TABLE, **options)
 
 
+LOGITS = np.linspace(-4, 4, 400)
+SCALES = pd.DataFrame({"label": (LOGITS > 1) * 1, "logit": LOGITS, "probability": 1 / (1 + np.exp(-LOGITS))})
+SCALES["percent"] = 100 * SCALES["probability"]
+
+
+@pytest.mark.parametrize(("other", "threshold"), [("logit", 0), ("percent", 50)])
+def test_one_model_on_two_scales_does_not_differ_from_itself(other, threshold):
+    audit = unskew.audit(SCALES, score=["probability", other], threshold=threshold)
+    assert audit.accuracy == audit.second.accuracy == 0.875
+    assert {difference.verdict for difference in audit.differences} == {"no-difference"}
+
+
+@pytest.mark.parametrize(("other", "threshold"), [("probability", 0.5), ("percent", 0)])
+def test_any_other_threshold_for_two_scales_is_refused(other, threshold):
+    with pytest.raises(unskew.UnskewError, match=r"different scales.*one --threshold for each"):
+        unskew.audit(SCALES, score=["logit", other], threshold=threshold)
+
+
 def test_the_settings_of_one_model_are_stored_as_before():
     stored = {"score": "old", "prediction": None, "threshold": 0.4}
     assert stored.items() <= AuditSettings(**stored).model_dump(mode="json").items()

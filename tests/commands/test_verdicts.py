@@ -1,5 +1,7 @@
 """Verdicts and headlines on small, messy tables."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import torch
 from scipy.stats import binomtest
 
 import unskew
+from tests.reports.reader import Page
 from unskew.commands.support.artifacts import prediction_columns
 from unskew.data.tables import write_table
 
@@ -76,6 +79,52 @@ def test_a_class_without_test_rows_is_not_hidden(cli, tmp_path, present):
     text = printed(cli, tmp_path, frame, "--min-worst-group", "0.9")
     assert "cannot tell how the model does on the class “rare”" in text
     assert "no rows to check for the class “rare”" in text
+
+
+WELL = ("well", "F", 20, 20)
+
+
+@pytest.mark.parametrize(
+    ("groups", "code", "text"),
+    [
+        ([WELL], 1, "needs rows of a second class"),
+        ([WELL, ("sick", "F", 2, 2)], 1, "needs at least 10 rows of the class “sick”"),
+        ([WELL, ("sick", "F", 16, 20), ("sick", "M", 0, 2)], 0, "fewer than 10 rows: “sick (sex M)”"),
+        ([WELL, ("sick", "F", 15, 20), ("sick", "M", 0, 2)], 1, "the worst group, “sick (sex F)”, is below"),
+        ([WELL, ("sick", "F", 6, 6), ("sick", "M", 4, 6)], 0, "Passed"),
+        ([WELL, ("sick", "F", 6, 6), ("sick", "M", 3, 6)], 1, "the worst group, “sick”, is below"),
+    ],
+)
+def test_the_gate_needs_every_class_and_no_small_group_decides_it(cli, tmp_path, groups, code, text):
+    table(*groups).to_csv(tmp_path / "table.csv", index=False)
+    done = cli("audit", tmp_path / "table.csv", "--attribute", "sex", "--min-worst-group", 0.8)
+    assert done.exit_code == code and text in " ".join(done.stdout.split())
+
+
+def test_the_gate_fails_a_model_that_always_says_no_on_rows_that_are_all_negative():
+    rows = pd.DataFrame({"label": [0] * 50, "score": 0.01})
+    assert unskew.audit(rows, score="score", positive="1", min_worst_group=0.8).passed is False
+
+
+@pytest.mark.parametrize(("right", "rows", "leads"), [(134, 200, True), (196, 200, False), (9, 10, False)])
+def test_an_audit_leads_with_a_drop_from_validation_to_test_that_is_beyond_chance(cli, tmp_path, right, rows, leads):
+    validation = table(("sick", "F", rows - 1, rows), ("well", "F", rows, rows)).assign(split="validation")
+    test = table(("sick", "F", right, rows), ("well", "F", right, rows)).assign(split="test")
+    assert ("accuracy of the model falls" in printed(cli, tmp_path, pd.concat([validation, test]))) == leads
+
+
+def test_a_run_leads_with_a_drop_from_validation_to_test(cli, tmp_path):
+    label = np.arange(900) % 2
+    frame = pd.DataFrame({"label": label, "split": np.repeat(["train", "validation", "test"], 300)})
+    frame.assign(site=np.arange(900) // 2 % 2).to_csv(tmp_path / "rows.csv", index=False)
+    feature = np.where(np.arange(900) >= 800, 1 - label, label)  # misleads on a third of the test rows
+    np.save(tmp_path / "x.npy", feature[:, None] + np.random.default_rng(0).normal(0, 0.01, (900, 1)))
+    flags = ["--features", tmp_path / "x.npy", "--attribute", "site", "--out", tmp_path / "run"]
+    terminal = " ".join(cli("train", tmp_path / "rows.csv", *flags).stdout.split())
+    page = Page((tmp_path / "run/report.html").read_text(encoding="utf-8")).text
+    for text in (terminal, page):
+        drop = re.search(r"falls from 100.0% .{20,60} validation rows to 66.7%", text)
+        assert drop and drop.start() < re.search("(relies|no reliance) on site", text).start()
 
 
 def test_more_correct_rows_of_two_patients_count_as_two_rows(cli, tmp_path):

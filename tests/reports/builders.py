@@ -209,7 +209,10 @@ def audit_record(accuracies=SKEWED, *, data=PLAIN, split="test", passed=None):
     results = Audit(
         **dict(data.metrics(accuracies)), verdicts=verdicts, split=split, passed=passed, folder=None, warnings=[]
     )
-    return AuditRecord(**data.common("audit"), results=results)
+    record = AuditRecord(**data.common("audit"), results=results)
+    return record.model_copy(
+        update={"settings": record.settings | {"min_worst_group": None if passed is None else 0.8}}
+    )
 
 
 def pretrain_record(*, data=PLAIN, auroc=0.85, effective_size=0.4, epochs=EPOCHS, sampler="learning-speed", **settings):

@@ -8,12 +8,13 @@ import pandas as pd
 
 from unskew.commands.options import AuditOptions, Data, Names, PathLike
 from unskew.commands.settings import AuditSettings
-from unskew.commands.support.audited_models import open_audited, read_models, read_validation
+from unskew.commands.support.audited_models import model_settings, open_audited, read_models, read_validation
 from unskew.commands.support.audited_table import save_audited
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.data.finding_predictions import finding_tables
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
 from unskew.data.multi_label import is_multi_label
+from unskew.data.prediction_rows import one_row_per_image
 from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
 from unskew.data.tables import Table, path_or_frame
@@ -23,7 +24,7 @@ from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
 from unskew.metrics.paired import paired_differences
 from unskew.metrics.results import Metrics
-from unskew.metrics.verdicts import attribute_verdicts
+from unskew.metrics.verdicts import attribute_verdicts, check_gate
 from unskew.results import Audit, MultiLabelAudit
 from unskew.runs.record import AuditRecord, DataSummary, MultiLabelRecord
 from unskew.runs.writing import check_free, publishing, working_in
@@ -43,7 +44,8 @@ def audit(
     Args:
         table: A path or a DataFrame with labels, and predictions or scores.
         attributes: The columns that may be shortcuts, such as the hospital.
-        unit: The column that names the patient or other source of each row.
+        unit: The column that names the patient or other source of each row. The default is one that is named like
+            `patient_id`, and "none" declines it.
         score: The column of scores for the positive class. Without it, the column `prediction` is used. Two
             columns are two models, which are compared in `differences`.
         out: A run folder to create, with a report. The default is to write nothing.
@@ -74,7 +76,7 @@ def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLab
         if is_multi_label(opened, settings):
             record = _multi_label_record(source, opened, settings)
         else:
-            record = _record(source, opened, settings.models, settings)
+            record = _record(source, one_row_per_image(opened, settings), model_settings(opened, settings), settings)
     results = record.results.model_copy(update={"folder": folder, "warnings": warnings})
     record = record.model_copy(update={"results": results})
     if folder:
@@ -128,7 +130,7 @@ def _record(
             groups,
             [(_predicted(model, groups), model.scores) for model in models],
             units=_units(rows),
-            positive=results.positive,
+            positive=None if results.positive_is_arbitrary else results.positive,
             tolerance=settings.tolerance,
             min_group=min_group,
         )
@@ -163,7 +165,7 @@ def _audit(
             groups, _predicted(rows, groups), units=_units(rows), tolerance=settings.tolerance, min_group=min_group
         ),
         split=rows.split,
-        passed=None if gate is None else metrics.worst_group_accuracy >= gate,
+        passed=None if gate is None else check_gate(metrics.groups, gate, min_group).passed,
         folder=None,
         warnings=[],
         external=rows.external,
@@ -179,6 +181,7 @@ def _measure(rows: Predictions, min_group: int, findings: int) -> Metrics:
         units=_units(rows),
         train_sizes=train_sizes,
         positive=rows.positive if rows.positive in groups.classes else None,
+        positive_is_arbitrary=rows.positive_is_arbitrary,
         scores=rows.scores,
         probabilities=rows.probabilities,
         numbers=rows.numbers,

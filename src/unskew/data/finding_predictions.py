@@ -4,18 +4,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from unskew.data.attributes import read_attributes
-from unskew.data.multi_label import MASKED, finding_labels, read_finding, read_findings, refuse_labels
+from unskew.data.labels import SCORE_WORDS, class_named_in, words_of
+from unskew.data.multi_label import MASKED, NEGATIVE, finding_labels, read_finding, read_findings, refuse_labels
+from unskew.data.prediction_rows import repeated_images, thresholds_by_column
 from unskew.data.predictions import PROBABILITY
 from unskew.data.settings import ModelColumns, PredictionSettings
 from unskew.data.shaping import require_filled
-from unskew.data.tables import Table, normalize
+from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing, quoted
-from unskew.feedback import silenced
+from unskew.feedback import note, silenced
 
 
 def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, Table, PredictionSettings]]:
     """Yield each finding's name, the rows where its label is known, and the settings that read them."""
     findings, sources = read_findings(table, settings)
+    if (images := repeated_images(table, settings)) is not None:
+        mentioned = findings.mask(findings == NEGATIVE).groupby(images).transform("max")  # positive outranks masked
+        table = table.keep(~images.duplicated())
+        findings = mentioned.fillna(NEGATIVE).loc[table.cells.index]
     names = list(findings.columns)
     with silenced():
         refuse_labels(read_attributes(table, settings.attributes, None)[1], sources)
@@ -32,6 +38,7 @@ def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, 
     names = list(scores or predictions)
     if len(settings.threshold) not in (0, 1, len(names)):
         raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
+    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold)
     for index, name in enumerate(names):
         own = [scores.get(name), predictions.get(name)]
         unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)]
@@ -44,19 +51,35 @@ def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, 
             predicted = read_finding(one, predictions[name], settings.positive)
             one = one.with_column(predictions[name], finding_labels(predicted, name))
         columns = {"label": ["label"], "positive": name, "score": own[0], "prediction": own[1]}
-        threshold = settings.threshold[index % len(settings.threshold)] if settings.threshold else None
+        threshold = thresholds[index % len(thresholds)] if thresholds else None
         yield name, one, settings.models[0].model_copy(update=columns | {"threshold": threshold})
 
 
 def _columns(table: Table, given: list[str], names: list[str], flag: str, *, in_order: bool) -> dict[str, str]:
-    """Match columns to findings: in order if the user listed the findings, and otherwise by name."""
+    """Match columns to findings by name, or else in the order that the user listed, unless a name contradicts it."""
     columns = [table.column(name, flag) for name in given]
-    named = [max((name for name in names if normalize(name) in normalize(one)), key=len, default="") for one in columns]
+    named = [class_named_in(column, names) or "" for column in columns]
     if not columns or (all(named) and len(set(named)) == len(named) and (not in_order or len(named) == len(names))):
         return dict(zip(named, columns, strict=True))
     if in_order and len(columns) == len(names):
+        for name, column, owner in zip(names, columns, named, strict=True):
+            alike = [owner] if owner else [other for other in names if _shares_a_word(column, other)]
+            if alike and name not in alike:
+                raise UnskewError(
+                    f'{flag} {column} stands in the place of "{name}", but its name is like "{alike[0]}". '
+                    f"Give {flag} in the order of the findings, {quoted(names, most=20)}, or rename the columns."
+                )
+        pairs = (f"{column} for {name}" for column, name in zip(columns, names, strict=True))
+        note(f"Pairing {flag} with the findings in order: {listing(pairs)}.")
         return dict(zip(names, columns, strict=True))
     remedy = "in the same order" if in_order else "and name the findings in the same order with --finding"
     raise UnskewError(
         f"{flag} gives {quoted(columns)} for the findings {quoted(names, most=20)}. Give one for each, {remedy}."
     )
+
+
+def _shares_a_word(column: str, finding: str) -> bool:
+    """Return whether a word of either name is a part of the other, as in `p_cardio` and "Cardiomegaly"."""
+    column_words = [word for word in words_of(column) if word not in SCORE_WORDS]
+    pairs = ((first, second) for first in column_words for second in words_of(finding))
+    return any(min(len(first), len(second)) >= 3 and (first in second or second in first) for first, second in pairs)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unskew.data.dataset import FOLD, MISSING, SPLITS, Dataset
-from unskew.data.labels import default_positive
+from unskew.data.labels import default_positive, evident_positive
 from unskew.data.multi_label import for_finding
 from unskew.errors import UnskewError, listing
 from unskew.feedback import warn
@@ -49,6 +49,11 @@ class Grouping:
     def positive(self) -> str | None:
         classes = self.groups.classes
         return self.dataset.positive or default_positive(classes) if len(classes) == 2 else None
+
+    @property
+    def positive_is_arbitrary(self) -> bool:
+        """Whether there are two classes, and neither --positive nor their names say which is the positive one."""
+        return self.positive is not None and not (self.dataset.positive or evident_positive(self.groups.classes))
 
     @cached_property
     def annotated(self) -> set[str]:

@@ -1,7 +1,8 @@
 """Reading labels, and choosing the positive class."""
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Sequence
 from itertools import islice
 
 import pandas as pd
@@ -14,18 +15,75 @@ from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
+SCORE_WORDS = ("p", "pr", "prob", "proba", "probability", "score", "logit", "pred", "prediction", "class", "y")
+_NEGATIONS = ("not", "no", "non", "without")
+_UNREMARKABLE = (*NEGATIVE_WORDS, "well", "ok", "none")
+_SYMBOL_PAIRS = {"1": ("0", "-1"), "+1": ("0", "-1"), "y": ("n",), "t": ("f",), "+": ("-",)}  # 1 beside 2 says nothing
 _MAX_SUGGESTED_MERGES = 20  # in one message
 _SEPARATOR = r"""\s*(?:[,;:/\\|+&\[\](){}'"\t\n、·•]|\s(?:and|with|-)\s)\s*"""
 MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
-def default_positive(classes: Iterable[str]) -> str:
-    """Guess the positive class: X if there is a "not X", else a name like "yes", else the last not like "no"."""
-    names = sorted(classes)
-    by_folded = {normalize(name): name for name in names}
-    negated = [name for name in names if normalize(f"not {name}") in by_folded or normalize(f"no {name}") in by_folded]
-    affirmed = [by_folded[word] for word in POSITIVE_WORDS if word in by_folded]
-    return (negated or affirmed or [name for name in names if normalize(name) not in NEGATIVE_WORDS] or names)[-1]
+def evident_positive(classes: Sequence[str]) -> str | None:
+    """Return the class of two that their names show to be the positive one, or None, as for melanoma and nevus."""
+    if len(classes) != 2:
+        return None
+    positives = [name for name, other in (classes, classes[::-1]) if _is_positive_beside(name, other)]
+    return positives[0] if len(positives) == 1 else None
+
+
+def _is_positive_beside(name: str, other: str) -> bool:
+    if normalize(other) in _UNREMARKABLE or normalize(other) in _SYMBOL_PAIRS.get(normalize(name), ()):
+        return True
+    if normalize(name) in POSITIVE_WORDS and normalize(name) not in _SYMBOL_PAIRS:
+        return True
+    own_words, other_words = words_of(name), words_of(other)
+    starts_with_negation = len(other_words) > 1 and other_words[0] in _NEGATIONS
+    return starts_with_negation or "".join(other_words) in ("".join([word, *own_words]) for word in _NEGATIONS)
+
+
+def default_positive(classes: Sequence[str]) -> str:
+    """Return the class that scores are reported for: the evident positive one, or else the last in sorted order."""
+    return evident_positive(classes) or max(classes)
+
+
+def unknown_positive(reason: str, classes: Sequence[str]) -> UnskewError:
+    """Return the error for a result that depends on which of two classes is the positive one."""
+    first, second = (f"--positive {shlex.quote(name)}" for name in classes)
+    return UnskewError(f"{reason}, and the labels {quoted(classes)} do not say which that is. Add {first} or {second}.")
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name into words, so that `Lung opacity`, `lung_opacity` and `LungOpacity` are alike."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", normalize(spaced))
+
+
+def class_named_in(column: str, classes: Sequence[str]) -> str | None:
+    """Return the class that a header such as `p_melanoma` names, or None if it names none or several."""
+    words = words_of(column)
+    spans = {(start, end): "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
+    matches = []
+    for name in classes:
+        letters = "".join(words_of(name))
+        is_generic = len(letters) <= 2 or letters.isdigit()  # model_0 and score_no_flips name no class
+        for (start, end), text in spans.items():
+            if text == letters and (not is_generic or {*words[:start], *words[end:]} <= {*SCORE_WORDS}):
+                matches.append((name, set(range(start, end))))
+    names = {name for name, span in matches if not any(span < longer for _, longer in matches)}
+    return names.pop() if len(names) == 1 else None
+
+
+def scored_class(column: str, classes: Sequence[str]) -> str | None:
+    """Return the class that a column of scores is named after. Of two classes, `p_not_X` is the other one."""
+    negated = {f"{word} {name}": name for name in classes for word in _NEGATIONS}
+    spelled_out = {tuple(words_of(name)) for name in classes}
+    negated = {phrase: name for phrase, name in negated.items() if tuple(words_of(phrase)) not in spelled_out}
+    name = class_named_in(column, [*classes, *negated])
+    if name is None or name in classes:
+        return name
+    others = [other for other in classes if other != negated[name]]
+    return others[0] if len(others) == 1 else None
 
 
 def require_labels(table: Table, column: str) -> None:

@@ -1,5 +1,6 @@
 """Reading a table of any model's predictions for `audit`."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,16 +13,19 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
 from unskew.data.automatic_groups import band_numbers, pool_rare_values
-from unskew.data.cells import category, map_distinct, to_numbers
+from unskew.data.cells import TEXT, category, map_distinct, to_numbers
 from unskew.data.labels import (
     apply_positive,
     classes_of,
     default_positive,
+    evident_positive,
     listed_classes,
     needs_one_vs_rest,
     one_vs_rest,
     read_labels,
     require_labels,
+    scored_class,
+    unknown_positive,
     warn_of_listed_positive,
 )
 from unskew.data.listing import IMAGE_ROOT, Generated, table_images
@@ -30,11 +34,12 @@ from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_
 from unskew.data.sites import external_site
 from unskew.data.splits import read_splits
 from unskew.data.tables import Table, normalize, read_table
-from unskew.data.units import read_units, warn_of_likely_units
+from unskew.data.units import read_units
 from unskew.errors import UnskewError, listing, quoted
 from unskew.results import ExternalSite
 
 PROBABILITY = "probability:"
+_IMAGE_NAME = re.compile(r"(?:image|img|file)[\W_]*(?:id|index|name|path)?|sopinstanceuid", re.I)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Predictions:
     external: ExternalSite | None
     probabilities: NDArray[np.float64] | None = None  # of `positive`, if the scores lie between 0 and 1
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of continuous attributes
+    positive_is_arbitrary: bool = False
 
 
 def open_predictions(source: str | Path | pd.DataFrame, settings: PredictionSettings, generated: Generated) -> Table:
@@ -72,9 +78,12 @@ def read_predictions(
     splits = read_splits(table, settings.split)
     test = _test_rows(table, splits, settings)
     evaluated = pd.Series(True, index=splits.index) if test is None else splits == split
+    if not evaluated.any():
+        raise UnskewError(f"{table.name} has no {split} rows.")
     rows = table.keep(evaluated)
     require_labels(rows, label)
     given = read_labels(table, label)
+    settings = _with_scored_class(settings, table, classes_of(given))
     warn_of_listed_positive(given, label, settings.positive)
     train = (splits == "train") & ~evaluated & (given != "")
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
@@ -101,6 +110,7 @@ def read_predictions(
     ):
         known |= set(probability_columns)
 
+    units = _units(table, settings, given, used=[label, *attribute_sources])[evaluated]
     ranking = None if scores is None else _unsaturated(scores, rows, positive)
     return Predictions(
         classes=sorted(known),
@@ -109,13 +119,14 @@ def read_predictions(
         scores=_margins(rows, labels[evaluated], settings) if positive is None else ranking,
         positive=positive,
         attributes=attributes[evaluated].reset_index(drop=True),
-        units=_units(rows, settings.unit, used=[label, *attribute_sources]),
+        units=units.reset_index(drop=True) if (units != "").any() else None,
         split=None if test is None else split,
         train_labels=labels[train].reset_index(drop=True) if train.any() else None,
         train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
         external=external,
         probabilities=scores if scores is not None and scores.min() >= 0 and scores.max() <= 1 else None,
         numbers={name: values[evaluated.to_numpy()] for name, values in numbers.items()},
+        positive_is_arbitrary=positive is not None and not (settings.positive or evident_positive(classes)),
     )
 
 
@@ -126,6 +137,37 @@ def default_root(source: str | Path | pd.DataFrame) -> Path:
     if path.name == "predictions.csv" and splits.is_file() and IMAGE_ROOT in (cells := read_table(splits).cells):
         return path.parent / cells[IMAGE_ROOT].iloc[0]
     return path.parent
+
+
+def image_column(table: Table, image: str | None) -> str | None:
+    """Return the column that identifies each row's image: that of --image, `path`, or one named like `image_id`."""
+    by_name = (name for name in table.cells.columns if _IMAGE_NAME.fullmatch(name))
+    return table.find(image or "path") or next(by_name, None)
+
+
+def is_from_a_run(table: Table) -> bool:
+    """Return whether a table is a run's own, whose rows, units and groups are already settled."""
+    return bool((_probability_columns(table) or table.find(IMAGE_ROOT)) and table.find("unit"))
+
+
+def _with_scored_class(settings: PredictionSettings, table: Table, labels: list[str]) -> PredictionSettings:
+    """Return the settings with the class that --score is named after as the positive class."""
+    if settings.score is None:
+        return settings
+    column, probabilities = table.column(settings.score, "--score"), _probability_columns(table)
+    classes = sorted({name for label in labels for name in listed_classes(label)})
+    owner = next((name for name in probabilities if probabilities[name] == column), scored_class(column, classes))
+    if owner is None:
+        return settings
+    if settings.positive is None:
+        feedback.note(f'Taking {column} as the score of "{owner}", which it is named after.')
+        return settings.model_copy(update={"positive": owner})
+    if match_value(settings.positive, {*classes, *probabilities}) not in (owner, None):
+        raise UnskewError(
+            f'{column} is the score of "{owner}", and --positive names "{settings.positive}". '
+            "Change one, or rename the column."
+        )
+    return settings
 
 
 def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) -> pd.Series | None:
@@ -209,10 +251,14 @@ def _two_classes(
         return one_vs_rest(labels, positive) if needs_one_vs_rest(classes) else labels, classes, positive
     if len(classes) > 2:
         return labels, classes, None
-    scored = [name for name in classes if settings.score and normalize(settings.score) == normalize(PROBABILITY + name)]
-    if len(classes) == 1 and settings.score is not None and not scored:
+    if settings.score is not None and len(classes) == 1:
         raise UnskewError(f'Every label is "{classes[0]}". Say which class the scores are for, with --positive.')
-    return labels, classes, scored[0] if scored else default_positive(classes)
+    if len(classes) == 2 and evident_positive(classes) is None:
+        if settings.score is not None:
+            raise unknown_positive(f"The column {settings.score} must score the positive class", classes)
+        if settings.threshold is not None and probabilities:
+            raise unknown_positive("--threshold applies to the probability of the positive class", classes)
+    return labels, classes, default_positive(classes)
 
 
 def _scores(
@@ -225,9 +271,6 @@ def _scores(
                 f"--score is for one class, and the labels have {len(classes):,}: {quoted(classes)}. "
                 "Name that class with --positive."
             )
-        owner = next((name for name, own in _probability_columns(table).items() if own == column), positive)
-        if owner != positive:
-            raise UnskewError(f'{column} is the score of "{owner}", and --positive names "{positive}". Change one.')
         if settings.positive is None:
             feedback.note(f'Taking {column} as the score of "{positive}". --positive names another class.')
     elif normalize(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):
@@ -282,12 +325,9 @@ def _thresholded(
     return pd.Series(pd.array([negative, positive], dtype="str").take((scores >= threshold).astype(np.intp)))
 
 
-def _units(table: Table, spec: str | None, used: list[str]) -> pd.Series | None:
-    if spec is None and (_probability_columns(table) or table.find("image_root")):
-        spec = table.find("unit")
-    if spec is not None:
-        units = read_units(table, spec, table.cells.index.to_series())
-        return units.reset_index(drop=True) if (units != "").any() else None
-    path = table.find("path")
-    warn_of_likely_units(table.cells.drop(columns=used), table.cells[path] if path else None, path or "path")
-    return None
+def _units(table: Table, settings: PredictionSettings, labels: pd.Series, used: list[str]) -> pd.Series:
+    spec = settings.unit or (table.find("unit") if is_from_a_run(table) else None)
+    image = image_column(table, settings.image)
+    lines = table.cells.index.to_series().astype(TEXT)
+    row_names = table.cells[image].where(table.cells[image] != "", lines) if image else lines
+    return read_units(table, spec, row_names, labels, used)

@@ -29,8 +29,8 @@ class TableSettings(Options):
     )
     unit: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,
-        description=r"The column of patients or other sources, whose images stay in one split. "
-        r"'path:patient\d+' extracts them with a regular expression.",
+        description="The column of patients or other sources, whose images stay in one split (one named like "
+        r"patient_id). 'path:patient\d+' extracts them with a regular expression, and none uses no unit.",
     )
     split: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,
@@ -193,7 +193,8 @@ class ModelColumns(MultiLabelSettings):
     )
     score: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
         [],
-        description="The column of scores for the positive class. Give it twice to compare two models. "
+        description="The column of scores for the positive class, or for the class that it is named after. "
+        "Give it twice to compare two models. "
         "With --prediction, it is used only for the AUROC. For multi-label data, give it once per finding.",
     )
     threshold: Annotated[list[float], BeforeValidator(as_list), Flag("Predictions", "SCORE")] = Field(

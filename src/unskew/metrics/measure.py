@@ -21,6 +21,7 @@ def measure(
     units: Indices | None = None,
     train_sizes: Indices | None = None,
     positive: str | None = None,
+    positive_is_arbitrary: bool = False,
     scores: Floats | None = None,
     probabilities: Floats | None = None,
     numbers: Mapping[str, Floats] | None = None,
@@ -36,6 +37,7 @@ def measure(
         units: Each row's unit, as a non-negative integer.
         train_sizes: The number of training rows in each group.
         positive: The positive class, if there are two classes.
+        positive_is_arbitrary: Whether the other class could as well have been called positive.
         scores: Higher scores favour the class `positive`. Without one, they favour each row's own class.
         probabilities: The probability of the class `positive`, for calibration.
         numbers: The values of continuous attributes, whose bands are in `groups`.
@@ -70,6 +72,7 @@ def measure(
         worst_group=GroupSize(label=worst.label, attributes=worst.attributes, n=worst.n),
         groups=by_group,
         positive=positive,
+        positive_is_arbitrary=positive_is_arbitrary,
         subgroups=[],
     )
     if accuracy_only:

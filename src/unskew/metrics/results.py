@@ -127,6 +127,7 @@ class Metrics(DiagnosticMetrics):
     groups: list[GroupMetrics]
     positive: str | None
     subgroups: list[SubgroupMetrics]
+    positive_is_arbitrary: bool = False  # neither --positive nor the classes' names chose `positive`
     units: int | None = None  # the number of distinct units, if the data has units
     largest_class: str | None = None
     largest_class_accuracy: float | None = None  # of always answering that class

@@ -1,5 +1,6 @@
-"""Tests of whether accuracy differs between the values of an attribute."""
+"""Tests of whether accuracy differs between the values of an attribute, and whether it is high enough."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import ALPHA, Tally
-from unskew.metrics.results import GroupSize, Interval, Result
+from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Result
 from unskew.metrics.rules import TOLERANCE
 
 
@@ -29,6 +30,37 @@ class Verdict(Result):
     worse_n: int | None = None
     small_groups: list[GroupSize] = Field(default_factory=list)  # left out for having fewer rows than --min-group
     uncompared_classes: list[str] = Field(default_factory=list)  # those without two values that have enough rows
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The outcome of --min-worst-group."""
+
+    below: list[str]  # the names of the groups whose accuracy is too low, worst first
+    unchecked: list[str]  # the classes with too few rows to evaluate
+    has_two_classes: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.has_two_classes and not (self.below or self.unchecked)
+
+
+def check_gate(groups: list[GroupMetrics], accuracy: float, min_group: int) -> Gate:
+    """Check each group of `min_group` rows or more. A class without such a group is checked as a whole."""
+    accuracies: dict[str, float] = {}
+    unchecked = []
+    classes = list(dict.fromkeys(group.label for group in groups))
+    for label in classes:
+        of_class = [group for group in groups if group.label == label]
+        rows = sum(group.n for group in of_class)
+        if large := [group for group in of_class if group.n >= min_group]:
+            accuracies |= {group.name: group.accuracy or 0.0 for group in large}
+        elif rows >= min_group:
+            accuracies[label] = sum(round((group.accuracy or 0) * group.n) for group in of_class) / rows
+        else:
+            unchecked.append(label)
+    below = sorted((name for name in accuracies if accuracies[name] < accuracy), key=accuracies.__getitem__)
+    return Gate(below, unchecked, len(classes) > 1)
 
 
 def attribute_verdicts(

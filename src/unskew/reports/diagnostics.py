@@ -4,7 +4,20 @@ from unskew.metrics.results import DiagnosticMetrics, Metrics, SubgroupMetrics
 from unskew.reports.blocks import Cell, accuracy_cell
 from unskew.reports.wording import UNDEFINED
 
-COLUMNS = ("AUROC", "Sensitivity", "Specificity", "PPV", "NPV")
+
+def metric_titles(metrics: Metrics) -> dict[str, str]:
+    """Return the title of each diagnostic metric. If the positive class is arbitrary, they name the classes."""
+    titles = ["AUROC", "Sensitivity", "Specificity", "PPV", "NPV"]
+    if metrics.positive_is_arbitrary:
+        other = next((group.label for group in metrics.groups if group.label != metrics.positive), "the rest")
+        titles[1:] = [f"{kind} of {name}" for kind in ("Recall", "Precision") for name in (metrics.positive, other)]
+    return dict(zip(("auroc", "sensitivity", "specificity", "ppv", "npv"), titles, strict=True))
+
+
+def positive_class_text(metrics: Metrics) -> str:
+    if metrics.positive_is_arbitrary:
+        return f"“{metrics.positive}” is counted as positive only because --positive names no class"
+    return f"the positive class is “{metrics.positive}”"
 
 
 def has_diagnostics(metrics: Metrics) -> bool:
@@ -30,7 +43,7 @@ def positives(subgroup: SubgroupMetrics) -> int:
 
 
 def diagnostic_cells(one: DiagnosticMetrics) -> list[Cell]:
-    """Return a cell for each of `COLUMNS`, with the interval as its detail."""
+    """Return a cell for each of `metric_titles`, with the interval as its detail."""
     area = Cell(UNDEFINED)
     if one.auroc is not None and one.auroc_interval:
         area = Cell(f"{one.auroc:.3f}", "{:.3f}–{:.3f}".format(*one.auroc_interval))

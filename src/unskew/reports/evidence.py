@@ -74,6 +74,12 @@ def clear_gap(groups: Iterable[GroupMetrics]) -> Gap | None:
     return Gap(ranked[weak], ranked[int(np.where(ahead, low, -1).argmax()) if ahead.any() else strong])
 
 
+def clearly_drops(validation: Metrics, test: Metrics) -> bool:
+    """Return whether accuracy is lower on the test rows, by more than the tolerance and than Newcombe's 95% margin."""
+    margin = np.hypot(validation.accuracy - validation.accuracy_interval[0], test.accuracy_interval[1] - test.accuracy)
+    return bool(validation.accuracy - test.accuracy > max(margin, TOLERANCE))
+
+
 def worst_large_group(metrics: Metrics) -> tuple[float, Interval] | None:
     """Return the worst-group accuracy over the large groups, or None if they cover fewer than two classes."""
     ranked = large_groups(metrics.groups)

@@ -24,6 +24,7 @@ from unskew.reports.sections.training import training_curves
 from unskew.reports.sections.two_models import differences
 from unskew.reports.sections.worst import better_on_test, worst_groups
 from unskew.reports.sentences import multi_label
+from unskew.reports.sentences.drop import drop_on_test
 from unskew.reports.sentences.reliance import reliance_answer
 from unskew.reports.sentences.two_models import finding, models_of
 from unskew.reports.summary import summary
@@ -49,7 +50,13 @@ def folder_of(run: Run) -> Path:
 
 
 def opening(record: AnyRecord) -> list[tuple[str, str]]:
-    """Return the answer on reliance and the three parts of the summary, each with its heading."""
+    """Return the paragraphs that open a page, each with its heading. A drop on the test rows comes first."""
+    drop = drop_on_test(record)
+    return [*([("Worse on test rows", drop)] if drop else []), *_answers(record)]
+
+
+def _answers(record: AnyRecord) -> list[tuple[str, str]]:
+    """Return the answer on reliance and the three parts of the summary."""
     if isinstance(record, MultiLabelRecord):
         return multi_label.opening(record)
     headings = ("What fails", "By how much", "What we recommend")
@@ -175,7 +182,7 @@ def _audited(name: str, record: AuditRecord) -> list[Section]:
         differences(record),
         reliance(models),
         by_attribute(models),
-        by_group(models, f"{verdicts.scope(record.results)} {_intervals_note(record)}"),
+        by_group(models, f"{verdicts.scope(record)} {_intervals_note(record)}"),
         verdicts.verdicts(audits),
         averages(models),
         *clinical(models),

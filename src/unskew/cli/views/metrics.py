@@ -7,11 +7,12 @@ from unskew.cli.views.tables import MAX_ROWS, View, text_table, with_interval
 from unskew.metrics.groups import subgroup_name
 from unskew.metrics.results import GroupMetrics, Interval, Metrics
 from unskew.reports.diagnostics import (
-    COLUMNS,
     attribute_combinations,
     diagnostic_cells,
     has_diagnostics,
+    metric_titles,
     overall_and_by_value,
+    positive_class_text,
     positives,
 )
 from unskew.reports.sections.sites import SiteResults
@@ -70,8 +71,8 @@ def diagnostics_view(metrics: Metrics, name: str, *, with_cross: bool) -> View:
             f"Mean probability {percent(metrics.mean_probability)}, observed "
             f"{with_interval(metrics.prevalence, metrics.prevalence_interval)}; Brier score {metrics.brier:.3f}. "
         )
-    title = f"{name}, with “{metrics.positive}” as the positive class, and 95% intervals"
-    yield text_table(title, ["Positives", *COLUMNS], rows, calibration)
+    title = f"{name}, with 95% intervals: {positive_class_text(metrics)}"
+    yield text_table(title, ["Positives", *metric_titles(metrics).values()], rows, calibration)
 
 
 def groups_view(subject: str, by_column: dict[str, Metrics]) -> View:

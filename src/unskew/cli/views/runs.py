@@ -16,6 +16,8 @@ from unskew.reports.sections.multi_label import finding_tables, folds_sentence, 
 from unskew.reports.sections.sites import SiteResults
 from unskew.reports.sentences import multi_label, two_models
 from unskew.reports.sentences.audit import gate_text
+from unskew.reports.sentences.discovery import compare_command
+from unskew.reports.sentences.drop import drop_on_test
 from unskew.reports.sentences.reliance import reliance_answer
 from unskew.reports.summary import summary
 from unskew.reports.wording import (
@@ -55,6 +57,9 @@ def run_view(record: AnyRecord) -> View:
     if isinstance(record, ScanRecord):
         yield plain("Run next:")
         yield plain(f"  {record.results.command}", "cyan")
+    if isinstance(record, DiscoverRecord) and any(one.confirmed for one in record.results.slices):
+        yield plain("Run next:")
+        yield plain(f"  {compare_command(record)}", "cyan")
 
 
 def _multi_label(record: MultiLabelRecord) -> View:
@@ -68,13 +73,14 @@ def _multi_label(record: MultiLabelRecord) -> View:
     skipped = results.first.skipped if results.first else {}
     for reason in dict.fromkeys(skipped.values()):
         yield plain(f"{', '.join(name for name in skipped if skipped[name] == reason)} did not run: {reason}.")
+    if drop := drop_on_test(record):
+        yield plain(drop, "bold")
     for text in filter(None, (folds_sentence(results), *dict(multi_label.opening(record)).values())):
         sentence, _, command = text.partition(" run: unskew ")
         yield from [plain(f"{sentence} run:"), plain(f"  unskew {command}", "cyan")] if command else [plain(text)]
     for name, one in record.findings.items():
         if isinstance(one, AuditRecord) and one.results.passed is not None:
-            flag = f"--min-worst-group {record.settings['min_worst_group']:g}"
-            yield plain(f"{name}: {gate_text(one.results, flag)}", "bold")
+            yield plain(f"{name}: {gate_text(one.results, record.settings)}", "bold")
 
 
 def _single_label(record: SingleLabelRecord) -> View:
@@ -99,6 +105,8 @@ def _single_label(record: SingleLabelRecord) -> View:
         yield from supervised_view(record)
     if sites := SiteResults.of(record):
         yield from sites_view(sites)
+    if drop := drop_on_test(record):
+        yield plain(drop, "bold")
     if answer := reliance_answer(record):
         yield from (plain(text) for text in (answer.text, answer.remedy, answer.advice) if text)
         yield from [plain(f"  {answer.command}", "cyan")] if answer.command else []
@@ -106,7 +114,7 @@ def _single_label(record: SingleLabelRecord) -> View:
     if isinstance(record, AuditRecord) and record.results.second:
         yield from two_models_view(record.results)
     if isinstance(record, AuditRecord) and record.results.passed is not None:
-        yield plain(gate_text(record.results, f"--min-worst-group {record.settings['min_worst_group']:g}"), "bold")
+        yield plain(gate_text(record.results, record.settings), "bold")
 
 
 def demo_view(folder: Path) -> View:

@@ -1,9 +1,10 @@
-"""What `audit` reads beside one model's test rows: a second model, and the validation rows of an external test."""
+"""What `audit` reads beside one model's test rows: a second model, and the validation rows."""
 
 import pandas as pd
 
+from unskew.data.prediction_rows import thresholds_by_column
 from unskew.data.predictions import Predictions, open_predictions, read_predictions
-from unskew.data.settings import PredictionSettings
+from unskew.data.settings import ModelColumns, PredictionSettings
 from unskew.data.tables import Table
 from unskew.datasets.opening import generated_images
 from unskew.errors import UnskewError
@@ -12,6 +13,12 @@ from unskew.feedback import current_warnings, silenced, warn
 
 def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Table:
     return open_predictions(source, settings, lambda paths: generated_images(paths, "The table", settings.root))
+
+
+def model_settings(table: Table, settings: ModelColumns) -> list[PredictionSettings]:
+    """Return each model's settings, with a threshold that suits the scale of its scores."""
+    thresholds = thresholds_by_column(table, settings.score, settings.threshold)
+    return settings.model_copy(update={"threshold": thresholds}).models
 
 
 def read_models(table: Table, models: list[PredictionSettings]) -> list[Predictions]:
@@ -32,12 +39,13 @@ def read_models(table: Table, models: list[PredictionSettings]) -> list[Predicti
 
 
 def read_validation(table: Table, settings: PredictionSettings, test: Predictions) -> Predictions | None:
-    """Read the validation rows to show beside an external test site. A fault in them does not stop the audit."""
-    if test.external is None or not test.external.validation:
+    """Read the validation rows, to compare the test rows with. A fault in them does not stop the audit."""
+    if test.split is None:
         return None
     try:
         with silenced():
             return read_predictions(table, settings, "validation")
     except UnskewError as error:
-        warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")
+        if test.external is not None and test.external.validation:
+            warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")
         return None

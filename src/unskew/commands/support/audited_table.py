@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from unskew.commands.settings import AuditSettings, DiscoverSettings
-from unskew.commands.support.audited_models import open_audited
+from unskew.commands.support.audited_models import model_settings, open_audited
 from unskew.data.dataset import Dataset
+from unskew.data.labels import apply_positive
 from unskew.data.listing import IMAGE_ROOT
+from unskew.data.prediction_rows import one_row_per_image
 from unskew.data.predictions import PROBABILITY, Predictions, default_root, read_predictions
 from unskew.data.settings import DataSettings
 from unskew.data.tables import normalize, read_table
@@ -46,21 +48,27 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
         )
     audit = AuditSettings.parse(run.record.settings)
     image, root = settings.image or audit.image, settings.root
-    model = audit.models[0].model_copy(update={"image": image, "root": root})
-    shared = {name: getattr(audit, name) for name in ("label", "unit", "split", "where", "map", "positive")}
+    shared = {name: getattr(audit, name) for name in ("label", "unit", "split", "where", "map")}
     with silenced():
         if features is None and image is None and read_table(file).find("path") is None:
             raise UnskewError(
                 f'The table of the audit {run.folder} has no column "path". Name its column of image paths with '
                 "--image, or give --features with one row per table row."
             )
-        given = {"data": file, "image": image, "root": root, "features": features}
-        dataset = open_path(DataSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
-        table = open_audited(str(file), model)
+        table = open_audited(str(file), audit.models[0].model_copy(update={"image": image, "root": root}))
+        merged, model = one_row_per_image(table, audit), model_settings(table, audit)[0]
         try:
-            predictions = read_predictions(table, model, "validation")
+            predictions = read_predictions(merged, model, "validation")
         except UnskewError:  # the table has no validation rows, or no predictions for them
-            predictions = read_predictions(table, model)
+            predictions = read_predictions(merged, model)
+        has_positive = not predictions.positive_is_arbitrary and predictions.labels.nunique() > 1
+        given = {"data": file, "image": image, "root": root, "features": features}
+        given["positive"] = predictions.positive if has_positive else audit.positive
+        dataset = open_path(DataSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
+        if len(dataset) > len(merged):
+            dataset = dataset.take(table.cells.index.get_indexer(merged.cells.index))
+            labels = merged.values(merged.column(audit.label_column, "--label"))
+            dataset.rows["label"] = apply_positive(labels, dataset.positive, merged.name)[0].to_numpy()
     splits = dataset.rows["split"]
     searched = (splits == predictions.split).to_numpy() if predictions.split else np.ones(len(splits), dtype=bool)
     if len(audit.models) > 1:

@@ -17,6 +17,7 @@ from unskew.comparison.setup import Setup
 from unskew.data.cache import stream, typical_size
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.labels import unknown_positive
 from unskew.data.sample import SampledPixels
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
@@ -43,6 +44,8 @@ def check_data(settings: Settings) -> Grouping:
             len(one.dataset.classes), True, settings.sensitivity is not None, bool(settings.weights)
         )
         choose_methods(asked, one, conditions, has_thumbnails=True)
+        if settings.sensitivity is not None and one.positive_is_arbitrary:
+            raise unknown_positive("--sensitivity sets the recall of the positive class", one.dataset.classes)
         one.check_validation(settings.select)
     if dataset.is_multi_label and settings.weights:
         raise UnskewError("--weights takes a single-label classifier. Evaluate a multi-label one with unskew audit.")
@@ -105,10 +108,9 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
         raise UnskewError(f"--model {name} is a run, which has its own weights. Leave --weights out.")
     architecture, _ = find_architecture(name, settings.image_size, own_size)
     path, sample = settings.weights.expanduser(), partial(_validation_sample, dataset, architecture.image_size)
+    positive = None if grouping.positive_is_arbitrary else grouping.positive
     with seeded(settings.seed):
-        own, encoder = load_own(
-            architecture, path, dataset.classes, settings.weights_classes, grouping.positive, sample
-        )
+        own, encoder = load_own(architecture, path, dataset.classes, settings.weights_classes, positive, sample)
     return InitialModel(name, encoder, has_weights=True, original=own)
 
 

@@ -1,10 +1,10 @@
 """Diagnostic accuracy and calibration, overall and by subgroup, with ROC and reliability plots."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from unskew.metrics.groups import subgroup_name
-from unskew.metrics.results import Curves, SubgroupMetrics
+from unskew.metrics.results import Curves, Metrics, SubgroupMetrics
 from unskew.reports.blocks import (
     Block,
     Cell,
@@ -20,11 +20,12 @@ from unskew.reports.blocks import (
 )
 from unskew.reports.curves import BLUE, GRAY, ORANGE, Line, chart, stroke
 from unskew.reports.diagnostics import (
-    COLUMNS,
     attribute_combinations,
     diagnostic_cells,
     has_diagnostics,
+    metric_titles,
     overall_and_by_value,
+    positive_class_text,
     positives,
 )
 from unskew.reports.model_metrics import ModelMetrics
@@ -36,6 +37,7 @@ DIAGONAL = Line([0, 1], Stroke(GRAY, light=True), steps=[0, 1])
 ROLE_STROKES = {"baseline": Stroke(ORANGE, (4, 1.5)), "recommended": Stroke(BLUE)}
 
 NamedCurves = Sequence[tuple[str, Stroke, Curves]]
+TitlesOf = Callable[[Metrics], Iterable[str]]
 CellsOf = Callable[[SubgroupMetrics], list[Cell]]
 
 
@@ -55,7 +57,7 @@ def _diagnostic_accuracy(main: Sequence[ModelMetrics], others: Sequence[ModelMet
         "(precision) and NPV are the shares of positive and of negative predictions that are correct. Those two change "
         "with the prevalence, so they hold only for data with the same share of positives."
     )
-    blocks = _tables(main, others, [Cell(name) for name in COLUMNS], diagnostic_cells)
+    blocks = _tables(main, others, lambda metrics: metric_titles(metrics).values(), diagnostic_cells)
     return Section("Diagnostic accuracy", [lead, *blocks, *_plots(main, _roc)] if main else [])
 
 
@@ -68,8 +70,8 @@ def _calibration(main: Sequence[ModelMetrics], others: Sequence[ModelMetrics]) -
         "calibrated: recalibrate it before you read its scores as risks."
     )
     key = Text("A mean probability is shaded if it lies outside the interval of the observed share.", quiet=True)
-    columns = [Cell("Mean probability"), Cell("Observed positive"), Cell("Brier score")]
-    blocks = _tables(main, others, columns, _calibration_cells)
+    titles = ["Mean probability", "Observed positive", "Brier score"]
+    blocks = _tables(main, others, lambda _: titles, _calibration_cells)
     return Section("Calibration", [lead, *blocks, key, *_plots(main, _reliability)] if main else [])
 
 
@@ -85,14 +87,15 @@ def _calibration_cells(one: SubgroupMetrics) -> list[Cell]:
 
 
 def _tables(
-    main: Sequence[ModelMetrics], others: Sequence[ModelMetrics], columns: list[Cell], cells_of: CellsOf
+    main: Sequence[ModelMetrics], others: Sequence[ModelMetrics], titles_of: TitlesOf, cells_of: CellsOf
 ) -> list[Block]:
     def row(one: SubgroupMetrics) -> list[Cell]:
         return [Cell(subgroup_name(one.attributes), f"{positives(one):,} positive of {one.n:,}"), *cells_of(one)]
 
     def tables(model: ModelMetrics, items: list[SubgroupMetrics]) -> list[Block]:
-        title = f"{model.name}, with 95% intervals: the positive class is “{model.metrics.positive}”"
-        return long_table(Table(title, [Cell("Rows"), *columns], []), items, row)
+        title = f"{model.name}, with 95% intervals: {positive_class_text(model.metrics)}"
+        columns = [Cell(name) for name in ("Rows", *titles_of(model.metrics))]
+        return long_table(Table(title, columns, []), items, row)
 
     blocks = [block for model in main for block in tables(model, overall_and_by_value(model.metrics))]
     if combined := [model for model in main if attribute_combinations(model.metrics)]:

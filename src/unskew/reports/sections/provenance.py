@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unskew.reports.blocks import OPEN_ROWS, Block, Cell, Collapsible, Command, Facts, Section, Table, Text, long_table
 from unskew.reports.model_metrics import GroupKey, group_key
+from unskew.reports.sentences.reliance import has_data_in_memory
 from unskew.runs.record import AnyRecord, DataSummary
 
 
@@ -53,6 +54,8 @@ def rerun(records: Mapping[str, AnyRecord]) -> Section:
         )
         if len(records) > 1:
             blocks.append(Facts([], name))
+        if has_data_in_memory(record):
+            blocks.append(Text("This run was given its data in Python. Save it, and name the files in this command."))
         blocks += [Command(shlex.join(record.command_line)), facts, settings]
     return Section("Run it again", blocks)
 

@@ -8,19 +8,12 @@ from unskew.metrics.groups import group_name
 from unskew.metrics.results import Metrics
 from unskew.reports.blocks import Block, Cell, Section, Table, Text, accuracy_cell, long_table
 from unskew.reports.compared_methods import ComparedMethods
+from unskew.reports.diagnostics import metric_titles
 from unskew.reports.sentences.two_models import models_of
 from unskew.reports.wording import UNDEFINED, joined
 from unskew.results import ExternalSite
 from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, TrainRecord
 
-DIAGNOSTIC_METRICS = {
-    "prevalence": "Prevalence",
-    "auroc": "AUROC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-}
 Row = tuple[str, Cell, Cell]
 
 
@@ -94,7 +87,7 @@ class SiteResults:
         if metrics.units:
             yield "Units", Cell(f"{metrics.units:,}")
         yield "Accuracy", accuracy_cell(metrics.accuracy, metrics.accuracy_interval)
-        for name, title in DIAGNOSTIC_METRICS.items():
+        for name, title in {"prevalence": "Prevalence", **metric_titles(metrics)}.items():
             if interval := getattr(metrics, f"{name}_interval", None):
                 value = getattr(metrics, name)
                 area = Cell(f"{value:.3f}", f"{interval[0]:.3f}–{interval[1]:.3f}")

@@ -1,6 +1,5 @@
 """What `discover` found."""
 
-import shlex
 from collections.abc import Mapping
 
 from unskew.reports.blocks import (
@@ -17,7 +16,7 @@ from unskew.reports.blocks import (
     Text,
 )
 from unskew.reports.sections.examples import pictures
-from unskew.reports.sentences.discovery import WORDS_CAVEAT, rule_text, words_text
+from unskew.reports.sentences.discovery import WORDS_CAVEAT, compare_command, rule_text, words_text
 from unskew.reports.wording import count, percent
 from unskew.results import Discovery, Slice, SliceRule
 from unskew.runs import layout
@@ -59,11 +58,8 @@ def details(run: Run, record: DiscoverRecord, *, images: bool) -> list[Section]:
     doubtful: list[Block] = [Collapsible(_title(one), blocks) for one, blocks in described if not one.confirmed]
     if doubtful:
         doubtful.insert(0, Text("The held-out images did not confirm these. They may be chance or label noise."))
-    command = ["unskew", "compare", str(found.folder / layout.SPLITS), "--attribute", "slice", *record.compare_flags]
     use = f"{layout.SLICES} gives every row’s slice, and {layout.SPLITS} is the run’s table with that column added."
-    if found.searched == "audited" and not any(one.train_n for one in found.slices):
-        use += " If it has a split column with no training rows, clear that column first."
-    remedy: list[Block] = [Text(use), Command(shlex.join(command))]
+    remedy: list[Block] = [Text(use), Command(compare_command(record))]
     return [*confirmed, Section("Not confirmed", doubtful), Section("Look for a remedy", remedy if confirmed else [])]
 
 

@@ -7,7 +7,6 @@ from unskew.metrics.verdicts import Verdict
 from unskew.reports.blocks import Block, Cell, Section, Table, Text
 from unskew.reports.sentences.audit import gate_text
 from unskew.reports.wording import UNDEFINED, comparison_text, count, points, span
-from unskew.results import Audit
 from unskew.runs.record import AuditRecord
 
 VERDICTS = {"gap": "Gap", "no-gap": "No gap", "too-little-data": "Too little data"}
@@ -29,12 +28,13 @@ def verdicts(audits: Mapping[str, AuditRecord]) -> Section:
     return Section("Verdict by attribute", [lead, *tables] if tables else [])
 
 
-def scope(audit: Audit) -> str:
+def scope(record: AuditRecord) -> str:
     """Say which rows were evaluated, and whether they passed --min-worst-group."""
+    audit = record.results
     text = f"The whole table was evaluated: {count(audit.n, 'row')}. Any training rows among them inflate the results."
     if audit.split:
         text = f"Only the table’s {count(audit.n, f'{audit.split} row')} were evaluated."
-    return f"{text} {gate_text(audit)}".strip()
+    return f"{text} {gate_text(audit, record.settings)}".strip()
 
 
 def _row(verdict: Verdict) -> list[Cell]:

@@ -4,9 +4,14 @@ The first two parts compare any two groups, while a verdict compares two values 
 one of them finds a gap, the summary explains how both can be true.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
+from unskew.data.settings import USER_MIN_GROUP
+from unskew.metrics.verdicts import check_gate
 from unskew.reports.evidence import classes_without, clear_gap, weakest_first
 from unskew.reports.sentences.failure import failure, near_chance_clause
-from unskew.reports.wording import capital, class_names, count, joined, points, span
+from unskew.reports.wording import capital, class_names, count, joined, points, quoted, span
 from unskew.results import Audit
 from unskew.runs.record import AuditRecord
 
@@ -24,18 +29,28 @@ def sentences(record: AuditRecord) -> list[str]:
     return [*opening, _advice(results, len(record.data.classes))]
 
 
-def gate_text(audit: Audit, flag: str = "--min-worst-group") -> str:
-    """Say whether each model's worst group reached --min-worst-group, and what that result rests on."""
+def gate_text(audit: Audit, settings: Mapping[str, Any]) -> str:
+    """Say whether each model passed --min-worst-group, and what that result rests on."""
     if audit.passed is None:
         return ""
-    ranked = weakest_first(audit.groups)
-    text = f"Passed: the worst group reaches {flag}." if audit.passed else f"Failed: the worst group is below {flag}."
-    if ranked[0].group.small:
-        text += f" This check counts every group, and that one has only {count(ranked[0].group.n, 'row')}."
-    if missing := classes_without(audit, ranked):
-        text += f" There are no rows to check for {class_names(missing)}."
+    accuracy, min_group = settings["min_worst_group"], settings.get("min_group") or USER_MIN_GROUP
+    gate, flag = check_gate(audit.groups, accuracy, min_group), f"--min-worst-group {accuracy:g}"
+    if audit.passed:
+        text = f"Passed: the worst group reaches {flag}."
+    elif gate.below:
+        text = f"Failed: the worst group, “{gate.below[0]}”, is below {flag}."
+    else:
+        text = f"Failed: the rows do not show that every class reaches {flag}."
+    if absent := classes_without(audit, weakest_first(audit.groups)):
+        text += f" There are no rows to check for {class_names(absent)}."
+    elif gate.unchecked:
+        text += f" The check needs at least {count(min_group, 'row')} of {class_names(gate.unchecked)}."
+    elif not gate.has_two_classes:
+        text += " The check needs rows of a second class."
+    elif small := [quoted(group) for group in audit.groups if group.small]:
+        text += f" Too small to evaluate, with fewer than {count(min_group, 'row')}: {joined(small)}."
     text = f"“{audit.model}”: {text}" if audit.model else text
-    return f"{text} {gate_text(audit.second, flag)}" if audit.second else text
+    return f"{text} {gate_text(audit.second, settings)}" if audit.second else text
 
 
 def _advice(results: Audit, classes: int) -> str:

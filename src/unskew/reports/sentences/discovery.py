@@ -1,8 +1,11 @@
 """The summary of `discover`."""
 
+import shlex
+
 from unskew.reports.wording import count, estimate, percent
 from unskew.results import Discovery, Slice, SliceRule
 from unskew.runs import layout
+from unskew.runs.record import DiscoverRecord
 
 FEW_ERRORS = 20
 WORDS_CAVEAT = (
@@ -25,9 +28,15 @@ def sentences(found: Discovery) -> list[str]:
         f"The model fails on a slice of the class “{first.label}”{match}{more}.{guess}",
         f"On {count(first.n, 'held-out image')} of that slice it scores {estimate(first.accuracy, first.interval)}, "
         f"against {percent(first.class_accuracy)} of {first.class_n:,} in the whole class.",
-        "Look at the slice’s images for what they share, and for wrong labels; then run unskew compare on this run’s "
-        f"{layout.SPLITS} with --attribute slice.",
+        "Look at the slice’s images for what they share, and for wrong labels; then run the unskew compare command "
+        "below, which looks for a remedy with --attribute slice.",
     ]
+
+
+def compare_command(record: DiscoverRecord) -> str:
+    """Return the command that compares the remedies, with the slices as the attribute."""
+    table = record.results.folder / layout.SPLITS
+    return shlex.join(["unskew", "compare", str(table), "--attribute", "slice", *record.compare_flags])
 
 
 def rule_text(rule: SliceRule) -> str:

@@ -61,7 +61,7 @@ def opening(record: MultiLabelRecord) -> list[tuple[str, str]]:
         parts.append(("What it relies on", f"{text} {NOT_WHY}" if relies else text))
         for name, after in remedy:
             parts.append(("After the remedy", _reliance(f"the saved model, {name},", after, record.data.attributes)[0]))
-        advice = " ".join(cross_validation_advice(next(iter(record.findings.values())))).strip()
+        advice = " ".join(cross_validation_advice(record)).strip()
         parts += [("For a firmer answer", advice)] if undecided and advice else []
     texts = [
         _performance(display_name(base), before),

@@ -3,17 +3,19 @@
 import shlex
 from dataclasses import dataclass
 
+from unskew.data.settings import FRAME_NAME
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.metrics.reliance import NEGLIGIBLE
 from unskew.metrics.results import Interval, Metrics, Reliance
 from unskew.reports.compared_methods import BASELINES, ComparedMethods
 from unskew.reports.wording import capital, joined
-from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, TrainRecord
+from unskew.runs.record import AnyRecord, AuditRecord, CompareRecord, MultiLabelRecord, TrainRecord
 
 NOT_WHY = (
     "A shift shows that the scores depend on the attribute, not why: "
     "one of its values may also go with more severe cases."
 )
+ADVISED_FOLDS, MIN_ADVISED_FOLDS = 5, 3
 VERDICTS = {"relies": "relies", "no-reliance": "no reliance", "too-little-data": "too little data"}
 
 
@@ -141,19 +143,46 @@ def _after_remedy(before: Reliance, role: str, metrics: Metrics) -> str:
 
 def cross_validation_advice(record: AnyRecord) -> tuple[str, str]:
     """Return the advice to test on every row, and the command for it, if the run was tested on a single split."""
-    if isinstance(record, AuditRecord) or record.settings.get("folds") or record.data.name in BENCHMARKS:
+    if record.settings.get("folds") or record.settings.get("validation") == "train-like":
+        return "", ""
+    folds = min(ADVISED_FOLDS, _possible_folds(record))
+    if folds < MIN_ADVISED_FOLDS or record.data.name in BENCHMARKS:
         return "", ""
     words = list(record.command_line)
     if words[-2:-1] == ["--out"]:
-        words[-2:] = ["--folds", "5", "--out", f"{words[-1]}-folds"]
+        words[-2:] = ["--folds", str(folds), "--out", f"{words[-1]}-folds"]
     else:
-        words += ["--folds", "5"]
+        words += ["--folds", str(folds)]
     advice = "One split tests on only a part of the data. To test on all of it, "
     if record.data.has_own_test:
         advice = "The data’s own test split stays the test under cross-validation. To test on all rows, remove it and "
-    if record.data.name == "DataFrame":
-        return f"{advice}call unskew.{record.command} again with folds=5 (--folds 5).", ""
+    if has_data_in_memory(record):
+        return f"{advice}make the same Python call with folds={folds} (--folds {folds}).", ""
     return f"{advice}run:", shlex.join(words)
+
+
+def has_data_in_memory(record: AnyRecord) -> bool:
+    """Return whether a run was given a DataFrame or an array, which its command line cannot name."""
+    has_array = record.settings.get("model") == "features" and not record.settings.get("features")
+    return has_array or record.data.name.endswith(FRAME_NAME)
+
+
+def _possible_folds(record: AnyRecord) -> int:
+    """Return a lower bound on the number of units in the rarest class, since every fold needs one of each class."""
+    if isinstance(record, MultiLabelRecord):
+        return min(map(_possible_folds, record.findings.values()))
+    if not isinstance(record, TrainRecord | CompareRecord):
+        return 0
+    method, units = ComparedMethods.of(record).baseline, []
+    held_out = [method.validation] if record.data.has_own_test else [method.validation, method.test]
+    for label in record.data.classes:
+        trained = sum(group.n for group in record.data.splits["train"].groups if group.label == label)
+        by_split = [[group.units or group.n for group in split.groups if group.label == label] for split in held_out]
+        if record.data.has_units:  # a unit can be in several groups, and those of training were not counted
+            units.append(min(trained, 1) + sum(max(sizes, default=0) for sizes in by_split))
+        else:
+            units.append(trained + sum(map(sum, by_split)))
+    return min(units)
 
 
 def _is_negligible(interval: Interval) -> bool:

@@ -60,7 +60,8 @@ def finding(audit: Audit) -> str:
     """Say where each model is clearly better, or that the rows cannot tell them apart."""
     first, second = (f"“{model.model}”" for model in models_of(audit))
     # With two classes, a group's accuracy repeats a sensitivity or a specificity.
-    distinct = [one for one in audit.differences if one.label is None or audit.positive is None]
+    has_sensitivity = any(one.metric in ("sensitivity", "specificity") for one in audit.differences)
+    distinct = [one for one in audit.differences if one.label is None or not has_sensitivity]
     parts = []
     for name, verdict in ((second, "second-better"), (first, "first-better")):
         if wins := [_described(one) for one in distinct if one.verdict == verdict]:
