@@ -13,9 +13,10 @@ from unskew.commands.report import write_record
 from unskew.commands.settings import DiscoverSettings
 from unskew.commands.support.examined import open_examined, search_data
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.commands.support.run_data import path_only
+from unskew.commands.support.run_data import path_only, save_features
 from unskew.data.cache import check_images, sample_rows
 from unskew.data.dataset import Dataset
+from unskew.data.labels import evident_positive
 from unskew.data.saving import splits_frame
 from unskew.data.tables import write_table
 from unskew.engine.hardware import Hardware
@@ -94,13 +95,17 @@ def discover(
     summary = source.record.data
     with working_in(folder, {"the command": "discover"}, overwrite=settings.overwrite), publishing(folder) as staged:
         _write_tables(staged, data.dataset, found)
+        features_file = settings.features or (source.record.settings.get("features") if features is None else None)
+        if features_file is None:
+            save_features(staged, data.dataset)
+            features_file = folder / layout.FEATURES
         record = DiscoverRecord(
             command_line=command_line("discover", [os.fspath(run)], settings, folder),
             settings=settings.model_dump(mode="json") | {"device": str(hardware.device)},
             versions=versions(TRAINING_LIBRARIES),
             data=summary.model_copy(update={"skipped": [*summary.skipped, *data.dataset.skipped]}),
             results=results,
-            compare_flags=_compare_flags(data.dataset, settings, source.record.settings),
+            compare_flags=_compare_flags(data.dataset, settings, source.record.settings, features_file),
             pictures={}
             if settings.no_images
             else {one.result.id: _pictures(staged, data, one, found) for one in found},
@@ -128,11 +133,30 @@ def _text_model(dataset: Dataset, hardware: Hardware) -> ImageTextModel:
     return ImageTextModel(hardware)
 
 
-def _compare_flags(dataset: Dataset, settings: DiscoverSettings, examined: dict[str, Any]) -> list[str]:
-    flags = [] if dataset.folds is None else ["--folds", str(examined["folds"])]
+def _compare_flags(
+    dataset: Dataset, settings: DiscoverSettings, examined: dict[str, Any], features: PathLike | None
+) -> list[str]:
+    """Return the flags with which `compare` reads the run's splits.csv as the examined run read its data."""
+    positive = dataset.positive or examined.get("positive")
+    flags = {
+        "--folds": examined.get("folds"),
+        "--positive": None if positive == evident_positive(dataset.classes) else positive,
+        "--root": (settings.root or examined.get("root")) if dataset.root is None else None,  # for generated images
+    }
     if dataset.feature_rows is not None:
-        flags += ["--features", str(settings.features or examined.get("features") or "FILE.npy")]
-    return flags
+        flags["--features"] = features
+    elif examined.get("effort") == "best" and not examined["weights"]:
+        flags["--effort"] = "best"
+    else:
+        flags |= {"--model": settings.model or examined.get("model"), "--image-size": examined.get("image_size")}
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+
+
+def _trainable_splits(splits: pd.Series) -> pd.Series:
+    """Return splits that `compare` can train on. An audit's table may have only validation rows and test rows."""
+    if splits.isin(["train", ""]).any():
+        return splits
+    return splits.replace("validation", "train") if splits.nunique() > 1 else splits.mask(splits != "", "")
 
 
 def _write_tables(folder: Path, dataset: Dataset, found: list[FoundSlice]) -> None:
@@ -140,7 +164,9 @@ def _write_tables(folder: Path, dataset: Dataset, found: list[FoundSlice]) -> No
     for one in found:
         names[one.members] = one.result.id
     write_table(pd.DataFrame({"path": dataset.rows["path"], "slice": names}), folder / layout.SLICES)
-    write_table(splits_frame(replace(dataset, attributes=names.to_frame("slice"))), folder / layout.SPLITS)
+    rows = dataset.rows.assign(split=_trainable_splits(dataset.rows["split"]))
+    sliced = replace(dataset, rows=rows, attributes=names.to_frame("slice"))
+    write_table(splits_frame(sliced), folder / layout.SPLITS)
 
 
 def _pictures(folder: Path, data: SearchData, one: FoundSlice, found: list[FoundSlice]) -> SlicePictures:
