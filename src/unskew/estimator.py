@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
 from unskew.data.grouping import Grouping, warn_of_thin_groups
+from unskew.data.labels import evident_positive
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.data.tables import path_or_frame
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
@@ -32,7 +34,7 @@ from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, load_inputs, to_device
 from unskew.engine.trainer import Trainer
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, listing
 from unskew.feedback import collect_warnings
 from unskew.metrics.rules import Rule
 from unskew.models.architecture import USUAL_SIZE
@@ -70,7 +72,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         weight_decay: One or more values to try instead of the default grid's.
         full_sweep: Whether to train all of a network's trials to the end, instead of stopping the worse ones early.
         select: The validation metric: "worst-group", "worst-class", "group-mean" or "accuracy".
-        sensitivity: With two classes, the recall on `classes_[1]` that the threshold must reach on validation.
+        sensitivity: With two classes, the recall on the positive class that the threshold must reach on validation.
+        positive: The positive class of two. The default is `classes_[1]`. With `sensitivity` and labels that are text,
+            it must be given unless the names confirm that default, as "healthy" and "sick" do.
         min_group: Groups with fewer rows do not count in selection.
         validation_fraction: The fraction of `X` to hold out if `fit` is given no validation set.
         folds: Select by nested cross-validation with this many folds, and refit on all rows. Use it for small data.
@@ -119,6 +123,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         full_sweep: bool = False,
         select: Rule = "worst-group",
         sensitivity: float | None = None,
+        positive: str | int | None = None,
         min_group: int = USER_MIN_GROUP,
         validation_fraction: float = 0.2,
         folds: int | None = None,
@@ -131,7 +136,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.epochs, self.batch_size = epochs, batch_size
         self.learning_rate, self.weight_decay, self.full_sweep = learning_rate, weight_decay, full_sweep
         self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
-        self.validation_fraction, self.folds = validation_fraction, folds
+        self.positive, self.validation_fraction, self.folds = positive, validation_fraction, folds
         self.device, self.random_state = device, random_state
 
     @out_of_memory_as_error("Lower batch_size or image_size.")
@@ -171,7 +176,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             dataset = dataset_from_arrays(
                 rows, classes, self.validation_fraction, settings.seed, self.min_group, settings.folds
             )
-            grouping = Grouping(dataset, self.min_group)
+            grouping = Grouping(replace(dataset, positive=self._positive(classes)), self.min_group)
             grouping.check_validation(settings.select)
             for split in ("train",) if settings.folds else ("train", "validation"):
                 warn_of_thin_groups(grouping.of(split), split, self.min_group)
@@ -228,6 +233,20 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy over all rows."""
         return super().score(*in_row_order({"X": X, "y": y, "sample_weight": sample_weight}))
+
+    def _positive(self, classes: NDArray[Any]) -> str | None:
+        names = [str(name) for name in classes]
+        if self.positive is not None:
+            if len(names) > 2 or self.positive not in classes.tolist():
+                raise UnskewError(f"positive must be one of two classes, and y has {listing(names)}.")
+            return names[classes.tolist().index(self.positive)]
+        if len(names) > 2:
+            return None
+        if self.sensitivity is not None and isinstance(classes[1], str) and evident_positive(names) != names[1]:
+            raise UnskewError(
+                f"sensitivity is the positive class's recall. Give positive={names[0]!r} or positive={names[1]!r}."
+            )
+        return names[1]
 
     def _settings(self) -> FitSettings:
         seed = self.random_state

@@ -270,11 +270,11 @@ class Audit(Metrics):
 
     verdicts: list[Verdict]
     split: str | None  # "test" where the table's other rows were left out
-    passed: bool | None  # whether the worst group reached --min-worst-group, if that was given
+    passed: bool | None  # whether every class and large enough group reached --min-worst-group, if that was given
     folder: Path | None
     warnings: list[str]
     external: ExternalSite | None = None
-    validation: Metrics | None = None  # only beside an external site
+    validation: Metrics | None = None  # if the table has validation rows with predictions
     model: str | None = None  # its name, if there are two
     second: "Audit | None" = None
     differences: list[Difference] = Field(default_factory=list)

@@ -46,8 +46,8 @@ def test_thirty_random_columns_give_no_suggestion(tmp_path):
 
 def test_ten_patients_with_twenty_scans_each_are_not_taken_for_200_cases(tmp_path):
     columns = {"sizes": (80, 20, 40, 60), "patient": np.arange(200) // 20}
-    assert "--attribute hospital" in flags_of(training(tmp_path, **columns))
-    assert flags_of(training(tmp_path, {"unit": "patient"}, **columns)) == []
+    assert "--attribute hospital" in flags_of(training(tmp_path, {"unit": "none"}, **columns))
+    assert flags_of(training(tmp_path, **columns)) == []
 
 
 def test_a_hospital_that_determines_every_label_is_warned_of(tmp_path, said):

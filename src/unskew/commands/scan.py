@@ -15,6 +15,7 @@ from unskew.commands.report import write_record
 from unskew.commands.settings import ScanSettings
 from unskew.commands.support.earlier_run import with_splits_of
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
+from unskew.commands.support.run_data import save_features
 from unskew.commands.support.scan_evidence import save_evidence
 from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
 from unskew.commands.support.workspace import default_folder
@@ -22,7 +23,7 @@ from unskew.data.cache import Pixels, decode, typical_size
 from unskew.data.clusters import cluster_ids
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
-from unskew.data.labels import default_positive
+from unskew.data.labels import evident_positive
 from unskew.data.saving import splits_frame
 from unskew.data.tables import write_table
 from unskew.datasets.catalog import BENCHMARKS
@@ -101,12 +102,14 @@ def scan(
         has_images=measurements is not None,
         n=len(rows),
         units=len(np.unique(folded.units)) if (dataset.rows["unit"] != "").any() else None,
-        compare_flags=_compare_flags(candidates, dataset, settings),
+        compare_flags=_compare_flags(candidates, dataset, settings, folder),
         folder=folder,
         warnings=warnings,
     )
     with working_in(folder, {"the command": "scan"}, overwrite=settings.overwrite), publishing(folder) as staged:
         write_table(splits_frame(dataset), staged / layout.SPLITS)
+        if settings.features is None:
+            save_features(staged, dataset)
         shown = None if settings.no_images else measurements
         evidence, pictures = save_evidence(staged, dataset, rows, columns, candidates, copies, shown)
         record = ScanRecord(
@@ -179,12 +182,14 @@ def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate]) 
         warn(f"Some images have near-duplicates in another split ({places}), so results will look too good.")
 
 
-def _compare_flags(candidates: list[ShortcutCandidate], dataset: Dataset, settings: ScanSettings) -> list[str]:
+def _compare_flags(
+    candidates: list[ShortcutCandidate], dataset: Dataset, settings: ScanSettings, folder: Path
+) -> list[str]:
     """Return the flags that `compare` needs beside the run's splits.csv, which already has the rows and the units."""
     flags = next((one.flags for one in candidates if one.flagged and not one.determines_label), [])
-    features = settings.features or (None if settings.feature_source is None else Path("features.npy"))
+    features = settings.features or (None if settings.feature_source is None else folder / layout.FEATURES)
     given = {
-        "positive": None if dataset.positive == default_positive(dataset.classes) else dataset.positive,
+        "positive": None if dataset.positive == evident_positive(dataset.classes) else dataset.positive,
         "root": settings.root if dataset.root is None else None,  # generated images are not files
         "features": features,
         "model": _model_name(settings),

@@ -157,7 +157,7 @@ class AuditSettings(ModelColumns):
         TOLERANCE, gt=0, lt=1, description="A gap whose whole interval is below this counts as no gap."
     )
     min_worst_group: Annotated[float | None, Flag("Verdict", "ACCURACY")] = Field(
-        None, ge=0, le=1, description="Exit with 1 if a model's worst-group accuracy is below this."
+        None, ge=0, le=1, description="Exit with 1 if a group's accuracy is below this, or a class is missing."
     )
     out: Annotated[Path | None, Flag("Output", "RUN")] = Field(
         None, description="Also create a run folder with a report."

@@ -140,6 +140,7 @@ def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Float
         units=grouping.units(rows),
         train_sizes=grouping.train_sizes_of(groups),
         positive=grouping.positive,
+        positive_is_arbitrary=grouping.positive_is_arbitrary,
         scores=scores,
         probabilities=None if scores is None else expit(scores),
         numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},

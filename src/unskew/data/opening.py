@@ -24,7 +24,7 @@ from unskew.data.shaping import filter_and_recode, with_applied_flags
 from unskew.data.splits import read_splits
 from unskew.data.splitting import complete_splits, limit_training
 from unskew.data.tables import Table, normalize, read_table
-from unskew.data.units import read_units, warn_of_likely_units
+from unskew.data.units import NO_UNIT, read_units
 from unskew.errors import UnskewError
 
 
@@ -119,7 +119,7 @@ def _build_dataset(
 
     from_a_run = table.find(IMAGE_ROOT) is not None
     unit = settings.unit or (table.find("unit") if from_a_run else None)
-    units = read_units(with_paths, unit, found.paths) if unit else blanks(table.cells.index)
+    units = read_units(with_paths, unit, found.paths, labels, used=[label, *attribute_sources, *finding_sources])
 
     # `others` leaves out the columns that `rows` already has under the same name.
     sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
@@ -131,12 +131,8 @@ def _build_dataset(
     others = cells[
         [name for name in cells.columns if normalize(name) not in repeated and name not in attribute_sources]
     ]
-    if (units == "").all():
-        if settings.unit:
-            feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
-        warn_of_likely_units(
-            others.drop(columns=[label, *finding_sources], errors="ignore"), found.paths, found.column or "path"
-        )
+    if settings.unit and normalize(settings.unit) != NO_UNIT and (units == "").all():
+        feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
 
     splits = read_splits(table, settings.split)
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from unskew.data.labels import unknown_positive
 from unskew.errors import UnskewError, listing
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
@@ -32,7 +33,7 @@ def load_own(
     """
     state = _read_state(path)
     problems = []
-    for outputs in [len(classes), 1] if positive is not None else [len(classes)]:
+    for outputs in [len(classes), 1] if len(classes) == 2 else [len(classes)]:
         try:
             original, encoder = _load(architecture, state, outputs)
             break
@@ -40,6 +41,8 @@ def load_own(
             problems.append(problem)
     else:
         raise UnskewError(f"--weights {path}: {problems[0]} Check --model, and that it has {len(classes)} classes.")
+    if outputs == 1 and positive is None:
+        raise unknown_positive(f"--weights {path} has one output, which scores the positive class", classes)
     classifier = Classifier(original.encoder if isinstance(original, Classifier) else original, classes)
     if outputs > 1 and not given_order and numeric_order(classes) != classes:
         images, labels = validation()

@@ -17,6 +17,7 @@ VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
 SEEN_IMAGES = "state/seen-images.npy"  # hashes of the images that the weights were trained on
 AUDITED_TABLE = "state/audited-table.parquet"  # the table that audit read, for discover
+FEATURES = "state/features.npy"  # features that scan or discover got as an array, for the command that it suggests
 LOGS = "logs"  # written by --logger and --slurm
 RUNS = "runs"  # written by reproduce: <data>/<method>/seed-<n>/{pretrain,train}, each a run folder
 UNFINISHED = "state/unfinished"  # checkpoints and finished trials, deleted when the run finishes
@@ -37,5 +38,6 @@ RESULTS = (
     SPEEDS_BY_EPOCH,
     SEEN_IMAGES,
     AUDITED_TABLE,
+    FEATURES,
     RECORD,
 )

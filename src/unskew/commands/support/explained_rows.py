@@ -15,6 +15,7 @@ from unskew.data.attributes import safe_name
 from unskew.data.listing import find_images, is_table
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
+from unskew.data.units import read_units
 from unskew.errors import UnskewError, quoted
 from unskew.feedback import note, warn
 from unskew.metrics.groups import MISSING, Indices
@@ -90,7 +91,10 @@ def given_rows(images: Data, record: SupervisedRecord, settings: ExplainSettings
     if is_table(images):
         table = read_table(images)
         labels = _column(table, record.settings.get("label"), "label", default=labels)
-        rows["unit"] = _column(table, record.settings.get("unit"), "unit", default=rows["unit"])
+        unit = table.find(record.settings.get("unit") or "unit") or table.find("unit")
+        if unit or record.data.has_units:
+            names, classes_of_rows = (values.set_axis(table.cells.index) for values in (rows["path"], labels))
+            rows["unit"] = read_units(table, unit, names, classes_of_rows).to_numpy()
         groups = [group for split in record.data.splits.values() for group in split.groups]
         for name in record.data.attributes:  # a column of raw numbers does not match the run's ranges, and is left out
             values = _column(table, safe_name(name), default=pd.Series("", index=rows.index))

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from unskew.commands.settings import InspectSettings
 from unskew.data.alignment import in_column_order
 from unskew.data.dataset import Dataset
@@ -33,6 +35,13 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
     with silenced():
         given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
         return open_data(InspectSettings.parse(given), folds=settings.get("folds"), merge=False)
+
+
+def save_features(folder: Path, dataset: Dataset) -> None:
+    """Save features that were given as an array, so that a command can name them."""
+    if dataset.feature_rows is not None:
+        (folder / layout.FEATURES).parent.mkdir(exist_ok=True)
+        np.save(folder / layout.FEATURES, dataset.feature_rows.matrix)
 
 
 def path_only(features: Any) -> Any:
