@@ -126,7 +126,12 @@ def test_a_group_that_is_too_small_in_any_one_fold_still_counts_in_selection():
     [
         ({"patient": np.arange(360) % 2}, {}, r"too few units for 3 folds: .* has 2, .* Give --folds 2"),
         ({"label": np.where(np.arange(360) < 3, "rare", Y)}, {}, 'the class "rare" has 1'),
-        ({"fold": np.where(Y == 1, 1, np.arange(360) % 3 + 1)}, {}, 'Fold 2 of DataFrame has no row of the class "1"'),
+        (
+            {"fold": np.where(Y == 1, 1, np.arange(360) % 3 + 1), "patient": np.arange(360)},
+            {},
+            'Fold 2 of DataFrame has no row of the class "1"',
+        ),
+        ({"fold": np.arange(360) % 3}, {}, "The column fold of DataFrame puts 120 of its units in several folds"),
         ({"split": "test"}, {}, "only test rows"),
         ({}, {"validation": "train-like"}, "leave --validation train-like out"),
         ({}, {"folds": 1}, "--folds cannot be 1"),

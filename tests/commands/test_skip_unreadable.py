@@ -1,11 +1,11 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import unskew
 from tests import scenes
-from unskew.data.sources import ImageFiles
 
 WARNING = "Skipped 3 of 96 images, which cannot be read: 2 in healthy (hospital North); 1 in sick (hospital North)."
 LOST = ["images/0.png", "images/1.png", "images/95.png"]
@@ -59,14 +59,12 @@ def test_a_row_that_matches_no_file_of_a_template_is_skipped(damaged):
 
 
 def test_a_later_run_reads_only_the_skipped_files_again(damaged, tmp_path, monkeypatch):
-    flags = {"method": "erm", "skip_unreadable": True, **scenes.QUICK}
+    flags = {"method": "erm", "skip_unreadable": True, "image_size": 8, **scenes.QUICK}
     unskew.train(damaged, out=tmp_path / "first", **flags)
-    read, paths = ImageFiles.read, []
-    monkeypatch.setattr(
-        ImageFiles, "read", lambda self, row, size: paths.append(self.paths[row]) or read(self, row, size)
-    )
+    open_file, opened = Path.open, set()
+    monkeypatch.setattr(Path, "open", lambda path, *args, **kw: opened.add(path) or open_file(path, *args, **kw))
     unskew.train(damaged, out=tmp_path / "second", no_images=True, **flags)
-    assert sorted(paths) == [(tmp_path / path).as_posix() for path in LOST]
+    assert {path for path in opened if path.suffix == ".png"} == {tmp_path / path for path in LOST}
 
 
 def test_with_no_readable_image_the_root_is_blamed(damaged, tmp_path):

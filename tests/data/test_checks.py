@@ -10,11 +10,6 @@ def test_a_patient_in_two_splits_is_reported(said):
     assert said().startswith('Unit "5" is in train and in test')
 
 
-def test_an_image_in_two_splits_is_reported(csv, said):
-    opened(csv("path,label,split", "s/a,x,train", "b,y,train", r"s\a,x,val", "c,x,test"))
-    assert said().startswith('Image "s/a" is in train and in validation')
-
-
 def test_clean_splits_raise_no_warning(csv, said):
     opened(csv("path,label,split,patient", "a,x,train,1", "b,y,train,1", "c,x,val,2", "d,x,test,3"), unit="patient")
     assert said() == ""

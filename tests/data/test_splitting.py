@@ -125,12 +125,10 @@ def test_rows_that_show_one_image_stay_in_one_split(tmp_path, spelling, flags, c
     assert set(splits) == {"train", "validation", "test"}
 
 
-def test_images_are_decoded_once_for_splitting_and_never_for_given_splits(tmp_path, monkeypatch):
+def test_images_are_decoded_once_for_splitting(tmp_path, monkeypatch):
     pictures(tmp_path, [f"{row:04d}.png" for row in range(98)])  # the last two files are missing
     read, original = [], Image.open
     monkeypatch.setattr(Image, "open", lambda *args, **kwargs: read.append(1) or original(*args, **kwargs))
-    opened(scans(tmp_path, split=["train", "val", "test", "train"] * 25))
-    assert not read
     opened(scans(tmp_path))
     assert len(set(opened(scans(tmp_path), data_seed=1).clusters())) == 100
     assert len(read) == 98

@@ -1,19 +1,13 @@
 """The scores of a scan, what it skips, and its search for near-duplicates, all in memory."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 from unskew.data.cells import as_text, blanks
-from unskew.data.properties import Measurements
 from unskew.explanations.association import FoldedRows, association
 from unskew.explanations.candidates import encode, reason_to_skip, standard_cells
 from unskew.explanations.detectability import detectability
-from unskew.explanations.duplicates import near_duplicates
 from unskew.explanations.ranking import rank_columns
 
 
@@ -113,17 +107,3 @@ ROWS = range(400)
 def test_identifiers_and_free_text_are_skipped_but_not_places_or_measurements(name, column, reason):
     cells = cells_of(**{name: column})[name]
     assert reason_to_skip(cells, encode(cells), blanks(cells.index), asked_for=False) == reason
-
-
-def test_changed_copies_are_paired_across_splits_and_blank_images_are_not():
-    fields = gaussian_filter(np.random.default_rng(0).normal(size=(300, 96, 96)), (0, 3, 3))
-    images = [Image.fromarray(np.uint8((128 + 400 * field).clip(0, 255))) for field in fields]
-    for row in range(21):
-        images[row].resize((64, 64)).save(file := io.BytesIO(), "JPEG", quality=40)
-        images.append(Image.open(file))
-    images += [Image.new("L", (96, 96))] * 2
-    splits = np.array(["train"] * 200 + ["validation"] * 100 + ["test"] * 20 + ["train", "train", "test"])
-    thumbnails = np.stack([image.resize((32, 32), Image.Resampling.BOX) for image in images])
-    sizes = pd.DataFrame({"image.size": [image.width for image in images]})
-    pairs = [(pair.row, pair.other) for pair in near_duplicates(Measurements(sizes, thumbnails, []), splits)]
-    assert pairs == [(row, 300 + row) for row in range(20)]

@@ -3,11 +3,15 @@
 from dataclasses import asdict
 from typing import Unpack
 
+import numpy as np
+
 from unskew.commands.options import Data, Features, InspectOptions, Names
 from unskew.commands.settings import InspectSettings
 from unskew.data import findings
 from unskew.data.cache import check_images_once, describe_problems
+from unskew.data.checks import leaked_copies, warn_of_conflicting_labels
 from unskew.data.grouping import Grouping, finding_groupings
+from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
 from unskew.results import AttributeStrength, Inspection, SuggestedAttribute
@@ -40,17 +44,22 @@ def inspect(
     main: dict[str, object] = {"attributes": attributes, "unit": unit, "features": features}
     settings = InspectSettings.parse({"data": data, **main, **options})
     with collect_warnings() as warnings:
-        dataset = open_data(settings)
+        dataset = open_data(settings, keep_copies=True).with_copies()
         grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation)
         grouping.warn_of_thin_groups()
         unreadable, identical = [], []
         if dataset.image_files is not None:
             check = check_images_once(dataset.image_files)
-            unreadable, identical = check.problems, findings.identical_images(dataset, check.digests)
+            ids = dataset.copy_ids()
+            digests = np.where(np.bincount(ids)[ids] > 1, check.digests, b"")  # blank images are not copies
+            unreadable, identical = check.problems, findings.identical_images(dataset, digests)
         if unreadable:
             warn(describe_problems(unreadable, len(dataset)))
         for found in identical:
             warn(found.warning)
+        if settings.data not in BENCHMARKS:
+            leaked_copies(dataset)
+        warn_of_conflicting_labels(dataset)
         by_finding = {name or None: one.dataset for name, one in finding_groupings(grouping).items()}
         suggestions = [
             SuggestedAttribute(flag=found.flag, finding=name, **asdict(found.strength))

@@ -20,7 +20,6 @@ from unskew.commands.support.scan_evidence import save_evidence
 from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
 from unskew.commands.support.workspace import default_folder
 from unskew.data.cache import Pixels, decode, typical_size
-from unskew.data.clusters import cluster_ids
 from unskew.data.dataset import Dataset
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
@@ -44,8 +43,6 @@ from unskew.runs import layout
 from unskew.runs.initial_model import named_model
 from unskew.runs.record import ScanRecord
 from unskew.runs.writing import check_free, publishing, working_in
-
-MAX_COPIES = 10  # an image that occurs more often is a placeholder, and does not join its rows into one unit
 
 
 @out_of_memory_as_error("Use --limit, another --device, or a machine with more memory.")
@@ -85,15 +82,15 @@ def scan(
     if settings.out:
         check_free(settings.out.expanduser(), overwrite=settings.overwrite)
     with collect_warnings() as warnings:
-        dataset = with_splits_of(settings.model, open_data(settings))
+        dataset = with_splits_of(settings.model, open_data(settings, keep_copies=True))
         rows = rows_to_scan(dataset, settings.data_seed)
         inputs, pixels, encoder = _features(dataset, rows, settings)
         dataset, measurements = with_measurements(dataset)
-        columns, folded = ScannedColumns.of(dataset, rows, settings), _folded(dataset, rows, pixels, settings.data_seed)
+        columns, folded = ScannedColumns.of(dataset, rows, settings), _folded(dataset, rows, settings.data_seed)
         candidates = [columns.with_flags(one) for one in rank_columns(columns.cells, columns.encoded, inputs, folded)]
-        copies = near_duplicates(measurements, dataset.rows["split"].to_numpy(str)) if measurements else []
+        copies = near_duplicates(dataset) if measurements else []
         duplicates = _duplicates(dataset, copies)
-        _warn(candidates, duplicates)
+        _warn(candidates, duplicates, dataset)
     folder = settings.out.expanduser() if settings.out else default_folder(settings.data, "scan")
     results = Scan(
         candidates=candidates,
@@ -148,13 +145,10 @@ def _features(
     return features.numpy(), pixels, used | {"precision": hardware.precision}
 
 
-def _folded(dataset: Dataset, rows: Indices, pixels: Pixels | None, seed: int) -> FoldedRows:
+def _folded(dataset: Dataset, rows: Indices, seed: int) -> FoldedRows:
     """Divide the rows into folds. Rows that share a unit or an image stay together."""
-    scanned, digests = dataset.rows.iloc[rows], None
-    if pixels is not None:
-        _, image, copies = np.unique(pixels.digests[rows], return_inverse=True, return_counts=True)
-        digests = np.where(copies[image] > MAX_COPIES, b"", pixels.digests[rows])
-    return FoldedRows.of(pd.factorize(scanned["label"], sort=True)[0], cluster_ids(scanned, digests), seed)
+    labels = pd.factorize(dataset.rows["label"].iloc[rows], sort=True)[0]
+    return FoldedRows.of(labels, dataset.with_copies().take(rows).clusters(), seed)
 
 
 def _duplicates(dataset: Dataset, copies: list[CopyPair]) -> list[NearDuplicate]:
@@ -170,7 +164,7 @@ def _duplicates(dataset: Dataset, copies: list[CopyPair]) -> list[NearDuplicate]
     ]
 
 
-def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate]) -> None:
+def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate], dataset: Dataset) -> None:
     if names := [one.name for one in candidates if one.determines_label and not one.flagged]:
         warn(
             f"The label of every scanned row follows from {quoted(names)}. That is harmless for a column that "
@@ -179,7 +173,9 @@ def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate]) 
         )
     if counts := Counter(pair.splits for pair in duplicates):
         places = listing(f"{count:,} between {one} and {other}" for (one, other), count in counts.most_common())
-        warn(f"Some images have near-duplicates in another split ({places}), so results will look too good.")
+        compares_images = dataset.image_files is not None and dataset.name not in BENCHMARKS
+        effect = "train and compare leave out the later one" if compares_images else "results will look too good"
+        warn(f"Some images have near-duplicates in another split ({places}), so {effect}.")
 
 
 def _compare_flags(

@@ -1,7 +1,7 @@
 """A `Dataset` from labels, attributes and units that the user holds in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from unskew.data.attributes import check_groups
 from unskew.data.automatic_groups import band_numbers, with_automatic_groups
 from unskew.data.cells import as_text
-from unskew.data.checks import warn_of_leaks
+from unskew.data.checks import leaked_copies, warn_of_leaks
+from unskew.data.copies import Copies
 from unskew.data.dataset import MISSING, Dataset
 from unskew.data.folds import with_folds
 from unskew.data.grouping import unit_ids
@@ -31,6 +32,11 @@ class ArrayDataset(Dataset):
     def classes(self) -> list[str]:
         return self.class_order
 
+    def unit_numbers(self) -> NDArray[np.intp]:
+        """Number the units in the order of the rows, which have no paths."""
+        units = unit_ids(self.rows["unit"])
+        return np.arange(len(self)) if units is None else np.unique(units, return_inverse=True)[1]
+
 
 def dataset_from_arrays(
     parts: Sequence[tuple[Any, ...]],
@@ -39,10 +45,12 @@ def dataset_from_arrays(
     seed: int,
     min_group: int,
     folds: int | None,
+    copies: Copies | None = None,
 ) -> Dataset:
     """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
 
-    Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each unit whole.
+    Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each cluster
+    whole. A validation row that is among the `copies` of a training row keeps its index, but is in no split.
     """
     if len(classes) < 2:
         raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
@@ -66,15 +74,18 @@ def dataset_from_arrays(
     rows, attributes = pd.concat(frames, ignore_index=True), pd.concat(columns, ignore_index=True).fillna(MISSING)
     banded, _ = band_numbers(attributes, np.ones(len(rows), dtype=bool), quiet=True)
     check_groups(rows["label"], banded)
-    clusters = np.arange(len(rows)) if (units := unit_ids(rows["unit"])) is None else units
-    if len(parts) == 1 and not folds:
-        groups, shares = Groups.of(rows["label"], banded, names).ids, [1 - validation_fraction, validation_fraction]
-        rows.loc[assign_splits(clusters, groups, shares, seed) == 1, "split"] = "validation"
     images, positive = ImageFiles(np.full(len(rows), "", dtype=object)), names[1] if len(names) == 2 else None
     dataset = ArrayDataset("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
+    dataset = replace(dataset, copies=copies or Copies.none(len(rows)))
+    rows.loc[leaked_copies(dataset), "split"] = "copy"
+    if not folds and not len(dataset.where("validation")):
+        train, shares = dataset.where("train"), [1 - validation_fraction, validation_fraction]
+        groups = Groups.of(rows["label"], banded, names).ids
+        held_out = assign_splits(dataset.clusters()[train], groups[train], shares, seed) == 1
+        rows.loc[train[held_out], "split"] = "validation"
     warn_of_leaks(dataset)
-    dataset = with_automatic_groups(dataset, min_group)
-    return with_folds(dataset, folds, seed, clusters) if folds else dataset
+    grouped = with_automatic_groups(dataset, min_group)
+    return with_folds(grouped, folds, seed) if folds else grouped
 
 
 def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:

@@ -4,19 +4,21 @@ import hashlib
 import mmap
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from unskew import feedback, files
-from unskew.data.decoding import NO_SUCH_FILE
+from unskew.data.decoding import NO_SUCH_FILE, read_with_shape
+from unskew.data.levels import ValueRange, display_range, needed_range
 from unskew.data.sources import ImageArray, ImageFiles, ImageSource
 from unskew.errors import UnskewError, listing
 
@@ -27,6 +29,9 @@ _RESIDENT_BYTES = 128 * 2**20
 _MAX_THREADS = 16
 _SAMPLE_SIZE = 64
 _GRAY_TOLERANCE = 3  # JPEG compression leaves this much colour in a gray image
+_CHECKED = ("digests", "thumbnails", "sides", "ranges")  # the arrays of an `ImageCheck`
+
+Read = Callable[[int, int], NDArray[np.uint8]]  # returns a row's pixels at a size
 
 
 class Pixels:
@@ -67,10 +72,23 @@ class Pixels:
 
 @dataclass(frozen=True)
 class ImageCheck:
-    """A message for each unreadable image, in row order, and a digest per row, which is empty for those images."""
+    """What reading every image once has shown. The arrays have one entry per row."""
 
-    problems: list[str]
-    digests: NDArray[np.bytes_]
+    problems: list[str]  # a message for each unreadable image, in row order
+    digests: NDArray[np.bytes_]  # of the pixels at `CHECK_SIZE`, and empty for an unreadable image
+    thumbnails: NDArray[np.uint8]  # gray, at `CHECK_SIZE`
+    sides: NDArray[np.float64]  # of a square with the original's area
+    ranges: NDArray[np.float64]  # the black and white that an image of no stated depth needs, and NaN for others
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        thumbnails = np.zeros((count, CHECK_SIZE, CHECK_SIZE), dtype=np.uint8)
+        return cls([], np.zeros(count, dtype="S16"), thumbnails, np.zeros(count), np.full((count, 2), np.nan))
+
+    @classmethod
+    def joined(cls, checks: Sequence[Self]) -> Self:
+        problems = [problem for check in checks for problem in check.problems]
+        return cls(problems, *(np.concatenate([getattr(check, name) for check in checks]) for name in _CHECKED))
 
 
 def decode(images: ImageSource, size: int) -> Pixels:
@@ -94,7 +112,7 @@ def stream(
     If `skipped` is given, unreadable images are left out and recorded in it by row. Otherwise one error names them all.
     """
     problems = {} if skipped is None else skipped
-    for rows, batch, failures in _batches(images, size, batch_size):
+    for rows, batch, failures in _batches(images, size, batch_size, images.read):
         problems |= failures
         readable = ~np.isin(rows, list(failures))
         if readable.any() and (skipped is not None or not problems):
@@ -105,31 +123,54 @@ def stream(
 
 def check_images(images: ImageSource) -> ImageCheck:
     """Read every image at a small size, and report the unreadable ones instead of raising an error."""
-    problems: list[str] = []
-    digests = np.zeros(len(images), dtype="S16")
-    if isinstance(images, ImageFiles):
-        images = replace(images, draft=False)  # or a JPEG and its lossless copy would get different digests
+    check = ImageCheck.empty(len(images))
     _load_array(images)
     with feedback.track("Checking images", len(images)) as advance:
-        for rows, batch, failures in _batches(images, CHECK_SIZE, _batch_size(CHECK_SIZE)):
-            digests[rows] = _digests(batch)
-            digests[list(failures)] = b""
-            problems += failures.values()
+        read = partial(_read_and_record, images, check)
+        for rows, batch, failures in _batches(images, CHECK_SIZE, _batch_size(CHECK_SIZE), read):
+            check.digests[rows] = _digests(batch)
+            check.digests[list(failures)] = b""
+            gray = Image.fromarray(batch.reshape(-1, CHECK_SIZE, 3)).convert("L")
+            check.thumbnails[rows] = np.asarray(gray).reshape(batch.shape[:3])
+            check.problems.extend(failures.values())
             advance(len(rows))
-    return ImageCheck(problems, digests)
+    return check
 
 
 def check_images_once(images: ImageSource) -> ImageCheck:
     """Like `check_images`, but cached. Only the images that failed are read again, since a new decoder may fix them."""
-    entry = files.cache_folder("checks") / files.digest(FORMAT, images.fingerprint())
-    files.cache_entry(entry, lambda folder: check_images(images).digests.tofile(folder / "digests"))
-    digests = np.fromfile(entry / "digests", dtype="S16")
-    failed = np.flatnonzero(digests == b"")
+
+    def save(folder: Path) -> None:
+        check = check_images(images)
+        for name in _CHECKED:
+            np.save(folder / f"{name}.npy", getattr(check, name))
+
+    if isinstance(images, ImageFiles):
+        images = replace(images, value_range=None)  # the check is what finds the range
+    entry = files.cache_entry(files.cache_folder("checks") / files.digest(FORMAT, _CHECKED, images.fingerprint()), save)
+    arrays = {name: np.load(entry / f"{name}.npy") for name in _CHECKED}
+    failed = np.flatnonzero(arrays["digests"] == b"")
     if not len(failed):
-        return ImageCheck([], digests)
+        return ImageCheck([], **arrays)
     retried = check_images(images.take(failed))
-    digests[failed] = retried.digests
-    return ImageCheck(retried.problems, digests)
+    for name, array in arrays.items():
+        array[failed] = getattr(retried, name)
+    return ImageCheck(retried.problems, **arrays)
+
+
+def _read_and_record(images: ImageSource, check: ImageCheck, row: int, size: int) -> NDArray[np.uint8]:
+    """Read an image, and record its side and its range in `check`."""
+
+    def choose_range(values: NDArray[Any]) -> ValueRange:
+        check.ranges[row] = needed_range(values) or np.nan
+        return display_range(values)
+
+    if isinstance(images, ImageFiles):  # with `draft`, a JPEG and its lossless copy would get different digests
+        pixels, (height, width) = read_with_shape(images.paths[row], size, choose_range, draft=False)
+    else:
+        pixels, (height, width) = images.read(row, size), images.shape(row)
+    check.sides[row] = (height * width) ** 0.5
+    return pixels
 
 
 def describe_problems(problems: list[str], total: int) -> str:
@@ -193,7 +234,7 @@ def _load_array(images: ImageSource) -> None:
 
 
 def _batches(
-    images: ImageSource, size: int, batch_size: int
+    images: ImageSource, size: int, batch_size: int, read: Read
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8], dict[int, str]]]:
     """Yield row indices, their pixels, and an error message for each row that could not be read."""
     _load_array(images)
@@ -204,16 +245,16 @@ def _batches(
             rows = np.arange(start, min(start + batch_size, len(images)))
             batch = np.zeros((len(rows), size, size, 3), dtype=np.uint8)
             with warnings.catch_warnings(action="ignore"):  # decoders warn about metadata that we do not use
-                futures = [pool.submit(_fill, batch[i::threads], images, rows[i::threads]) for i in range(threads)]
+                futures = [pool.submit(_fill, batch[i::threads], read, rows[i::threads]) for i in range(threads)]
                 failures = dict(sorted(failure for future in futures for failure in future.result()))
             yield rows, batch, failures
 
 
-def _fill(batch: NDArray[np.uint8], images: ImageSource, rows: NDArray[np.intp]) -> list[tuple[int, str]]:
+def _fill(batch: NDArray[np.uint8], read: Read, rows: NDArray[np.intp]) -> list[tuple[int, str]]:
     failures = []
     for index, row in enumerate(rows.tolist()):
         try:
-            batch[index] = images.read(row, batch.shape[1])
+            batch[index] = read(row, batch.shape[1])
         except UnskewError as error:
             failures.append((row, str(error)))
     return failures

@@ -1,11 +1,14 @@
 """Checks of a dataset's splits that run before training."""
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.dataset import FOLD, SPLITS, Dataset
 from unskew.data.labels import classes_of
-from unskew.errors import UnskewError, did_you_mean, quoted
+from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
+from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 
 def check_splits(dataset: Dataset, *, labelled: bool) -> None:
@@ -31,12 +34,65 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
 
 
 def warn_of_leaks(dataset: Dataset) -> None:
-    """Warn if a unit or a path appears in more than one split."""
-    for column, noun in (("unit", "Unit"), ("path", "Image")):
-        values = dataset.rows[column]
-        for splits, shared in shared_between_splits(values[values != ""], dataset.rows["split"]).items():
-            subject = f"{noun} {quoted(shared)} is" if len(shared) == 1 else f"{noun}s {quoted(shared, most=8)} are"
-            feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
+    """Warn if a unit appears in more than one split."""
+    units = dataset.rows["unit"]
+    for splits, shared in shared_between_splits(units[units != ""], dataset.rows["split"]).items():
+        subject = f"Unit {quoted(shared)} is" if len(shared) == 1 else f"Units {quoted(shared, most=8)} are"
+        feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
+
+
+def leaked_copies(dataset: Dataset, *, has_folds: bool = False) -> NDArray[np.bool_]:
+    """Return a mask of the validation and test rows that have a copy in an earlier split, and warn of them.
+
+    With folds, validation rows are training rows. A row whose split is blank will follow its copies.
+    """
+    splits, leaked = dataset.rows["split"], np.zeros(len(dataset), dtype=bool)
+    if splits[splits != ""].nunique() < 2:
+        return leaked
+    ids = dataset.copy_ids()
+    for split in SPLITS[2 if has_folds else 1 :]:
+        earlier, rows = SPLITS[: SPLITS.index(split)], dataset.where(split)
+        copies = rows[np.isin(ids[rows], ids[splits.isin(earlier)])]
+        leaked[copies] = True
+        if len(copies):
+            feedback.warn(
+                f"{len(copies):,} of the {len(rows):,} {split} rows are copies of rows in {' or '.join(earlier)}, and "
+                f"are left out of the {split} figures."
+            )
+            if paths := [path for path in dataset.rows["path"].iloc[copies] if path]:  # a report may show no paths
+                feedback.note(f"  {listing(paths)}")
+    return leaked
+
+
+def without_leaked_copies(dataset: Dataset, *, has_folds: bool) -> Dataset:
+    """Leave out the `leaked_copies`. Raise an error if no test row remains."""
+    leaked, test = leaked_copies(dataset, has_folds=has_folds), dataset.where("test")
+    if len(test) and leaked[test].all():
+        raise UnskewError(
+            f"Every test row of {dataset.name} is a copy of a training or validation row, so none can test a model. "
+            "Give other test rows, or remove these so that unskew sets some aside."
+        )
+    return dataset.take(np.flatnonzero(~leaked)) if leaked.any() else dataset
+
+
+def warn_of_conflicting_labels(dataset: Dataset) -> None:
+    """Warn of copies whose labels differ. An unknown finding conflicts with nothing."""
+    ids, paths = dataset.copy_ids(), dataset.rows["path"]
+    labels = dataset.findings.mask(dataset.findings == MASKED) if dataset.is_multi_label else dataset.rows[["label"]]
+    differs = labels.groupby(ids).nunique() > 1
+    conflicts = differs.index[differs.any(axis="columns")]
+    examples = []
+    for conflict in conflicts[:5]:
+        rows, column = np.flatnonzero(ids == conflict), differs.loc[conflict].idxmax()
+        values = labels[column].iloc[rows].dropna().drop_duplicates()
+        shown = values.map({POSITIVE: column, NEGATIVE: f"not {column}"}) if dataset.is_multi_label else values
+        examples.append(listing(map('{} is "{}"'.format, paths[shown.index], shown), most=3, separator=" and "))
+    if examples:
+        noun = "image" if dataset.feature_rows is None else "feature row"
+        subject = f"The same {noun} has" if len(conflicts) == 1 else f"{len(conflicts):,} {noun}s have copies with"
+        feedback.warn(
+            f"{subject} different labels, such as: {'; '.join(examples)}. Correct the labels, or remove the copies."
+        )
 
 
 def shared_between_splits(values: pd.Series, splits: pd.Series) -> dict[str, list]:

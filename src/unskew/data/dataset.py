@@ -11,8 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.cache import check_images_once
-from unskew.data.clusters import cluster_ids
+from unskew.data.clusters import cluster_ids, copy_ids, unit_numbers
+from unskew.data.copies import Copies, feature_copies, image_copies_once
 from unskew.data.features import FeatureRows
+from unskew.data.levels import ValueRange
 from unskew.data.sources import ImageFiles, ImageSource
 from unskew.metrics.groups import MISSING as MISSING
 from unskew.results import SkippedImage
@@ -41,7 +43,7 @@ class Dataset:
     label_column: str | None = None  # the table's column that the labels came from, which may be in `others`
     made_splits: bool = False  # True if the data had no splits of its own
     skipped: tuple[SkippedImage, ...] = ()  # the rows that --skip-unreadable removed
-    digests: NDArray[np.bytes_] | None = None  # of each row's pixels, if an earlier step has computed them
+    copies: Copies | None = None  # among the rows' inputs, if an earlier step has found them
     feature_rows: FeatureRows | None = None
     # Multi-label data has a column here for each finding, and `label` is then only the stratum of a row.
     findings: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -73,15 +75,44 @@ class Dataset:
         """The images, if the model's inputs are files and not features or generated images."""
         return self.images if self.feature_rows is None and isinstance(self.images, ImageFiles) else None
 
-    def clusters(self, *, compare_pixels: bool = True) -> NDArray[np.intp]:
-        """Return an id per row that is equal for rows that must stay in one split or fold.
+    @property
+    def value_range(self) -> ValueRange | None:
+        """The black and white of the image files that have over 8 bits and state no depth, if there are any."""
+        return self.image_files.value_range if self.image_files else None
 
-        Units are merged if they share a path or, with `compare_pixels`, an identical image. Comparing pixels decodes
-        the files once, and caches the result for this list of files.
+    def clusters(self) -> NDArray[np.intp]:
+        """Return an id per row that is equal for rows that must stay in one split or fold, whatever their splits now.
+
+        Units are merged if they share a path, or if an input of one is a copy of an input of the other. The result is
+        computed once: do not change it.
         """
-        if compare_pixels and self.digests is None and self.image_files is not None:
-            return cluster_ids(self.rows, check_images_once(self.image_files).digests)
-        return cluster_ids(self.rows, self.digests)
+        return self._clusters
+
+    def copy_ids(self) -> NDArray[np.intp]:
+        """Return an id per row that is equal for rows with the same path, or whose inputs are copies of each other."""
+        return copy_ids(self.rows["path"], self._copies)
+
+    def unit_numbers(self) -> NDArray[np.intp]:
+        """Return an id per row that is equal within a unit."""
+        return unit_numbers(self.rows)
+
+    def with_copies(self) -> Self:
+        """Return the dataset with its `copies`, so that those made from it need not look for them again."""
+        return replace(self, copies=self._copies)
+
+    @cached_property
+    def _clusters(self) -> NDArray[np.intp]:
+        return cluster_ids(self.unit_numbers(), self.rows["path"], self._copies)
+
+    @cached_property
+    def _copies(self) -> Copies:
+        if self.copies is not None:
+            return self.copies
+        if self.features is not None:
+            return feature_copies(self.features)
+        if self.image_files is not None:
+            return image_copies_once(check_images_once(self.image_files))
+        return Copies.none(len(self))  # generated images
 
     @property
     def folds(self) -> NDArray[np.intp] | None:
@@ -97,6 +128,6 @@ class Dataset:
         frames = {name: getattr(self, name).iloc[rows].reset_index(drop=True) for name in _FRAMES}
         frames |= {"findings": self.findings.iloc[rows].reset_index(drop=True)} if self.is_multi_label else {}
         feature_rows = None if self.feature_rows is None else self.feature_rows.take(rows)
-        digests = None if self.digests is None else self.digests[rows]
+        copies = None if self.copies is None else self.copies.take(rows)
         images, numbers = self.images.take(rows), {name: values[rows] for name, values in self.numbers.items()}
-        return replace(self, **frames, images=images, digests=digests, feature_rows=feature_rows, numbers=numbers)
+        return replace(self, **frames, images=images, copies=copies, feature_rows=feature_rows, numbers=numbers)

@@ -14,6 +14,7 @@ from PIL.ImageFile import ImageFile
 
 from unskew.data.deep import is_deep, raw_mode, read_deep
 from unskew.data.dicom import DICOM_SUFFIXES, dicom_shape, is_dicom, read_dicom
+from unskew.data.levels import ChooseRange, display_range
 from unskew.data.metadata import strip_metadata
 from unskew.errors import UnskewError
 
@@ -41,21 +42,30 @@ _TRANSPOSES = {
 }
 
 
-def read_image(path: str | Path, size: int, *, draft: bool = True) -> NDArray[np.uint8]:
+def read_image(path: str | Path, size: int, choose_range: ChooseRange = display_range) -> NDArray[np.uint8]:
     """Return the image as size×size×3 RGB. Raise `UnskewError`, naming the file, if it cannot be read."""
+    return read_with_shape(path, size, choose_range, draft=True)[0]
+
+
+def read_with_shape(
+    path: str | Path, size: int, choose_range: ChooseRange, *, draft: bool
+) -> tuple[NDArray[np.uint8], tuple[int, int]]:
+    """Also return the height and width before resizing. With `draft`, a large JPEG decodes faster and smaller."""
 
     def read(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
         if draft and min(image.size) >= 4 * size:
             image.draft(None, (2 * size, 2 * size))
-        pixels = read_deep(image, contents) if is_deep(image) else _load(image)
+        pixels = read_deep(image, contents, choose_range) if is_deep(image) else _load(image)
         orientation = _orientation(image)
         return pixels.transpose(_TRANSPOSES[orientation]) if orientation else pixels
 
     with _errors_naming(path):
         if _reads_as_dicom(path):
             _check_size(*dicom_shape(path))
-            return resize(read_dicom(path), size)
-        return _to_square_rgb(_with_pillow(Path(path), read), size)
+            image = Image.fromarray(read_dicom(path, choose_range))
+        else:
+            image = _with_pillow(Path(path), read)
+        return _to_square_rgb(image, size), (image.height, image.width)
 
 
 def image_shape(path: str | Path) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from unskew.data.levels import depth_of, display_range, is_upscaled, to_8_bits
+from unskew.data.levels import ChooseRange, depth_of, display_range, is_upscaled, to_8_bits
 from unskew.data.metadata import TIFF_PIXEL_TAGS, png_chunks, with_tiff_tags
 
 # Pillow keeps only the high byte of a 16-bit colour sample. Given the opposite byte order, it keeps the low byte.
@@ -26,7 +26,7 @@ def is_deep(image: ImageFile) -> bool:
     return image.mode.startswith(("I", "F")) or (image.format == "PNG" and ";16" in raw_mode(image))
 
 
-def read_deep(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
+def read_deep(image: ImageFile, contents: Callable[[], bytes], choose_range: ChooseRange) -> Image.Image:
     """Convert an image that is not yet loaded to 8 bits, keeping its transparency. `contents` reads the file."""
     stated = image.tag_v2 if isinstance(image, TiffImageFile) else {}
     tags = {tag: stated[tag] for tag in TIFF_PIXEL_TAGS if tag in stated}
@@ -44,7 +44,7 @@ def read_deep(image: ImageFile, contents: Callable[[], bytes]) -> Image.Image:
     depth = 16 if is_scaled_ppm else _stated_depth(image, contents, tags, values)
     if image.format == "JPEG2000" and depth:
         values = values >> 16 - depth  # undo Pillow's shift to 16 bits
-    black, white = display_range(values, depth)
+    black, white = display_range(values, depth) if depth else choose_range(values)
     levels = to_8_bits(values, black, white)
     if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         levels = np.invert(levels)

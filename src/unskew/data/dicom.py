@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.data.levels import depth_of, display_range, to_8_bits
+from unskew.data.levels import ChooseRange, ValueRange, depth_of, display_range, to_8_bits
 from unskew.errors import UnskewError, import_extra
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def dicom_shape(path: str | Path) -> tuple[int, int]:
     return int(header.Rows), int(header.Columns)
 
 
-def read_dicom(path: str | Path) -> NDArray[np.uint8]:
+def read_dicom(path: str | Path, choose_range: ChooseRange) -> NDArray[np.uint8]:
     """Return the image as H×W gray, H×W×3 RGB or H×W×4 RGBA."""
     file = _open(path)
     from pydicom.pixels.processing import apply_color_lut
@@ -47,9 +47,9 @@ def read_dicom(path: str | Path) -> NDArray[np.uint8]:
         palette = apply_color_lut(np.arange(2**file.BitsStored).astype(stored.dtype), file)
         return to_8_bits(apply_color_lut(stored, file), *display_range(palette))
     if stored.ndim == 3:
-        return to_8_bits(stored, *_stored_range(stored, file))
+        return to_8_bits(stored, *_stored_range(stored, file, choose_range))
     _copy_functional_groups(file)
-    gray = _gray(stored, file)
+    gray = _gray(stored, file, choose_range)
     # X-ray files state both of these, and mean one inversion (PS3.3, section C.8.11.3).
     inverted = file.PhotometricInterpretation == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
     return np.invert(gray) if inverted else gray
@@ -96,7 +96,7 @@ def _copy_functional_groups(file: Dataset) -> None:
                     file.add(element)
 
 
-def _gray(stored: NDArray[Any], file: Dataset) -> NDArray[np.uint8]:
+def _gray(stored: NDArray[Any], file: Dataset, choose_range: ChooseRange) -> NDArray[np.uint8]:
     slope, intercept = _number(file, "RescaleSlope") or 1.0, _number(file, "RescaleIntercept") or 0.0
     rescaled = _apply_table(stored, file, "ModalityLUTSequence")
     values = rescaled[0] if rescaled else stored.astype(np.float32) * slope + intercept
@@ -110,7 +110,7 @@ def _gray(stored: NDArray[Any], file: Dataset) -> NDArray[np.uint8]:
         return to_8_bits(values, *CT_RANGE)
     if rescaled:
         return to_8_bits(*rescaled)
-    return to_8_bits(values, *sorted(end * slope + intercept for end in _stored_range(stored, file)))
+    return to_8_bits(values, *sorted(end * slope + intercept for end in _stored_range(stored, file, choose_range)))
 
 
 def _apply_table(values: NDArray[Any], file: Dataset, keyword: str) -> tuple[NDArray[Any], float, float] | None:
@@ -143,10 +143,10 @@ def _window(values: NDArray[Any], centre: float, width: float, function: str | N
     return to_8_bits(values, centre - width / 2, centre + width / 2 - (0 if exact else 1))
 
 
-def _stored_range(stored: NDArray[Any], file: Dataset) -> tuple[float, float]:
+def _stored_range(stored: NDArray[Any], file: Dataset, choose_range: ChooseRange) -> ValueRange:
     depth = file.BitsStored
     if depth in (16, 32) or stored.dtype.kind == "f":  # many writers state the container's size, whatever is in use
-        return display_range(stored)
+        return choose_range(stored)
     return display_range(stored, depth) if stored.dtype.kind == "u" else (-(2 ** (depth - 1)), 2 ** (depth - 1) - 1)
 
 

@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.cells import TEXT
+from unskew.data.coverage import needed_rows, with_every_kind
 from unskew.data.dataset import FOLD, Dataset
 from unskew.data.splitting import assign_splits, group_ids
 from unskew.data.tables import normalize
-from unskew.errors import UnskewError
+from unskew.errors import UnskewError, quoted
 
 
-def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.intp]) -> Dataset:
-    """Divide the rows outside the test split into folds, and give them the split `train`.
-
-    Rows with the same id in `clusters` share a patient or an image, and stay in one fold.
-    """
+def with_folds(dataset: Dataset, count: int, seed: int) -> Dataset:
+    """Divide the rows outside the test split into folds that keep clusters whole, and give them the split `train`."""
+    clusters = dataset.clusters()
     is_test = np.isin(clusters, clusters[dataset.where("test")]) & (dataset.rows["split"] == "").to_numpy()
     is_test |= (dataset.rows["split"] == "test").to_numpy()
     pool, folds = np.flatnonzero(~is_test), np.full(len(dataset), "", dtype=object)
@@ -28,16 +27,13 @@ def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.int
     if given is not None and given.nunique() == count and (given != "").all():
         feedback.note(f"Taking the {count} folds from the column {column}.")
         indices = pd.Index(sorted(given.unique(), key=lambda name: (len(name), name))).get_indexer(pd.Index(given))
+        _check_whole_units(dataset.name, str(column), dataset.rows["unit"].iloc[pool], indices)
         dataset = replace(dataset, others=dataset.others.drop(columns=column))
-        if shared := (pd.Series(indices).groupby(clusters).nunique() > 1).sum():
-            feedback.warn(
-                f"{shared:,} units or images are in several folds, so results will look better than they are."
-            )
+        indices = _with_whole_clusters(indices, clusters)
     else:
         _check_enough_units(dataset, labels, clusters, count)
         indices = assign_splits(clusters, group_ids(dataset.take(pool)), [1] * count, seed)
-        if _missing_class(labels, indices, count):  # rare classes matter more than the attributes' proportions
-            indices = assign_splits(clusters, pd.factorize(labels, sort=True)[0], [1] * count, seed)
+        indices = with_every_kind(indices, count, clusters, needed_rows(dataset)[pool])
     if not dataset.is_multi_label and (missing := _missing_class(labels, indices, count)):
         raise UnskewError(
             f'Fold {missing[0] + 1} of {dataset.name} has no row of the class "{missing[1]}". Give fewer --folds, add '
@@ -46,6 +42,33 @@ def with_folds(dataset: Dataset, count: int, seed: int, clusters: NDArray[np.int
     folds[pool] = (indices + 1).astype(str)
     columns = {"split": np.where(is_test, "test", "train"), FOLD: folds}
     return replace(dataset, rows=dataset.rows.assign(**{k: pd.Series(v, dtype=TEXT) for k, v in columns.items()}))
+
+
+def with_saved_folds(dataset: Dataset) -> Dataset:
+    """Take the folds of a run's splits.csv as they are."""
+    rows = dataset.rows.assign(**{FOLD: dataset.others[FOLD]})
+    return replace(dataset, rows=rows, others=dataset.others.drop(columns=FOLD))
+
+
+def _check_whole_units(name: str, column: str, units: pd.Series, folds: NDArray[np.intp]) -> None:
+    fold_counts = pd.Series(folds).groupby(units.to_numpy()).nunique().drop("", errors="ignore")
+    if divided := fold_counts.index[fold_counts > 1].tolist():
+        raise UnskewError(
+            f"The column {column} of {name} puts {len(divided):,} of its units in several folds: {quoted(divided)}. "
+            "A model would be tested on units that it was trained on. Give each unit one fold, or remove or rename "
+            "the column so that unskew makes the folds."
+        )
+
+
+def _with_whole_clusters(folds: NDArray[np.intp], clusters: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Move each cluster to one of its folds. The clusters take turns, so that the first fold does not get them all."""
+    pairs = np.unique(np.column_stack([clusters, folds]), axis=0)
+    _, starts, fold_counts = np.unique(pairs[:, 0], return_index=True, return_counts=True)
+    chosen = pairs[starts + np.arange(len(starts)) % fold_counts, 1]
+    whole = chosen[np.unique(clusters, return_inverse=True)[1]]
+    if moved := int((whole != folds).sum()):
+        feedback.warn(f"Some rows have a copy in another fold. To keep them together, {moved:,} rows change fold.")
+    return whole
 
 
 def _check_enough_units(dataset: Dataset, labels: pd.Series, clusters: NDArray[np.intp], count: int) -> None:

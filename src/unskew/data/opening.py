@@ -79,7 +79,7 @@ def finish(
     dataset = replace(dataset, made_splits=made_splits, has_own_test=bool((given == "test").any()))
     pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
     if folds:
-        folded = with_folds(banded, folds, settings.data_seed, dataset.clusters())
+        folded = with_folds(banded, folds, settings.data_seed)
         dataset = replace(dataset, rows=folded.rows, others=folded.others)
     elif not (pretrain_on_all and (dataset.rows["split"] == "train").all()):
         dataset = replace(dataset, rows=dataset.rows.assign(split=complete_splits(banded, settings.data_seed)))

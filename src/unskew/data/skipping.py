@@ -7,6 +7,7 @@ import numpy as np
 
 from unskew import feedback
 from unskew.data.cache import check_images_once, describe_problems
+from unskew.data.copies import image_copies_once
 from unskew.data.dataset import Dataset
 from unskew.errors import UnskewError, listing
 from unskew.metrics.groups import group_name
@@ -18,7 +19,7 @@ def skip_unreadable(dataset: Dataset) -> Dataset:
     if dataset.image_files is None:
         return dataset
     check = check_images_once(dataset.images)
-    dataset = replace(dataset, digests=check.digests)
+    dataset = replace(dataset, copies=image_copies_once(check))
     if not check.problems:
         return dataset
     if len(check.problems) == len(dataset):

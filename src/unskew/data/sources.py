@@ -5,12 +5,14 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unskew.data.decoding import image_shape, read_image, resize
+from unskew.data.levels import ValueRange, range_within
 from unskew.files import digest
 
 
@@ -37,7 +39,7 @@ class ImageFiles:
     """Images on disk, by absolute path."""
 
     paths: NDArray[np.object_]
-    draft: bool = True  # let a large JPEG decode at a reduced size, which is faster
+    value_range: ValueRange | None = None  # for images of over 8 bits that state no depth. None guesses it for each
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -49,13 +51,13 @@ class ImageFiles:
         state = hashlib.blake2b()
         for path in self.paths:
             state.update(repr((str(path), _size_and_times(path))).encode())
-        return digest("files", state.digest())
+        return digest("files", state.digest(), *(self.value_range or ()))
 
     def shape(self, row: int) -> tuple[int, int]:
         return image_shape(self.paths[row])
 
     def read(self, row: int, size: int) -> NDArray[np.uint8]:
-        return read_image(self.paths[row], size, draft=self.draft)
+        return read_image(self.paths[row], size, partial(range_within, self.value_range))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from unskew import feedback
-from unskew.data.clusters import unit_keys
+from unskew.data.coverage import needed_rows, with_every_kind
 from unskew.data.dataset import Dataset
 
 HELD_OUT = 0.2  # the share of validation, and of test
@@ -22,8 +22,8 @@ def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
     if not blank.any() and not (_missing(splits) and (splits == "train").any()):
         return splits
     clusters = dataset.clusters()
-    if merged := unit_keys(dataset.rows).nunique() - int(clusters.max()) - 1:
-        feedback.note(f"{merged:,} units or files share an image with another, and are kept in one split with it.")
+    if merged := int(dataset.unit_numbers().max() - clusters.max()):
+        feedback.note(f"{merged:,} units or rows have a copy in another, and are kept in one split with it.")
     if blank.all():
         whole = ", keeping each unit whole" if (dataset.rows["unit"] != "").any() else ""
         feedback.note(f"Splitting {len(splits):,} rows 60/20/20 into train, validation and test{whole}.")
@@ -42,6 +42,8 @@ def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
             feedback.note(f"{dataset.name} has no {split} rows, so {HELD_OUT:.0%} of train is set aside as {split}.")
         shares = [1 - HELD_OUT * len(missing), *[HELD_OUT] * len(missing)]
         assigned = assign_splits(clusters[train], group_ids(dataset)[train], shares, seed)
+        if dataset.is_multi_label:  # its groups tell only each row's rarest finding
+            assigned = with_every_kind(assigned, len(shares), clusters[train], needed_rows(dataset)[train])
         splits[train] = np.array(["train", *missing], dtype=object)[assigned]
     return splits
 

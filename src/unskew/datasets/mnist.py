@@ -39,13 +39,13 @@ def open_mnist(root: Path) -> Mnist:
     folder = present.parent if present else root / FOLDERS[0]
     unzipped = [folder / remote.name.removesuffix(".gz") for remote in REMOTES]
     files = unzipped if all(path.is_file() for path in unzipped) else fetch_files(REMOTES, folder)
-    train, test = (_read_idx(path, dimensions=1) for path in files[2:])
+    train, test = (read_idx(path, dimensions=1) for path in files[2:])
     return Mnist(files, np.concatenate([train, test]).astype(np.intp), len(train))
 
 
 def tint(mnist: Mnist, palette: Iterable[tuple[int, int, int]], colors: NDArray[np.intp]) -> NDArray[np.uint8]:
     """Return every digit drawn on black in the palette colour that `colors` gives it, N×28×28×3."""
-    gray = np.concatenate([_read_idx(path, dimensions=3) for path in mnist.files[:2]])
+    gray = np.concatenate([read_idx(path, dimensions=3) for path in mnist.files[:2]])
     if len(gray) != len(colors):
         raise UnskewError(
             f"{mnist.files[0].parent} has {len(gray):,} images for {len(colors):,} labels. "
@@ -59,7 +59,7 @@ def tint(mnist: Mnist, palette: Iterable[tuple[int, int, int]], colors: NDArray[
     return pixels
 
 
-def _read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
     try:
         content = path.read_bytes()
         if content.startswith(b"\x1f\x8b"):

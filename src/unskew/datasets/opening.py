@@ -10,7 +10,10 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.annotations import one_row_per_image
 from unskew.data.attributes import read_attributes
+from unskew.data.checks import without_leaked_copies
 from unskew.data.dataset import Dataset
+from unskew.data.folds import with_saved_folds
+from unskew.data.levels import ValueRange
 from unskew.data.multi_label import with_usable_findings
 from unskew.data.opening import finish, open_folder, open_table
 from unskew.data.properties import is_measured, with_properties
@@ -18,6 +21,7 @@ from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.data.skipping import skip_unreadable
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table
+from unskew.data.value_range import common_range, with_range
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
@@ -26,25 +30,45 @@ _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "po
 
 
 def open_data(
-    settings: DataSettings, *, labelled: bool = True, folds: int | None = None, merge: bool = True
+    settings: DataSettings, *, labelled: bool = True, folds: int | None = None, keep_copies: bool = False
 ) -> Dataset:
-    """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark."""
+    """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark.
+
+    Validation and test rows that have a copy in an earlier split are left out, unless `keep_copies` is set or the
+    splits are a benchmark's.
+    """
     if settings.frame is not None:
         dataset = open_table(settings, labelled=labelled)
     elif settings.data in BENCHMARKS:
         dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
     else:
         dataset = open_path(settings, labelled=labelled)
-    if merge and labelled and settings.data not in BENCHMARKS:
+    if labelled and settings.data not in BENCHMARKS:
         dataset = one_row_per_image(dataset)
+    every_file = dataset.image_files  # the cache has the check of this list, and not of the rows that remain
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
     is_benchmark = settings.data in BENCHMARKS or dataset.root is None  # or a table of a benchmark's generated images
     pool_below = 1 if is_benchmark else min_group_of(settings)
+    if not is_benchmark:
+        dataset = dataset.with_copies()
+        if labelled and not keep_copies:
+            dataset = without_leaked_copies(dataset, has_folds=bool(folds))
     dataset = finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
+    if not is_benchmark and every_file and dataset.image_files:
+        not_test = dataset.image_files.paths[dataset.rows["split"] != "test"]
+        value_range = common_range(every_file, pd.Index(every_file.paths).isin(not_test))
+        dataset = replace(dataset, images=with_range(dataset.images, value_range))
     if dataset.is_multi_label:
         return with_usable_findings(dataset, named=len(settings.label) > 1 or bool(settings.asked_findings))
     return dataset
+
+
+def open_saved(settings: DataSettings, *, has_folds: bool, value_range: ValueRange | None) -> Dataset:
+    """Open a run's splits.csv with the rows, splits and folds that it has, whatever unskew would make of them now."""
+    dataset = open_path(settings)
+    dataset = replace(dataset, images=with_range(dataset.images, value_range))
+    return with_saved_folds(dataset) if has_folds else dataset
 
 
 def min_group_of(settings: DataSettings) -> int:

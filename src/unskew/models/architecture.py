@@ -53,3 +53,4 @@ class SavedModel(BaseModel):
     architecture: Architecture
     classes: list[str] | None = None
     multi_label: bool = False
+    value_range: tuple[float, float] | None = None  # black and white of images of over 8 bits that state no depth

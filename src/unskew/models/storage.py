@@ -17,11 +17,14 @@ from unskew.models.encoder import Classifier, Encoder
 State = dict[str, Tensor]
 
 
-def describe_model(model: Classifier | Encoder) -> SavedModel:
-    """Return the description that `load_model` needs besides the weights."""
+def describe_model(model: Classifier | Encoder, value_range: tuple[float, float] | None = None) -> SavedModel:
+    """Return the description that `load_model` needs besides the weights, with the range of the model's data."""
     if isinstance(model, Encoder):
-        return SavedModel(architecture=model.architecture)
-    return SavedModel(architecture=model.encoder.architecture, classes=model.classes, multi_label=model.multi_label)
+        return SavedModel(architecture=model.architecture, value_range=value_range)
+    architecture, classes = model.encoder.architecture, model.classes
+    return SavedModel(
+        architecture=architecture, classes=classes, multi_label=model.multi_label, value_range=value_range
+    )
 
 
 def save_model(model: Classifier | Encoder, path: Path) -> None:
