@@ -27,9 +27,19 @@ from unskew.data.grouping import Grouping, warn_of_thin_groups
 from unskew.data.labels import evident_positive
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.data.tables import path_or_frame
+from unskew.data.value_range import common_range
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
+from unskew.engine.copies import input_copies
 from unskew.engine.hardware import Hardware
-from unskew.engine.inputs import as_rows, image_source, input_kind, input_shape, own_size, refuse_single_image
+from unskew.engine.inputs import (
+    as_rows,
+    image_files,
+    image_source,
+    input_kind,
+    input_shape,
+    own_size,
+    refuse_single_image,
+)
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, load_inputs, to_device
@@ -174,7 +184,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
             classes = np.unique(rows[0][1])
             dataset = dataset_from_arrays(
-                rows, classes, self.validation_fraction, settings.seed, self.min_group, settings.folds
+                rows,
+                classes,
+                self.validation_fraction,
+                settings.seed,
+                self.min_group,
+                settings.folds,
+                input_copies(inputs),
             )
             grouping = Grouping(replace(dataset, positive=self._positive(classes)), self.min_group)
             grouping.check_validation(settings.select)
@@ -284,7 +300,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _source(self, inputs: Any) -> Source:
         rgb = not isinstance(self.model, nn.Module)
-        return inputs if self._takes_vectors else image_source(inputs, self._size, rgb=rgb)
+        return inputs if self._takes_vectors else image_source(inputs, self._size, rgb=rgb, value_range=self._range)
 
     def _model_and_source(
         self, inputs: list[Any], classes: list[str], seed: int, hardware: Hardware
@@ -292,6 +308,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self._size, model = self.image_size, None
         if not isinstance(self.model, nn.Module | str | os.PathLike | None):
             raise UnskewError(f"model must be a name or an instance of nn.Module, not {self.model!r}.")
+        self._range = common_range(image_files(inputs[0])) if input_kind(inputs[0]) == "paths" else None
         if isinstance(self.model, nn.Module):
             if not self._size and input_kind(inputs[0]) == "paths":
                 self._size = min(USUAL_SIZE, own_size(inputs[0]))

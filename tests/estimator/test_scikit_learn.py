@@ -87,7 +87,7 @@ def with_nan(values):
         ({}, {"attributes": [f"p{row}" for row in range(len(X))]}, "different values in 1,500 rows"),
         ({}, {"validation": (X[:, :1], Y)}, "X has 1 features"),
         ({}, {"validation": (X, Y + 1)}, "validation has labels that y lacks: .?2"),
-        ({}, {"validation": (X[Y == 0], Y[Y == 0])}, 'validation rows of X have no .* class "1"'),
+        ({}, {"validation": (X[Y == 0] + 1, Y[Y == 0])}, 'validation rows of X have no .* class "1"'),
         ({"method": "group-dro"}, {}, "group-dro cannot run: .* no attributes"),
         ({"method": "groupdro"}, {}, "Did you mean group-dro"),
         ({"epochs": 0}, {}, "^epochs cannot be 0"),

@@ -21,6 +21,7 @@ from unskew.data.features import features_of, load_features
 from unskew.data.listing import find_images
 from unskew.data.skipping import warn_of_skipped
 from unskew.data.tables import read_table, table_writer
+from unskew.data.value_range import with_range
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
@@ -30,6 +31,7 @@ from unskew.feedback import track
 from unskew.files import check_new_file
 from unskew.models.encoder import Classifier
 from unskew.results import Predicted, SkippedImage
+from unskew.runs.reading import open_run
 
 Batches = Iterator[tuple[Any, Tensor]]  # row indices, and those rows' inputs
 
@@ -84,6 +86,7 @@ def predict(
         paths, source = find_images(
             images, image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable
         )
+        source = with_range(source, open_run(run).value_range)
         batch_size = settings.batch_size or hardware.evaluation_batch(model.image_size)
         decoded = stream(source, model.image_size, batch_size, problems if settings.skip_unreadable else None)
         batches = ((rows, hardware.send(torch.from_numpy(one)).permute(0, 3, 1, 2) / 255) for rows, one in decoded)

@@ -19,14 +19,14 @@ from unskew.data.decoding import image_header
 from unskew.data.dicom_tags import ACQUISITION_TAGS, DICOM_COLUMNS, dicom_tags
 from unskew.data.sources import ImageFiles, ImageSource
 from unskew.data.tables import Table, normalize
+from unskew.data.value_range import common_range, with_range
 from unskew.errors import UnskewError, did_you_mean, listing
 
 IMAGE_COLUMNS = tuple(
     f"image.{name}"
     for name in ("brightness", "contrast", "sharpness", "saturation", "color", "size", "aspect_ratio", "format")
 )
-THUMBNAIL_SIZE = 32
-_FORMAT = 1  # increase this whenever a definition changes
+_FORMAT = 2  # increase this whenever a definition changes
 _SIZE = 224  # the default encoder's size, so that its cache of decoded images is reused
 _BATCH_SIZE = 128
 _HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
@@ -38,10 +38,9 @@ FindImages = Callable[[Table], ImageSource]
 
 @dataclass(frozen=True)
 class Measurements:
-    """The `IMAGE_COLUMNS` and a gray thumbnail of each image, and a message for each one that could not be read."""
+    """The `IMAGE_COLUMNS` of each image, and a message for each one that could not be read."""
 
     properties: pd.DataFrame
-    thumbnails: NDArray[np.uint8]
     problems: list[str]
 
 
@@ -60,17 +59,16 @@ def measure_images(images: ImageSource) -> Measurements:
     def save(folder: Path) -> None:
         measured = _measure(images)
         measured.properties.to_parquet(folder / "properties.parquet")
-        np.save(folder / "thumbnails.npy", measured.thumbnails)
 
     entry = files.cache_folder("properties") / files.digest(_FORMAT, cache.FORMAT, images.fingerprint())
     files.cache_entry(entry, save)
-    properties, thumbnails = pd.read_parquet(entry / "properties.parquet"), np.load(entry / "thumbnails.npy")
+    properties = pd.read_parquet(entry / "properties.parquet")
     failed = np.flatnonzero(properties["image.brightness"].isna())
     problems = cache.check_images(images.take(failed)).problems if len(failed) else []
     if len(problems) < len(failed):  # a decoder has been installed since
         files.remove(entry)
         return _measure(images)
-    return Measurements(properties, thumbnails, problems)
+    return Measurements(properties, problems)
 
 
 def is_measured(name: str) -> bool:
@@ -95,7 +93,7 @@ def with_properties(table: Table, flag_values: Iterable[str], find_images: FindI
         raise UnskewError(f"{names[0]} is measured from the image files. {error}") from error
     columns = dicom_tags(images) if set(names) & set(DICOM_COLUMNS) else pd.DataFrame()
     if set(names) & set(IMAGE_COLUMNS):
-        measured = measure_images(images)
+        measured = measure_images(with_range(images, common_range(images)))
         columns = pd.concat([measured.properties, columns], axis=1)
         if measured.problems:
             feedback.warn(f"{len(measured.problems):,} images cannot be read, so their measured properties are blank.")
@@ -125,19 +123,17 @@ def _known_name(typed: str, table: Table) -> str:
 
 def _measure(images: ImageSource) -> Measurements:
     records: dict[int, tuple[float | str, ...]] = {}
-    thumbnails = np.zeros((len(images), THUMBNAIL_SIZE, THUMBNAIL_SIZE), dtype=np.uint8)
     problems: dict[int, str] = {}
     with feedback.track("Measuring images", len(images)) as advance:
         for rows, batch in _decoded(images, problems):
             for row, pixels in zip(rows.tolist(), batch, strict=True):
                 image = Image.fromarray(pixels)
                 gray = image.convert("L")
-                thumbnails[row] = np.asarray(gray.resize((THUMBNAIL_SIZE, THUMBNAIL_SIZE), Image.Resampling.BOX))
                 records[row] = (*_tone(np.asarray(gray)), *_color(image), *_file(images, row))
             advance(len(rows))
     frame = pd.DataFrame(records.values(), index=list(records), columns=IMAGE_COLUMNS).reindex(range(len(images)))
     text = {name: frame[name].astype(TEXT).fillna("") for name in ("image.color", "image.format")}
-    return Measurements(frame.round(5).assign(**text), thumbnails, list(problems.values()))
+    return Measurements(frame.round(5).assign(**text), list(problems.values()))
 
 
 def _decoded(images: ImageSource, problems: dict[int, str]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8]]]:

@@ -13,8 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from unskew.data.cache import decode, typical_size
-from unskew.data.levels import display_range, to_8_bits
+from unskew.data.levels import ValueRange, display_range, to_8_bits
 from unskew.data.sources import ImageFiles
+from unskew.data.value_range import with_range
 from unskew.engine.sources import CachedImages, Source
 from unskew.errors import UnskewError, quoted
 from unskew.models.encoder import resize
@@ -84,11 +85,11 @@ def own_size(inputs: Any) -> int:
     return min(_convert_item(_item(inputs, 0)).shape[-2:])
 
 
-def image_source(inputs: Any, size: int | None, *, rgb: bool) -> Source:
+def image_source(inputs: Any, size: int | None, *, rgb: bool, value_range: ValueRange | None = None) -> Source:
     """Return a source for paths or items. With `rgb`, each is an RGB image in [0, 1], as named models take them."""
     if input_kind(inputs) == "paths":
         assert size is not None
-        return CachedImages(decode(image_files(inputs), size))
+        return CachedImages(decode(with_range(image_files(inputs), value_range), size))
     source = ItemSource(inputs, size, rgb)
     # An array is checked completely. A data set may be slow to read, so only some of its items are.
     step = 1 if hasattr(inputs, "shape") else max(1, len(source) // 16)

@@ -20,6 +20,12 @@ class Run:
     folder: Path
     record: AnyRecord
 
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The black and white with which the run's model reads images of over 8 bits that state no depth."""
+        model = getattr(self.record, "model", None)
+        return None if model is None else model.value_range
+
     def history(self) -> pd.DataFrame:
         return pd.read_csv(self.file(layout.HISTORY))
 

@@ -21,6 +21,7 @@ from unskew.data.predictions import PROBABILITY
 from unskew.data.properties import image_properties
 from unskew.data.skipping import skip_unreadable
 from unskew.data.tables import read_table
+from unskew.data.value_range import common_range, with_range
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.linear import Standardiser
@@ -57,6 +58,8 @@ def open_examined(run: Run, settings: DiscoverSettings, features: Any) -> Examin
         if settings.model and features is not None:
             raise UnskewError("--model encodes images, and --features replaces them. Leave one out.")
         dataset, predictions, searched = open_audit_rows(run, settings, features)
+        if dataset.image_files is not None:
+            dataset = replace(dataset, images=with_range(dataset.images, common_range(dataset.images)))
         classes, logits = audited_logits(predictions)
         examined = ExaminedRun(run, dataset, classes, "audited", searched, _spread(logits, searched))
     elif isinstance(record, TrainRecord | CompareRecord):

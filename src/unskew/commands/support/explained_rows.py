@@ -16,6 +16,7 @@ from unskew.data.listing import find_images, is_table
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
 from unskew.data.units import read_units
+from unskew.data.value_range import with_range
 from unskew.errors import UnskewError, quoted
 from unskew.feedback import note, warn
 from unskew.metrics.groups import MISSING, Indices
@@ -109,7 +110,7 @@ def given_rows(images: Data, record: SupervisedRecord, settings: ExplainSettings
         )
     else:
         note(f"No image is labelled as one of {quoted(classes)}, so each map explains the model's prediction.")
-    given = ExplainedRows("given", source, rows, attributes)
+    given = ExplainedRows("given", with_range(source, record.model.value_range), rows, attributes)
     return replace(given, population=Counter(given.keys))
 
 

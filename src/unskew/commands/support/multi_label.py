@@ -96,7 +96,7 @@ class MultiLabelRun(SupervisedRun):
             artifacts.write_history(
                 staged, comparisons if self.setup.frozen else {"": next(iter(comparisons.values()))}
             )
-            shared["model"], findings = describe_model(model), {}
+            shared["model"], findings = describe_model(model, self.setup.grouping.dataset.value_range), {}
             for name, grouping in self.groupings.items():
                 data = workspace.data.model_copy(
                     update={"classes": grouping.groups.classes, "splits": grouping.sizes()}

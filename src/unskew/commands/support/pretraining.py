@@ -153,7 +153,7 @@ class PretrainingRun:
         slowest_first = speeds[-1].argsort(kind="stable")
         return PretrainRecord(
             **workspace.record_fields(task.hardware),
-            model=describe_model(task.encoder),
+            model=describe_model(task.encoder, self.dataset.value_range),
             results=Pretraining(
                 epochs=len(speeds),
                 **task.metrics(),

@@ -10,7 +10,7 @@ from unskew.commands.settings import InspectSettings
 from unskew.data.alignment import in_column_order
 from unskew.data.dataset import Dataset
 from unskew.datasets.catalog import BENCHMARKS
-from unskew.datasets.opening import open_data
+from unskew.datasets.opening import open_saved
 from unskew.errors import UnskewError
 from unskew.feedback import silenced
 from unskew.runs import layout
@@ -34,7 +34,8 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
         features = in_column_order(features, model.architecture.feature_names)
     with silenced():
         given = {"data": run.file(layout.SPLITS), "root": root, "features": features}
-        return open_data(InspectSettings.parse(given), folds=settings.get("folds"), merge=False)
+        has_folds = bool(settings.get("folds"))
+        return open_saved(InspectSettings.parse(given), has_folds=has_folds, value_range=run.value_range)
 
 
 def save_features(folder: Path, dataset: Dataset) -> None:

@@ -111,7 +111,8 @@ class SupervisedRun:
             self.write_rows(staged)
             artifacts.write_predictions(staged, grouping, logits)
             artifacts.write_history(staged, {"": comparison})
-            fields = workspace.record_fields(trainer.hardware) | {"model": describe_model(model)}
+            saved = describe_model(model, grouping.dataset.value_range)
+            fields = workspace.record_fields(trainer.hardware) | {"model": saved}
             if (baseline := _baseline(comparison)) != comparison.recommended:
                 fields["baseline"] = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
             return self.record(staged, workspace, grouping, comparison, scored, fields)
