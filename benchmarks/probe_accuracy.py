@@ -21,7 +21,7 @@ from benchmarks.contrastive import RECIPE, LightlyViews
 from benchmarks.timing import Ratio
 from unskew.commands.settings import PretrainSettings
 from unskew.data.cache import decode
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
@@ -62,12 +62,12 @@ def probe_accuracy(hardware: Hardware) -> Iterator[Ratio]:
         yield Ratio(f"probe accuracy on {name}", "the untrained encoder", ours, untrained, "percent")
 
 
-def _open(name: str) -> Dataset:
+def _open(name: str) -> Data:
     """The attribute is left uncorrelated, so that the probe measures the features and not a shortcut."""
     return open_data(DataSettings(data=name, limit=ROWS, aligned=0.1))
 
 
-def _plain_cifar10() -> Dataset:
+def _plain_cifar10() -> Data:
     dataset, root = _open("corrupted-cifar10"), benchmark_root(DataSettings(data="corrupted-cifar10"))
     return replace(dataset, images=ImageArray("cifar10", lambda: read_pixels(open_cifar10(root)), dataset.images.rows))
 
@@ -90,7 +90,7 @@ def _train_with_lightly(network: nn.Module, task: ContrastiveTask) -> None:
             schedule.step()
 
 
-def _probe(encoder: nn.Module, dataset: Dataset, hardware: Hardware) -> float:
+def _probe(encoder: nn.Module, dataset: Data, hardware: Hardware) -> float:
     parts = []
     for rows in (dataset.where("train"), dataset.where("validation")[:VALIDATION_ROWS]):
         images = CachedImages(decode(dataset.images.take(rows), SIZE))

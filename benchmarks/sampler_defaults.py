@@ -19,13 +19,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from unskew.comparison.methods import compare_methods
 
 from unskew.commands.settings import PretrainSettings, TrainSettings
 from unskew.commands.support.pretraining import PretrainingRun
-from unskew.comparison.methods import compare_methods
 from unskew.comparison.setup import Setup
 from unskew.data.cache import decode
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
@@ -54,7 +54,7 @@ SETS = {
 SIZE, UNCORRELATED = 16, 0.1
 
 
-def data(name: str, aligned: float) -> Dataset:
+def data(name: str, aligned: float) -> Data:
     settings = DataSettings(data=name, aligned=aligned, limit=10_000)
     dataset = open_data(settings)
     if name == "corrupted-cifar10":  # its rows, in gray, with a tint in the place of each corruption
@@ -71,7 +71,7 @@ def data(name: str, aligned: float) -> Dataset:
     return dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
 
 
-def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: Hardware) -> ContrastiveTask:
+def pretrained(dataset: Data, given: PretrainSettings, work: Path, hardware: Hardware) -> ContrastiveTask:
     pixels = decode(dataset.images.take(dataset.where("train")), SIZE)
     settings = given.model_copy(update=contrastive_defaults(given, len(pixels)))
     warm = work / f"warm-{settings.warmup_epochs}-{settings.measure}-{settings.smoothing}.pt"
@@ -89,7 +89,7 @@ def pretrained(dataset: Dataset, given: PretrainSettings, work: Path, hardware: 
     return task
 
 
-def probed(task: ContrastiveTask, dataset: Dataset, balanced: Dataset, hardware: Hardware) -> float:
+def probed(task: ContrastiveTask, dataset: Data, balanced: Data, hardware: Hardware) -> float:
     settings, start = TrainSettings(data=dataset.name, select="accuracy"), InitialModel("", task.encoder, True)
     data = Setup(settings, Grouping(dataset, 1), start).training_data(
         CachedImages(decode(dataset.images, SIZE)), hardware

@@ -20,7 +20,7 @@ import pandas as pd
 import unskew
 from benchmarks.timing import Ratio, seconds
 from unskew.data.cache import decode
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.properties import measure_images
 from unskew.data.settings import DataSettings
 from unskew.datasets.opening import open_data
@@ -47,7 +47,7 @@ def random_columns(units: np.ndarray, generator: np.random.Generator, count: int
     return pd.DataFrame(columns)
 
 
-def decoys(dataset: Dataset, units: np.ndarray, generator: np.random.Generator) -> pd.DataFrame:
+def decoys(dataset: Data, units: np.ndarray, generator: np.random.Generator) -> pd.DataFrame:
     """Return a noisy copy of the label, and a noisy copy of whether an image is bright for its class."""
     labels = dataset.rows["label"]
     brightness = measure_images(dataset.images).properties["image.brightness"]

@@ -24,7 +24,7 @@ from sklearn.preprocessing import scale
 import unskew
 from benchmarks.planted import IMAGES_PER_PATIENT, SIZE, SPLIT_SHARES, with_mark
 from unskew.data.cache import decode
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.properties import image_properties
 from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
@@ -145,7 +145,7 @@ def confirmed(features, labels, scores, units, split, measured):
         np.float32(features), labels, np.float32(np.c_[0 * scores, scores]), units, measured and measured.values
     )
     training = split == "train" if (split == "train").any() else None
-    dataset = Dataset("", frame, frame[[]], frame[[]], None, None)
+    dataset = Data("", frame, frame[[]], frame[[]], None, None)
     data = SearchData(dataset, ["0", "1"], rows, split == "validation", training, measured)
     return [one.members for one in find_slices(data, confirming_half(data, 0)) if one.result.confirmed]
 

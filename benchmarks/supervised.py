@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from torch.utils.data import DataLoader, TensorDataset
+from unskew.comparison.methods import compare_methods
 
 from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.commands.settings import CompareSettings
 from unskew.commands.support.preparing import prepare
-from unskew.comparison.methods import compare_methods
 from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd

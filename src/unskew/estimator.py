@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from unskew.comparison.cross_validation import cross_validate
-from unskew.comparison.methods import compare_methods
-from unskew.comparison.scoring import cross_validation_result, score_on_test, validation_result
+from unskew.comparison.outcome import RISK, margins
+from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings
+from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
-from unskew.data.grouping import Grouping, warn_of_thin_groups
+from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
+from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.data.tables import path_or_frame
 from unskew.data.value_range import common_range
@@ -61,11 +62,11 @@ _PARAMETER_OF_FLAG = {"attribute": "attributes", "unit": "units", "seed": "rando
 class RobustClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that is trained and selected to be accurate on every group, not only on average.
 
-    A group is one class with one value of each attribute, such as sick patients from one hospital. `fit` tunes the
-    method on a validation set, and keeps the model with the best worst-group accuracy there.
+    A group is one class with one value of each attribute, such as sick patients from one hospital. `fit` tunes
+    each method on held-out rows, and keeps a safe remedy unless those rows show another method to be better.
 
     Args:
-        method: A method's name, a list of names to compare, or "auto" to compare all that apply.
+        method: A method's name, a list of names to compare, "auto" for the usual ones, or "all".
         model: For images, a name that `--model` takes (the default is DINOv2). For any input, an `nn.Module` that
             returns features, logits or probabilities; it is copied and never changed. Feature vectors need none.
         fine_tune: Whether to train the model's own weights. If not, only a linear head is trained. A named model
@@ -81,18 +82,20 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         learning_rate: One or more values to try instead of the default grid's.
         weight_decay: One or more values to try instead of the default grid's.
         full_sweep: Whether to train all of a network's trials to the end, instead of stopping the worse ones early.
-        select: The validation metric: "worst-group", "worst-class", "group-mean" or "accuracy".
+        select: "auto", or a validation metric to maximise: "worst-group", "worst-class", "group-mean" or "accuracy".
         sensitivity: With two classes, the recall on the positive class that the threshold must reach on validation.
         positive: The positive class of two. The default is `classes_[1]`. With `sensitivity` and labels that are text,
             it must be given unless the names confirm that default, as "healthy" and "sick" do.
-        min_group: Groups with fewer rows do not count in selection.
-        validation_fraction: The fraction of `X` to hold out if `fit` is given no validation set.
-        folds: Select by nested cross-validation with this many folds, and refit on all rows. Use it for small data.
+        min_group: Groups with fewer rows do not count in a metric that `select` names.
+        validation: "auto" cross-validates linear heads on all rows, unless `fit` is given a validation set that can
+            judge every group. "as-given" always selects on one validation set.
+        validation_fraction: The fraction of `X` to hold out where one validation set is needed, and none is given.
+        folds: Also test the whole selection, by nested cross-validation with this many folds.
         device: "cpu", "cuda", "cuda:1" or "mps". The default is a GPU if there is one.
         random_state: Seeds the validation split, the initial weights and the sampling.
 
     Attributes:
-        classes_: The sorted labels, in the order of the columns of `predict_proba`.
+        classes_: The sorted labels, or the findings, in the order of the columns of `predict_proba`.
         module_: The selected model, an `nn.Module` on the CPU that returns one logit per class.
         results_: Each method's selected settings and validation metrics, and the recommended method. With `folds`,
             each method's `test` holds its out-of-fold metrics.
@@ -106,7 +109,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         >>> y = rng.integers(2, size=1000)
         >>> hospital = np.where(rng.random(1000) < 0.9, y, 1 - y)
         >>> X = np.c_[y + 0.3 * rng.normal(size=1000), hospital]
-        >>> clf = RobustClassifier(method="group-dro", epochs=5).fit(X, y, attributes=hospital)
+        >>> clf = RobustClassifier(method="group-dro").fit(X, y, attributes=hospital)
         >>> clf.predict([[1, 0], [0, 1]]).tolist()
         [1, 0]
     """
@@ -131,10 +134,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         learning_rate: Numbers = None,
         weight_decay: Numbers = None,
         full_sweep: bool = False,
-        select: Rule = "worst-group",
+        select: Rule = "auto",
         sensitivity: float | None = None,
         positive: str | int | None = None,
         min_group: int = USER_MIN_GROUP,
+        validation: Literal["auto", "as-given"] = "auto",
         validation_fraction: float = 0.2,
         folds: int | None = None,
         device: str | None = None,
@@ -147,7 +151,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.learning_rate, self.weight_decay, self.full_sweep = learning_rate, weight_decay, full_sweep
         self.select, self.sensitivity, self.min_group = select, sensitivity, min_group
         self.positive, self.validation_fraction, self.folds = positive, validation_fraction, folds
-        self.device, self.random_state = device, random_state
+        self.validation, self.device, self.random_state = validation, device, random_state
 
     @out_of_memory_as_error("Lower batch_size or image_size.")
     def fit(
@@ -159,12 +163,12 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         units: ArrayLike | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """Train the methods, and keep the model that is best on the validation set.
+        """Train the methods, and keep the recommended model.
 
         Args:
             X: An N×D array or DataFrame, N×H×W×C uint8 images, an N×C×H×W float tensor, a list of image paths, a
                 map-style torch `Dataset` that yields inputs (alone, or in tuples or dicts), or a Hugging Face column.
-            y: One label per row.
+            y: One label per row, or a column per finding with 1, 0, and NaN or -1 where it is unknown.
             attributes: Possible shortcuts, such as the hospital: one value per row, or one column per attribute.
             units: The patient or other source of each row. A unit's rows stay in one split.
             validation: `(X, y)`, `(X, y, attributes)` or `(X, y, attributes, units)`. Without it, one is held out.
@@ -181,8 +185,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 parts.append((*validation, None, None)[:4])  # type: ignore[arg-type]
             parts = [_in_order_of_x(*part) for part in parts]
             inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
-            rows = [(len(one), _labels(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
-            classes = np.unique(rows[0][1])
+            rows = [(len(one), _targets(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
+            is_multi_label = rows[0][1].ndim == 2
+            classes = (
+                np.asarray(getattr(y, "columns", range(rows[0][1].shape[1])))
+                if is_multi_label
+                else np.unique(rows[0][1])
+            )
             dataset = dataset_from_arrays(
                 rows,
                 classes,
@@ -192,63 +201,71 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 settings.folds,
                 input_copies(inputs),
             )
-            grouping = Grouping(replace(dataset, positive=self._positive(classes)), self.min_group)
-            grouping.check_validation(settings.select)
-            for split in ("train",) if settings.folds else ("train", "validation"):
-                warn_of_thin_groups(grouping.of(split), split, self.min_group)
+            positive = None if is_multi_label else self._positive(classes)
+            grouping = Grouping(replace(dataset, positive=positive), self.min_group)
+            grouping.warn_of_thin_groups(settings.select)
 
             hardware = Hardware.alone(HardwareSettings.parse({"device": self.device}))
             model, source = self._model_and_source(inputs, dataset.classes, settings.seed, hardware)
+            if is_multi_label:  # the module's own last layer gives one output per finding, and not per class
+                model = replace(model, original=None, head=None, has_seen_labels=model.original is not None)
             setup = Setup(settings, grouping, model)
             eligible = setup.eligible([] if asked == ["auto"] else asked)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
-            probe = setup.probe(source, trainer, eligible.methods)
-            data = setup.training_data(source, trainer.hardware, probe=probe, kinds=["as-given"])
-            if (folds := dataset.folds) is None:
-                comparison = compare_methods(eligible.methods, trainer, data)
-            else:
-                comparison = cross_validate(eligible.methods, trainer, data, folds)
+            comparison = select(eligible.methods, setup, source, trainer)
 
-        self.classes_, self.module_ = classes, comparison.classifier(comparison.recommended, trainer)
-        methods = {name: validation_result(name, comparison, grouping) for name in comparison.fitted}
-        if out_of_fold := comparison.out_of_fold:
-            methods = {name: score_on_test(one, comparison, grouping, trainer).result for name, one in methods.items()}
-            self.folds_, self.out_of_fold_proba_ = folds, out_of_fold.recommended_logits.double().softmax(dim=1).numpy()
+        self.classes_, self.module_ = classes, comparison.classifier(comparison.choice.recommended, trainer)
+        labels, by_fold = comparison.labels, comparison.recommended_by_fold
+        scored = {
+            finding: ScoredLabel.of(label, setup.groupings[finding], dataset.where("test"), trainer)
+            for finding, label in labels.items()
+        }
+        if risks := [
+            (label.out_of_fold.recommended[RISK], label.data) for label in labels.values() if label.out_of_fold
+        ]:
+            columns = [margins(*pair).sigmoid() for pair in risks] if is_multi_label else [risks[0][0].softmax(dim=1)]
+            self.folds_, self.out_of_fold_proba_ = dataset.folds, torch.column_stack(columns).numpy()
         self.results_ = FitResults(
-            recommended=comparison.recommended,
-            tied=comparison.tied,
-            selected_on=comparison.data.selected_on,
-            methods=methods,
-            cross_validation=cross_validation_result(comparison, grouping),
+            **vars(comparison.choice),
+            selected_on=next(iter(labels.values())).data.selected_on,
+            methods={**over_findings(scored)} if is_multi_label else {**scored[""].results},
+            cross_validation=(
+                cross_validation_over_findings(scored, by_fold)
+                if is_multi_label
+                else scored[""].cross_validation(by_fold)
+            ),
             skipped=eligible.skipped,
             warnings=collected,
         )
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return N×classes probabilities for inputs of the kind that `fit` was given."""
+        """Return N×classes risks, calibrated on held-out rows, for inputs of the kind that `fit` was given."""
+        logits = self._logits(X)
+        return self.module_.probabilities(logits).numpy()
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return each row's label, or 1 or 0 for each finding. A rare class is predicted at a risk below a half."""
+        logits = self._logits(X).numpy()
+        return (logits > 0).astype(int) if self.module_.multi_label else self.classes_[logits.argmax(axis=1)]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy over all rows."""
+        return super().score(*in_row_order({"X": X, "y": y, "sample_weight": sample_weight}))
+
+    def _logits(self, X: Any) -> Tensor:
         check_is_fitted(self, "module_")
         with _parameter_names():
             source, head = self._source(self._checked(X, reset=False)), self.module_.head
             if self.module_.encoder.architecture.features:  # float64 makes a row's result independent of its batch
                 weight, bias = head.weight.detach().double(), head.bias.detach().double()
-                logits = torch.cat([rows.double() @ weight.T + bias for rows in source[:].split(4096)])  # type: ignore[index]
-            else:
-                hardware = Hardware.alone(HardwareSettings.parse({"device": self.device, "precision": "32"}))
-                if isinstance(encoder := self.module_.encoder, ModuleEncoder):
-                    encoder.eval().try_on(load_inputs(source, torch.arange(1), hardware).cpu())
-                logits = evaluate(to_device(self.module_, hardware), source, torch.arange(len(source)), hardware)
-                self.module_.cpu()
-        return logits.double().softmax(dim=1).numpy()
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the predicted label of each row."""
-        indices = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[indices]
-
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy over all rows."""
-        return super().score(*in_row_order({"X": X, "y": y, "sample_weight": sample_weight}))
+                return torch.cat([rows.double() @ weight.T + bias for rows in source[:].split(4096)])  # type: ignore[index]
+            hardware = Hardware.alone(HardwareSettings.parse({"device": self.device, "precision": "32"}))
+            if isinstance(encoder := self.module_.encoder, ModuleEncoder):
+                encoder.eval().try_on(load_inputs(source, torch.arange(1), hardware).cpu())
+            logits = evaluate(to_device(self.module_, hardware), source, torch.arange(len(source)), hardware)
+            self.module_.cpu()
+        return logits.double()
 
     def _positive(self, classes: NDArray[Any]) -> str | None:
         names = [str(name) for name in classes]
@@ -357,6 +374,17 @@ def worst_group_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, attributes: An
 
 def _in_order_of_x(X: Any, y: Any, attributes: Any, units: Any) -> tuple[Any, ...]:
     return tuple(in_row_order({"X": X, "y": y, "attributes": attributes, "units": units}))
+
+
+def _targets(y: Any) -> NDArray[Any]:
+    """Return one label per row, or a rows × findings matrix if `y` has several columns."""
+    values = np.asarray(y.cpu() if isinstance(y, Tensor) else y.toarray() if hasattr(y, "toarray") else y)
+    if values.ndim != 2 or values.shape[1] < 2:
+        return _labels(y)
+    values = np.where(pd.isna(values), MASKED, values)
+    if not np.isin(values, (POSITIVE, NEGATIVE, MASKED)).all():
+        raise UnskewError("With a column per finding, y must hold 1, 0, and NaN or -1 where a label is unknown.")
+    return values.astype(np.int8)
 
 
 def _labels(y: Any) -> NDArray[Any]:

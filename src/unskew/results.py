@@ -11,7 +11,7 @@ from unskew.errors import UnskewError
 from unskew.metrics.maps import MeanMap
 from unskew.metrics.paired import Difference
 from unskew.metrics.results import GroupMetrics, GroupSize, Interval, Metrics, MultiLabelMetrics, Result
-from unskew.metrics.rules import Rule, SelectedOn, ValidationKind
+from unskew.metrics.rules import Basis, Rule, SelectedOn, ValidationKind
 from unskew.metrics.verdicts import Verdict
 
 ExplainedKind = Literal["validation", "folds", "given"]
@@ -52,7 +52,7 @@ class ChosenSettings(Result):
     inverse_l1: float | None = None
     gamma: float | None = None
     anchor: float | None = None
-    threshold: float | None = None  # on the positive class's probability, before it was folded into the model
+    threshold: float | None = None  # the positive class's probability above which it is predicted, if not a half
 
 
 class Selection(Result):
@@ -79,7 +79,7 @@ class ValidatedMethod(Result):
     trials: int
     failed_trials: list[str]  # why each ended early
     selected_on: SelectedOn = "attributes"  # the groups by which its own settings and epoch were chosen
-    validation_score: float  # the --select metric (estimated, under --effort best) on the groups that rank the methods
+    validation_score: float  # the --select metric (for auto, the group mean) on the groups that rank the methods
     validation: Metrics
 
 
@@ -107,6 +107,7 @@ class Recommendation(Result):
 
     recommended: str
     tied: list[str]
+    basis: Basis = "score"
     methods: Mapping[str, Result]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -114,16 +115,6 @@ class Recommendation(Result):
     def clearly_better_than_erm(self) -> bool | None:
         """Whether validation data shows that `recommended` beats ERM, or None if ERM did not run."""
         return "erm" not in (self.recommended, *self.tied) if "erm" in self.methods else None
-
-
-class FitResults(Recommendation):
-    """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
-
-    selected_on: SelectedOn
-    methods: dict[str, MethodResult | ValidatedMethod]  # with `folds`, they have out-of-fold `test` metrics
-    skipped: dict[str, str]
-    cross_validation: CrossValidation | None
-    warnings: list[str]
 
 
 class Comparison(Recommendation, Saved):
@@ -145,7 +136,7 @@ class MultiLabelMethod(Result):
     settings: dict[str, ChosenSettings]  # by finding
     validation_score: float  # the mean over the findings
     validation: MultiLabelMetrics
-    test: MultiLabelMetrics
+    test: MultiLabelMetrics | None  # None in `RobustClassifier` without `folds`
 
 
 class MultiLabelTraining(MultiLabelMethod, Saved):
@@ -164,6 +155,16 @@ class MultiLabelComparison(Recommendation, Saved):
     methods: dict[str, MultiLabelMethod]
     skipped: dict[str, str]
     cross_validation: MultiLabelCrossValidation | None = None
+
+
+class FitResults(Recommendation):
+    """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
+
+    selected_on: SelectedOn
+    methods: dict[str, MethodResult | ValidatedMethod | MultiLabelMethod]  # they have `test` only with `folds`
+    skipped: dict[str, str]
+    cross_validation: CrossValidation | MultiLabelCrossValidation | None
+    warnings: list[str]
 
 
 class BalancedTrial(Result):
@@ -397,6 +398,7 @@ class Estimate(Result):
     seconds: float
     cache_bytes: int  # still to be written under UNSKEW_CACHE
     run_bytes: int  # an upper bound on the size of --out
+    fits: int = 1  # how often each trial is fitted: once per fold and once on all rows, for each finding
     stopped_trials: int = 0  # how many of the trials successive halving will stop early; `seconds` allows for that
     efforts: dict[str, float] = Field({})  # the seconds under each `--effort`, if none was given
     warnings: list[str]
@@ -468,7 +470,7 @@ class Exported(Result):
     classes: list[str] | None  # None for an encoder, whose outputs are features
     multi_label: bool = False  # if so, the outputs are probabilities, one per finding in `classes`
     largest_difference: float  # between onnxruntime's outputs and torch's, on the images used to check the export
-    # After a bf16 run whose images can still be read: how many validation predictions differ in float32, of how many.
+    # After a bf16 run whose images can still be read: how many test predictions differ in float32, of how many.
     changed_predictions: int | None = None
     validation_n: int | None = None
     warnings: tuple[str, ...] = ()

@@ -1,10 +1,10 @@
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from unskew.engine.linear import Standardiser, fit_linear
 
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
-from unskew.engine.linear import Standardiser, fit_linear
 from unskew.engine.settings import HardwareSettings
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder

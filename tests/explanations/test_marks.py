@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from unskew.data.cache import decode
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.sources import ImageArray
 from unskew.explanations.measurements import MeasuredImages
 from unskew.explanations.slices import SearchData, confirming_half, find_slices
@@ -28,7 +28,7 @@ def slices(bright, agreement, **properties):
     )
     features, logits = np.float32(generator.normal(size=(ROWS, 4))), np.float32(np.c_[~predicted, predicted])
     rows = Outcomes(features, labels, logits, np.arange(ROWS), measured.values)
-    dataset = Dataset("", frame, frame[[]], frame[[]], images, None)
+    dataset = Data("", frame, frame[[]], frame[[]], images, None)
     data = SearchData(dataset, ["0", "1"], rows, np.ones(ROWS, dtype=bool), measured=measured)
     return [(one.result, rows.wrong[one.members].mean()) for one in find_slices(data, confirming_half(data, 0))]
 

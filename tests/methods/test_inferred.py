@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from unskew.methods.glance import affects_full_model
 
 import unskew
 from tests.scenes import scans
-from unskew.methods.glance import affects_full_model
 from unskew.methods.logit_adjustment import LogitAdjustmentMethod
 from unskew.metrics.groups import INFERRED, Groups
 from unskew.selection.grids import Trial

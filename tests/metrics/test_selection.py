@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import ndtr
+from unskew.comparison.methods import recommend
+from unskew.metrics.halves import hold_out
 
 from tests.metrics.cases import two_by_two, with_hits
-from unskew.comparison.methods import recommend
 from unskew.data.grouping import train_like_rows
 from unskew.metrics.groups import Groups
-from unskew.metrics.halves import hold_out
 from unskew.metrics.rules import Criterion
 from unskew.selection.candidates import Candidate
 from unskew.selection.fitted import FittedMethod

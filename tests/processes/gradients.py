@@ -55,7 +55,7 @@ def compare(table, out, devices):
 if __name__ == "__main__":
     table, folder = map(Path, sys.argv[1:])
     found, hardware = measure(2)
-    torch.save(found, folder / f"{hardware.fabric.global_rank}.pt")
+    torch.save(found, folder / f"{hardware.rank}.pt")
     compare(table, folder / "two", 2)
     recipe = folder / "recipe.toml"
     unskew.reproduce(recipe, device="cpu", devices=2, out=folder / "reproduced")

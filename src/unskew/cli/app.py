@@ -30,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-Data = Annotated[
+DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table with one row per image, a folder, or a benchmark's name.")
 ]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
@@ -65,7 +65,7 @@ def demo(*, json: bool, **options: Any) -> None:
 
 @app.command()
 @with_flags(settings.InspectSettings)
-def inspect(data: Data, *, json: bool, **options: Any) -> None:
+def inspect(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Check the data first: splits, group sizes, correlations, leaks and unreadable files."""
     from unskew.cli.views.data import inspection_view
 
@@ -76,7 +76,7 @@ def inspect(data: Data, *, json: bool, **options: Any) -> None:
 
 @app.command()
 @with_flags(settings.ScanSettings)
-def scan(data: Data, *, json: bool, **options: Any) -> None:
+def scan(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Rank the columns, image properties and DICOM tags that could be shortcuts, and find near-duplicates."""
     with reporting():
         result = unskew.scan(data, **options)
@@ -85,7 +85,7 @@ def scan(data: Data, *, json: bool, **options: Any) -> None:
 
 @app.command()
 @with_flags(settings.CompareSettings)
-def compare(data: Data, *, json: bool, **options: Any) -> None:
+def compare(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train every method that applies, and recommend one."""
     with reporting(resumable=True):
         result = unskew.compare(data, **options)
@@ -94,7 +94,7 @@ def compare(data: Data, *, json: bool, **options: Any) -> None:
 
 @app.command()
 @with_flags(settings.TrainSettings)
-def train(data: Data, *, json: bool, **options: Any) -> None:
+def train(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train one method, tuned on validation data."""
     with reporting(resumable=True):
         result = unskew.train(data, **options)
@@ -103,7 +103,7 @@ def train(data: Data, *, json: bool, **options: Any) -> None:
 
 @app.command()
 @with_flags(settings.PretrainSettings)
-def pretrain(data: Data, *, json: bool, **options: Any) -> None:
+def pretrain(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train an encoder without labels, sampling slowly learned images more often."""
     with reporting(resumable=True):
         result = unskew.pretrain(data, **options)
@@ -188,7 +188,7 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
         f"{outputs}. In onnxruntime it is within {result.largest_difference:.1g} of the original."
     )
     if result.validation_n:
-        text += f" In float32, {result.changed_predictions:,} of {result.validation_n:,} validation predictions change."
+        text += f" In float32, {result.changed_predictions:,} of {result.validation_n:,} test predictions change."
     _show(result, json, lambda: [plain(text)])
 
 

@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from unskew.commands.options import AuditOptions, Data, Names, PathLike
+from unskew.commands.options import AuditOptions, DataArgument, Names, PathLike
 from unskew.commands.settings import AuditSettings
 from unskew.commands.support.audited_models import model_settings, open_audited, read_models, read_validation
 from unskew.commands.support.audited_table import save_audited
@@ -31,7 +31,7 @@ from unskew.runs.writing import check_free, publishing, working_in
 
 
 def audit(
-    table: Data,
+    table: DataArgument,
     *,
     attributes: Names | None = None,
     unit: str | None = None,
@@ -64,7 +64,7 @@ def audit(
     return audit_record(table, AuditSettings.parse({**main, **options})).results  # type: ignore[return-value]
 
 
-def audit_record(table: Data, settings: AuditSettings) -> AuditRecord | MultiLabelRecord:
+def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | MultiLabelRecord:
     """Run the audit and return its full record. With `--out`, also save it as a run folder."""
     folder = settings.out and settings.out.expanduser()
     if folder:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Unpack, overload
 
-from unskew.commands.options import Data, Features, Names, PathLike, SupervisedOptions
+from unskew.commands.options import DataArgument, Features, Names, PathLike, SupervisedOptions
 from unskew.commands.settings import CompareSettings
 from unskew.commands.support.preparing import prepare
 from unskew.commands.support.runner import run_command
@@ -10,10 +10,10 @@ from unskew.results import Comparison, Estimate
 
 
 @overload
-def compare(data: Data, *, dry_run: Literal[True], **options: object) -> Estimate: ...
+def compare(data: DataArgument, *, dry_run: Literal[True], **options: object) -> Estimate: ...
 @overload
 def compare(
-    data: Data,
+    data: DataArgument,
     *,
     methods: Names | None = None,
     attributes: Names | None = None,
@@ -24,7 +24,7 @@ def compare(
     **options: Unpack[SupervisedOptions],
 ) -> Comparison: ...
 def compare(  # type: ignore[misc]
-    data: Data,
+    data: DataArgument,
     *,
     methods: Names | None = None,
     attributes: Names | None = None,
@@ -34,11 +34,11 @@ def compare(  # type: ignore[misc]
     out: PathLike | None = None,
     **options: Unpack[SupervisedOptions],
 ) -> object:
-    """Train every method that applies, and recommend the one that is best on the validation set.
+    """Train the usual methods, and recommend a safe remedy unless held-out rows show another to be better.
 
     Args:
         data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
-        methods: The methods to compare. The default is all that the data allows.
+        methods: The methods to compare. The default is the usual ones, and "all" runs the rest too.
         attributes: The columns that may be shortcuts, such as the hospital.
         unit: The column that names the patient or other source of each row.
         features: An N×D array or `.npy` file to use instead of images, with one row per table row.

@@ -15,7 +15,7 @@ from unskew.commands.support.examined import open_examined, search_data
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.commands.support.run_data import path_only, save_features
 from unskew.data.cache import check_images, sample_rows
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.labels import evident_positive
 from unskew.data.saving import splits_frame
 from unskew.data.tables import write_table
@@ -122,7 +122,7 @@ def _precision_of(record: Record) -> str | None:
     return None if used_bf16 else "32"
 
 
-def _text_model(dataset: Dataset, hardware: Hardware) -> ImageTextModel:
+def _text_model(dataset: Data, hardware: Hardware) -> ImageTextModel:
     """Load the image-text model, once it is clear that a table with features has images too."""
     sample = dataset.images.take(sample_rows(len(dataset)))
     if dataset.feature_rows is not None and (problems := check_images(sample).problems):
@@ -134,7 +134,7 @@ def _text_model(dataset: Dataset, hardware: Hardware) -> ImageTextModel:
 
 
 def _compare_flags(
-    dataset: Dataset, settings: DiscoverSettings, examined: dict[str, Any], features: PathLike | None
+    dataset: Data, settings: DiscoverSettings, examined: dict[str, Any], features: PathLike | None
 ) -> list[str]:
     """Return the flags with which `compare` reads the run's splits.csv as the examined run read its data."""
     positive = dataset.positive or examined.get("positive")
@@ -159,7 +159,7 @@ def _trainable_splits(splits: pd.Series) -> pd.Series:
     return splits.replace("validation", "train") if splits.nunique() > 1 else splits.mask(splits != "", "")
 
 
-def _write_tables(folder: Path, dataset: Dataset, found: list[FoundSlice]) -> None:
+def _write_tables(folder: Path, dataset: Data, found: list[FoundSlice]) -> None:
     names = pd.Series(NO_SLICE, index=dataset.rows.index)
     for one in found:
         names[one.members] = one.result.id

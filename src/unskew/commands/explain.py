@@ -5,7 +5,7 @@ from typing import Unpack
 
 import torch
 
-from unskew.commands.options import Data, ExplainOptions, PathLike
+from unskew.commands.options import DataArgument, ExplainOptions, PathLike
 from unskew.commands.report import write_record
 from unskew.commands.settings import ExplainSettings
 from unskew.commands.support.explained_maps import compute_heatmaps, save_maps, save_mean_images, save_single_images
@@ -31,7 +31,7 @@ SMALL_IMAGE = 64
 
 @out_of_memory_as_error("Use another --device, or a machine with more memory.")
 def explain(
-    run: PathLike, images: Data | None = None, *, out: PathLike | None = None, **options: Unpack[ExplainOptions]
+    run: PathLike, images: DataArgument | None = None, *, out: PathLike | None = None, **options: Unpack[ExplainOptions]
 ) -> Explanation:
     """Draw heatmaps of where a run's baseline and its recommended model find their evidence.
 

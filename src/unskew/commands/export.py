@@ -58,7 +58,7 @@ def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[Outp
             except (UnskewError, OSError) as error:
                 warn(
                     "The run used bf16 and the exported model uses float32, so a few predictions may differ. They were "
-                    f"not counted, because the validation images could not be read: {str(error).partition(':')[0]}."
+                    f"not counted, because the test images could not be read: {str(error).partition(':')[0]}."
                 )
     return Exported(
         file=file,
@@ -74,16 +74,16 @@ def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[Outp
 
 
 def _count_changed_predictions(run: Run, model: Classifier) -> tuple[int, int]:
-    """Return how many of the run's validation predictions are different in float32, and how many there are."""
+    """Return how many of the run's test predictions are different in float32, and how many there are."""
     dataset = open_run_data(run)
-    images = dataset.images.take(dataset.where("validation"))
+    images = dataset.images.take(dataset.where("test"))
     table = read_table(run.file(layout.PREDICTIONS)).cells
-    recorded = table["prediction"][table["split"] == "validation"].to_numpy()
+    recorded = table["prediction"][table["split"] == "test"].to_numpy()
     changed = 0
-    with torch.no_grad(), track("Checking the validation predictions in float32", len(images)) as advance:
+    with torch.no_grad(), track("Checking the test predictions in float32", len(images)) as advance:
         for rows, pixels in stream(images, model.image_size, BATCH_SIZE):
             logits = model(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
-            predicted = prediction_columns(logits, model.classes, multi_label=model.multi_label)["prediction"]
+            predicted = prediction_columns(logits, logits, model.classes, multi_label=model.multi_label)["prediction"]
             changed += int((predicted != recorded[rows]).sum())
             advance(len(rows))
     return changed, len(images)

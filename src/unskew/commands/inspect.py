@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from unskew.commands.options import Data, Features, InspectOptions, Names
+from unskew.commands.options import DataArgument, Features, InspectOptions, Names
 from unskew.commands.settings import InspectSettings
 from unskew.data import findings
 from unskew.data.cache import check_images_once, describe_problems
@@ -18,7 +18,7 @@ from unskew.results import AttributeStrength, Inspection, SuggestedAttribute
 
 
 def inspect(
-    data: Data,
+    data: DataArgument,
     *,
     attributes: Names | None = None,
     unit: str | None = None,
@@ -46,7 +46,7 @@ def inspect(
     with collect_warnings() as warnings:
         dataset = open_data(settings, keep_copies=True).with_copies()
         grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation)
-        grouping.warn_of_thin_groups()
+        grouping.warn_of_thin_groups("auto")
         unreadable, identical = [], []
         if dataset.image_files is not None:
             check = check_images_once(dataset.image_files)

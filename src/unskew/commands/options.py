@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from pandas import DataFrame
 
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
-from unskew.metrics.rules import Rule, ValidationKind
+from unskew.metrics.rules import Rule, Validation, ValidationKind
 from unskew.selection.settings import Effort
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = PathLike | DataFrame | Mapping[str, Any]
+DataArgument: TypeAlias = PathLike | DataFrame | Mapping[str, Any]
 Features: TypeAlias = PathLike | ArrayLike
 Names: TypeAlias = str | Sequence[str]
 Numbers: TypeAlias = float | Sequence[float]
@@ -103,7 +103,7 @@ class SupervisedOptions(RunOptions, LabelOptions, total=False):
     folds: int
     validate_every: int
     blind: bool
-    validation: ValidationKind
+    validation: Validation
     select: Rule
     sensitivity: float
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from unskew.commands.load import load
-from unskew.commands.options import Data, Features, PathLike, PredictOptions
+from unskew.commands.options import DataArgument, Features, PathLike, PredictOptions
 from unskew.commands.settings import PredictSettings
 from unskew.commands.support.artifacts import prediction_columns
 from unskew.commands.support.run_data import path_only
@@ -39,7 +39,7 @@ Batches = Iterator[tuple[Any, Tensor]]  # row indices, and those rows' inputs
 @out_of_memory_as_error("Lower --batch-size.")
 def predict(
     run: PathLike,
-    images: Data | None = None,
+    images: DataArgument | None = None,
     *,
     features: Features | None = None,
     out: PathLike | None = None,
@@ -97,7 +97,9 @@ def predict(
         for rows, inputs in batches:
             with hardware.inference():
                 logits = model(inputs.to(hardware.device)).cpu()
-            frame = prediction_columns(logits, model.classes, multi_label=model.multi_label)
+            frame = prediction_columns(
+                logits, model.calibrated(logits.double()), model.classes, multi_label=model.multi_label
+            )
             frame.insert(0, "path", [paths[row] for row in rows])
             append(frame)
             predicted = (logits > 0).nonzero()[:, 1] if model.multi_label else logits.argmax(dim=1)

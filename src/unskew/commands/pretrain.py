@@ -2,7 +2,7 @@
 
 from typing import Literal, Unpack, overload
 
-from unskew.commands.options import Data, PathLike, PretrainOptions
+from unskew.commands.options import DataArgument, PathLike, PretrainOptions
 from unskew.commands.settings import PretrainSettings
 from unskew.commands.support.pretraining import prepare
 from unskew.commands.support.runner import run_command
@@ -10,10 +10,10 @@ from unskew.results import Estimate, Pretraining
 
 
 @overload
-def pretrain(data: Data, *, dry_run: Literal[True], **options: object) -> Estimate: ...
+def pretrain(data: DataArgument, *, dry_run: Literal[True], **options: object) -> Estimate: ...
 @overload
 def pretrain(
-    data: Data,
+    data: DataArgument,
     *,
     unit: str | None = None,
     model: PathLike | None = None,
@@ -21,7 +21,7 @@ def pretrain(
     **options: Unpack[PretrainOptions],
 ) -> Pretraining: ...
 def pretrain(  # type: ignore[misc]
-    data: Data,
+    data: DataArgument,
     *,
     unit: str | None = None,
     model: PathLike | None = None,

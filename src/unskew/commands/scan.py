@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from unskew.commands.options import Data, Features, PathLike, ScanOptions
+from unskew.commands.options import DataArgument, Features, PathLike, ScanOptions
 from unskew.commands.report import write_record
 from unskew.commands.settings import ScanSettings
 from unskew.commands.support.earlier_run import with_splits_of
@@ -20,7 +20,7 @@ from unskew.commands.support.scan_evidence import save_evidence
 from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
 from unskew.commands.support.workspace import default_folder
 from unskew.data.cache import Pixels, decode, typical_size
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
 from unskew.data.saving import splits_frame
@@ -47,7 +47,7 @@ from unskew.runs.writing import check_free, publishing, working_in
 
 @out_of_memory_as_error("Use --limit, another --device, or a machine with more memory.")
 def scan(
-    data: Data,
+    data: DataArgument,
     *,
     unit: str | None = None,
     features: Features | None = None,
@@ -128,7 +128,7 @@ def _model_name(settings: ScanSettings) -> str | None:
 
 
 def _features(
-    dataset: Dataset, rows: Indices, settings: ScanSettings
+    dataset: Data, rows: Indices, settings: ScanSettings
 ) -> tuple[NDArray[np.float32], Pixels | None, dict[str, object]]:
     """Return the rows' features, all decoded images, and the settings that were filled in. `compare` reuses both."""
     if dataset.features is not None:
@@ -145,13 +145,13 @@ def _features(
     return features.numpy(), pixels, used | {"precision": hardware.precision}
 
 
-def _folded(dataset: Dataset, rows: Indices, seed: int) -> FoldedRows:
+def _folded(dataset: Data, rows: Indices, seed: int) -> FoldedRows:
     """Divide the rows into folds. Rows that share a unit or an image stay together."""
     labels = pd.factorize(dataset.rows["label"].iloc[rows], sort=True)[0]
     return FoldedRows.of(labels, dataset.with_copies().take(rows).clusters(), seed)
 
 
-def _duplicates(dataset: Dataset, copies: list[CopyPair]) -> list[NearDuplicate]:
+def _duplicates(dataset: Data, copies: list[CopyPair]) -> list[NearDuplicate]:
     paths, splits = (dataset.rows[name].to_numpy() for name in ("path", "split"))
     return [
         NearDuplicate(
@@ -164,7 +164,7 @@ def _duplicates(dataset: Dataset, copies: list[CopyPair]) -> list[NearDuplicate]
     ]
 
 
-def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate], dataset: Dataset) -> None:
+def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate], dataset: Data) -> None:
     if names := [one.name for one in candidates if one.determines_label and not one.flagged]:
         warn(
             f"The label of every scanned row follows from {quoted(names)}. That is harmless for a column that "
@@ -179,7 +179,7 @@ def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate], 
 
 
 def _compare_flags(
-    candidates: list[ShortcutCandidate], dataset: Dataset, settings: ScanSettings, folder: Path
+    candidates: list[ShortcutCandidate], dataset: Data, settings: ScanSettings, folder: Path
 ) -> list[str]:
     """Return the flags that `compare` needs beside the run's splits.csv, which already has the rows and the units."""
     flags = next((one.flags for one in candidates if one.flagged and not one.determines_label), [])

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from unskew.data.settings import DataSettings, ModelColumns, MultiLabelSettings, SkipUnreadable
 from unskew.engine.settings import ClusterSettings, HardwareSettings, LoggerSettings, SeedSettings
+from unskew.errors import UnskewError
 from unskew.metrics.rules import TOLERANCE, ValidationKind
 from unskew.options import Flag, Options, Texts, as_list
 from unskew.pretraining.settings import ContrastiveSettings
@@ -96,12 +97,14 @@ class TrainSettings(SupervisedSettings):
 
     @property
     def asked_methods(self) -> list[str]:
+        if self.method == "all":
+            raise UnskewError("train takes one --method. To run them all, use compare.")
         return [self.method]
 
 
 class CompareSettings(SupervisedSettings):
     methods: Annotated[Texts, Flag("Training", "NAME", "--method")] = Field(
-        [], description="A method to try; repeatable (every one that the data allows)."
+        [], description="A method to try; repeatable (the usual ones). all tries every one that the data allows."
     )
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Literal, Unpack, overload
 
-from unskew.commands.options import Data, Features, Names, PathLike, SupervisedOptions
+from unskew.commands.options import DataArgument, Features, Names, PathLike, SupervisedOptions
 from unskew.commands.settings import TrainSettings
 from unskew.commands.support.preparing import prepare
 from unskew.commands.support.runner import run_command
@@ -10,10 +10,10 @@ from unskew.results import Estimate, Training
 
 
 @overload
-def train(data: Data, *, dry_run: Literal[True], **options: object) -> Estimate: ...
+def train(data: DataArgument, *, dry_run: Literal[True], **options: object) -> Estimate: ...
 @overload
 def train(
-    data: Data,
+    data: DataArgument,
     *,
     method: str | None = None,
     attributes: Names | None = None,
@@ -24,7 +24,7 @@ def train(
     **options: Unpack[SupervisedOptions],
 ) -> Training: ...
 def train(  # type: ignore[misc]
-    data: Data,
+    data: DataArgument,
     *,
     method: str | None = None,
     attributes: Names | None = None,

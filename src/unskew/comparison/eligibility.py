@@ -8,8 +8,19 @@ from unskew.errors import UnskewError
 from unskew.methods.base import Attributes, Conditions, Method
 from unskew.methods.registry import all_methods, get_method
 
-# On inferred groups, only these run unless others are asked for.
-DEFAULT_ON_INFERRED = ("downsample", "group-dro", "logit-adjustment")
+PAPER = (
+    "erm",
+    "upsample",
+    "downsample",
+    "margin-scaling",
+    "group-dro",
+    "margin-scaling+upsample",
+    "group-dro+upsample",
+)
+DEFAULTS = ("as-is", *PAPER, "balanced-adjustment")
+WITHOUT_TRAINING_ATTRIBUTES = ("dfr", "early+balanced-adjustment")  # these join the defaults
+ON_INFERRED_GROUPS = ("downsample", "group-dro", "logit-adjustment", "balanced-adjustment")  # under --method all
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -18,10 +29,8 @@ class EligibleMethods:
     skipped: dict[str, str]  # the reason, by method
 
 
-def choose_methods(
-    asked: Sequence[str], grouping: Grouping, conditions: Conditions, *, has_thumbnails: bool
-) -> EligibleMethods:
-    """Return the methods that were asked for, or if there are none, all that the data allows."""
+def choose_methods(asked: Sequence[str], grouping: Grouping, conditions: Conditions) -> EligibleMethods:
+    """Return the methods that were asked for or, if there are none, the defaults that the data allows."""
     if conditions.has_sensitivity and conditions.classes != 2:
         raise UnskewError(
             f"--sensitivity needs two classes, and {grouping.dataset.name} has {conditions.classes}. "
@@ -29,23 +38,24 @@ def choose_methods(
         )
     methods, obstacles = all_methods(), {}
     for name, method in methods.items():
-        if method.group_source == "glance" and not has_thumbnails:
-            obstacles[name] = (
-                "it needs a frozen or pretrained encoder at 128 px or more that also accepts smaller images"
-            )
-        elif reason := method.obstacle(conditions) or _missing_attributes(method, grouping):
+        if reason := method.obstacle(conditions) or _missing_attributes(method, grouping):
             obstacles[name] = reason
         elif conditions.multi_label and not conditions.frozen and _needs_own_network(method):
             obstacles[name] = "it would need a separate network for each finding. It runs with --freeze"
-    default = [name for name, one in methods.items() if not one.group_source or type(one).name in DEFAULT_ON_INFERRED]
-    possible = [name for name in default if name not in obstacles]
-    for name in asked:
-        if get_method(name).name in obstacles:
-            raise UnskewError(f"{name} cannot run: {obstacles[name]}. These methods would: {', '.join(possible)}.")
-    # That as-is and glance+ cannot run is the usual case, and not worth a mention.
-    expected = [] if asked else [name for name in default if name != "as-is" and methods[name].group_source != "glance"]
-    chosen = [method for name, method in methods.items() if name in (asked or possible)]
-    return EligibleMethods(chosen, {name: obstacles[name] for name in expected if name in obstacles})
+    every = [
+        name for name, method in methods.items() if not method.group_source or type(method).name in ON_INFERRED_GROUPS
+    ]
+    named = [get_method(name).name for name in asked if name != ALL]
+    for name in obstacles.keys() & named:
+        possible = ", ".join(name for name in every if name not in obstacles)
+        raise UnskewError(f"{name} cannot run: {obstacles[name]}. These methods would: {possible}.")
+    wanted = [*every, *named] if ALL in asked else named
+    if not asked:
+        wanted = [*DEFAULTS, *(() if grouping.knows_attributes("train") else WITHOUT_TRAINING_ATTRIBUTES)]
+        wanted += [name for name in every if not type(methods[name]).__module__.startswith("unskew.")]
+    chosen = [method for name, method in methods.items() if name in wanted and name not in obstacles]
+    # That as-is cannot run is the usual case, and not worth a mention.
+    return EligibleMethods(chosen, {name: obstacles[name] for name in wanted if name in obstacles and name != "as-is"})
 
 
 def _needs_own_network(method: Method) -> bool:

@@ -1,150 +1,183 @@
-"""Measuring fitted methods on the validation set and, once one has been recommended, on the test set."""
+"""Measuring a finished comparison on its validation rows and its test rows. Nothing here decides anything."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from scipy.special import expit
 from torch import Tensor
 
-from unskew.comparison.methods import MethodComparison
+from unskew.comparison.outcome import DECISION, RISK, Label, Outputs, margins
 from unskew.data.grouping import Grouping
 from unskew.engine.trainer import Trainer
 from unskew.methods.registry import describe, get_method
 from unskew.metrics.groups import Indices
-from unskew.metrics.intervals import Floats
 from unskew.metrics.measure import measure
-from unskew.metrics.results import Metrics
-from unskew.results import BalancedTrial, ChosenSettings, CrossValidation, MethodResult, Selection, ValidatedMethod
-from unskew.selection.candidates import Candidate, apply_threshold
-from unskew.selection.fitted import FittedMethod
+from unskew.metrics.results import Metrics, MultiLabelMetrics
+from unskew.results import (
+    BalancedTrial,
+    ChosenSettings,
+    CrossValidation,
+    MethodResult,
+    MultiLabelCrossValidation,
+    MultiLabelMethod,
+    Selection,
+    ValidatedMethod,
+)
+from unskew.selection.candidates import Candidate, rescore
 
 
 @dataclass(frozen=True)
-class ScoredMethod:
-    """A method's results, and the logits of its selected model with the threshold applied."""
+class ScoredLabel:
+    """The results of every method for one label or finding."""
 
-    result: MethodResult
-    validation_logits: Tensor  # for all validation rows
-    test_logits: Tensor
+    label: Label
+    grouping: Grouping
+    test_rows: Indices  # those of the whole data set, which may be masked for this finding
+    test_outputs: dict[str, Outputs]  # by method, and empty without test rows
 
+    @classmethod
+    def of(cls, label: Label, grouping: Grouping, test_rows: Indices, trainer: Trainer) -> "ScoredLabel":
+        """Predict the test rows or, if there are none, take the predictions of the test folds."""
+        if len(test_rows):
+            outputs = {name: label.outputs(name, test_rows, trainer) for name in label.fitted}
+            return cls(label, grouping, test_rows, outputs)
+        if folds := label.out_of_fold:
+            return cls(label, grouping, folds.rows, folds.by_method)
+        return cls(label, grouping, test_rows, {})
 
-def validation_result(name: str, comparison: MethodComparison, grouping: Grouping) -> ValidatedMethod:
-    fitted, data = comparison.fitted[name], comparison.data
-    chosen = fitted.best[data.criterion]
-    logits = apply_threshold(chosen.logits, chosen.threshold, data.positive)
-    if comparison.out_of_fold and not data.frozen:
-        grouping = grouping.validated_on(data.validation_rows.numpy())
-    return ValidatedMethod(
-        method=name,
-        description=describe(get_method(name)),
-        needs=get_method(name).needs.value,
-        settings=_settings(fitted, chosen),
-        trials=len(fitted.trials),
-        failed_trials=fitted.failures,
-        selected_on=fitted.selected_on,
-        validation_score=chosen.score,
-        validation=measure_logits(logits[data.validation[data.criterion.validation].rows], "validation", grouping),
-    )
+    @cached_property
+    def results(self) -> dict[str, ValidatedMethod]:
+        """Each method's results, which are a `MethodResult` if anything tested it."""
+        return {name: self._result(name) for name in self.label.fitted}
 
+    def cross_validation(self, recommended_by_fold: list[str]) -> CrossValidation | None:
+        """Measure the recommendation itself, by pooling the predictions of each fold's own recommended model."""
+        if (folds := self.label.out_of_fold) is None:
+            return None
+        metrics = self._metrics(folds.recommended, folds.rows, self.grouping.out_of_fold_role)
+        return CrossValidation(
+            folds=len(recommended_by_fold), recommended_by_fold=recommended_by_fold, recommended=metrics
+        )
 
-def score_on_test(
-    validated: ValidatedMethod, comparison: MethodComparison, grouping: Grouping, trainer: Trainer
-) -> ScoredMethod:
-    """Evaluate the model that each criterion selects on the test set."""
-    fitted, data = comparison.fitted[validated.method], comparison.data
-    oof, tested_out_of_fold = comparison.out_of_fold, grouping.source_of("test") == "train"
-    if oof and tested_out_of_fold:
-        test_logits = oof.logits[validated.method]
-    else:
-        raw = fitted.logits_by_criterion(torch.from_numpy(grouping.rows("test")), trainer)
-        test_logits = {key: apply_threshold(raw[key], one.threshold, data.positive) for key, one in fitted.best.items()}
-    selections = []
-    for criterion, candidate in fitted.best.items():
-        metrics = _measure(test_logits[criterion].argmax(dim=1).numpy(), "test", grouping)
-        selections.append(
-            Selection(
-                **criterion._asdict(),
-                settings=_settings(fitted, candidate),
-                validation_score=candidate.score,
-                test_n=metrics.n,
-                test_accuracy=metrics.accuracy,
-                test_accuracy_interval=metrics.accuracy_interval,
-                test_worst_group_accuracy=metrics.worst_group_accuracy,
-                test_worst_group_interval=metrics.worst_group_interval,
+    def balanced_diagnosis(self) -> list[BalancedTrial]:
+        """Return each downsampling trial's validation accuracy by group, after its last epoch."""
+        fitted, rows = self.label.fitted.get("downsample"), self.label.data.validation_rows.numpy()
+        if not (fitted and fitted.sweep and all(map(self.grouping.knows_attributes, ("train", "validation")))):
+            return []
+        return [
+            BalancedTrial(
+                settings=ChosenSettings(trial=number, **fitted.trials[number].settings()),
+                groups=self._measure(predictions, rows, "validation").groups,
             )
+            for number, predictions in fitted.sweep.last_predictions().items()
+        ]
+
+    def _result(self, name: str) -> ValidatedMethod:
+        label, data, fitted = self.label, self.label.data, self.label.fitted[name]
+        if label.out_of_fold and self.grouping.out_of_fold_role == "validation":
+            outputs, rows = label.out_of_fold.by_method[name], label.out_of_fold.rows
+        else:
+            rows = data.validation_rows.numpy()[data.validation[data.criterion.validation].rows]
+            outputs = label.held_out_outputs(name, rows)
+        validated = ValidatedMethod(
+            method=name,
+            description=describe(get_method(name)),
+            needs=get_method(name).needs.value,
+            settings=self._settings(name, label.candidates[name]),
+            trials=len(fitted.trials),
+            failed_trials=fitted.failures,
+            selected_on=fitted.selected_on,
+            validation_score=rescore(label.candidates[name], data, data.criterion).score,
+            validation=self._metrics(outputs, rows, "validation"),
         )
-    chosen = fitted.best[data.criterion]
-    logits = fitted.logits(chosen, data.validation_rows, trainer) if fitted.fitted_on_validation else chosen.logits
-    if oof and not tested_out_of_fold:  # the out-of-fold metrics then stand beside those of the table's test split
-        metrics = measure_logits(oof.logits[validated.method][data.criterion], "validation", grouping)
-        validated = validated.model_copy(update={"validation": metrics})
-    test = measure_logits(test_logits[data.criterion], "test", grouping)
-    result = MethodResult(**dict(validated), test=test, selections=selections)
-    return ScoredMethod(result, apply_threshold(logits, chosen.threshold, data.positive), test_logits[data.criterion])
+        if not (outputs := self.test_outputs.get(name, {})):
+            return validated
+        selections = []
+        for criterion, candidate in fitted.best.items():
+            metrics = self._measure(outputs[criterion.key].argmax(dim=1).numpy(), self.test_rows, "test")
+            selections.append(
+                Selection(
+                    **criterion._asdict(),
+                    settings=self._settings(name, candidate),
+                    validation_score=rescore(candidate, data, criterion).score,
+                    test_n=metrics.n,
+                    test_accuracy=metrics.accuracy,
+                    test_accuracy_interval=metrics.accuracy_interval,
+                    test_worst_group_accuracy=metrics.worst_group_accuracy,
+                    test_worst_group_interval=metrics.worst_group_interval,
+                )
+            )
+        test = self._metrics(outputs, self.test_rows, "test")
+        return MethodResult(**dict(validated), test=test, selections=selections)
+
+    def _settings(self, name: str, candidate: Candidate) -> ChosenSettings:
+        fitted, data, threshold = self.label.fitted[name], self.label.data, None
+        if data.positive is not None:
+            offset = float(margins(torch.tensor(self.label.calibration(name, candidate).offsets), data))
+            threshold = float(expit(offset)) if offset or candidate.threshold is not None else None
+        if candidate.trial not in fitted.trials:
+            return ChosenSettings(threshold=threshold)
+        is_solved = get_method(name).prepare(data).grid.is_solved
+        epoch = None if is_solved else candidate.epoch or None
+        trial = fitted.trials[candidate.trial].settings()
+        return ChosenSettings(trial=candidate.trial, epoch=epoch, threshold=threshold, **trial)
+
+    def _metrics(self, outputs: Outputs, rows: Indices, split: str) -> Metrics:
+        metrics = self._measure(outputs[DECISION].argmax(dim=1).numpy(), rows, split, outputs[RISK])
+        return metrics.without_subgroup_curves() if split == "validation" else metrics
+
+    def _measure(self, predictions: Indices, rows: Indices, split: str, logits: Tensor | None = None) -> Metrics:
+        """Return all metrics, or only the accuracies without logits. Masked and repeated rows are left out."""
+        grouping, scores = self.grouping, None
+        rows, kept = np.unique(rows, return_index=True)
+        rows, kept = (indices[grouping.is_labelled[rows]] for indices in (rows, kept))
+        groups = grouping.of("train" if split == "validation" and self.label.data.cross_validates else split, rows)
+        if logits is not None:
+            # With more than two classes, a row's score is the log odds of its own class.
+            scored = groups.labels if grouping.positive is None else groups.classes.index(grouping.positive)
+            index, logits = torch.as_tensor(scored).expand(len(rows))[:, None], logits[kept]
+            scores = (logits.gather(1, index)[:, 0] - logits.scatter(1, index, -torch.inf).logsumexp(dim=1)).numpy()
+        return measure(
+            groups,
+            predictions[kept],
+            units=grouping.units(rows),
+            train_sizes=grouping.train_sizes_of(groups),
+            positive=grouping.positive,
+            positive_is_arbitrary=grouping.positive_is_arbitrary,
+            scores=scores,
+            probabilities=None if scores is None else expit(scores),
+            numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},
+            min_group=grouping.min_group,
+            findings=grouping.findings or 1,
+            accuracy_only=scores is None,
+        )
 
 
-def cross_validation_result(comparison: MethodComparison, grouping: Grouping) -> CrossValidation | None:
-    """Measure the recommendation itself, by pooling the predictions of each fold's own recommended model."""
-    if (oof := comparison.out_of_fold) is None:
+def over_findings(scored: dict[str, ScoredLabel]) -> dict[str, MultiLabelMethod]:
+    """Return each method's results for all findings together."""
+    methods = {}
+    for name, first in next(iter(scored.values())).results.items():
+        results = {finding: label.results[name] for finding, label in scored.items()}
+        tests = {finding: result.test for finding, result in results.items() if isinstance(result, MethodResult)}
+        methods[name] = MultiLabelMethod(
+            method=name,
+            description=first.description,
+            needs=first.needs,
+            settings={finding: result.settings for finding, result in results.items()},
+            validation_score=sum(result.validation_score for result in results.values()) / len(results),
+            validation=MultiLabelMetrics.of({finding: result.validation for finding, result in results.items()}),
+            test=MultiLabelMetrics.of(tests) if tests else None,
+        )
+    return methods
+
+
+def cross_validation_over_findings(
+    scored: dict[str, ScoredLabel], by_fold: list[str]
+) -> MultiLabelCrossValidation | None:
+    results = {finding: result for finding, label in scored.items() if (result := label.cross_validation(by_fold))}
+    if not results:
         return None
-    metrics = measure_logits(oof.recommended_logits, grouping.out_of_fold_role, grouping)
-    return CrossValidation(folds=len(oof.recommended), recommended_by_fold=oof.recommended, recommended=metrics)
-
-
-def compact(result: MethodResult) -> MethodResult:
-    """Keep only the curves of all test rows. That is enough for methods that a report does not plot."""
-    validation = result.validation.model_copy(update={"curves": []})
-    return result.model_copy(update={"validation": validation, "test": result.test.without_subgroup_curves()})
-
-
-def balanced_diagnosis(comparison: MethodComparison, grouping: Grouping) -> list[BalancedTrial]:
-    """Return each downsampling trial's validation accuracy by group, after its last epoch."""
-    sweep = comparison.fitted["downsample"].sweep if "downsample" in comparison.fitted else None
-    if sweep is None or not all(map(grouping.knows_attributes, ("train", "validation"))):
-        return []
-    as_given = replace(grouping, validation="as-given")
-    return [
-        BalancedTrial(
-            settings=ChosenSettings(trial=number, **sweep.trials[number].settings()),
-            groups=_measure(epochs[-1].astype(np.intp), "validation", as_given).groups,
-        )
-        for number, epochs in sweep.validation_predictions().items()
-    ]
-
-
-def measure_logits(logits: Tensor, split: str, grouping: Grouping) -> Metrics:
-    """Return all metrics of a split. With more than two classes, a row's score is the log odds of its own class."""
-    logits, groups = logits.double(), grouping.of(split)
-    scored = groups.labels if grouping.positive is None else groups.classes.index(grouping.positive)
-    own = torch.as_tensor(scored).expand(len(logits))[:, None]
-    scores = (logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).logsumexp(dim=1)).numpy()
-    metrics = _measure(logits.argmax(dim=1).numpy(), split, grouping, scores)
-    return metrics.without_subgroup_curves() if split == "validation" else metrics
-
-
-def _settings(fitted: FittedMethod, candidate: Candidate) -> ChosenSettings:
-    threshold = None if candidate.threshold is None else float(expit(candidate.threshold))
-    if candidate.trial not in fitted.trials:
-        return ChosenSettings(threshold=threshold)
-    trial = fitted.trials[candidate.trial].settings()
-    return ChosenSettings(trial=candidate.trial, epoch=candidate.epoch or None, threshold=threshold, **trial)
-
-
-def _measure(predictions: Indices, split: str, grouping: Grouping, scores: Floats | None = None) -> Metrics:
-    """Return all metrics, or only the accuracies if there are no scores."""
-    groups, rows = grouping.of(split), grouping.rows(split)
-    return measure(
-        groups,
-        predictions,
-        units=grouping.units(rows),
-        train_sizes=grouping.train_sizes_of(groups),
-        positive=grouping.positive,
-        positive_is_arbitrary=grouping.positive_is_arbitrary,
-        scores=scores,
-        probabilities=None if scores is None else expit(scores),
-        numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},
-        min_group=grouping.min_group,
-        findings=grouping.findings or 1,
-        accuracy_only=scores is None,
-    )
+    metrics = MultiLabelMetrics.of({finding: result.recommended for finding, result in results.items()})
+    return MultiLabelCrossValidation(folds=len(by_fold), recommended_by_fold=by_fold, recommended=metrics)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,22 +12,24 @@ from torch import Tensor, nn
 
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.comparison.fast import substitute_rows
-from unskew.data.grouping import Grouping
+from unskew.data.folds import Fold, with_folds
+from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.multi_label import with_usable_findings
+from unskew.data.splitting import HELD_OUT, split_rows
 from unskew.engine.features import extract_features
 from unskew.engine.frozen_blocks import FrozenTokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
-from unskew.engine.learner import Learner
 from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import Source
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
+from unskew.feedback import note
 from unskew.methods.base import Attributes, Conditions, Method
 from unskew.metrics.groups import Groups, Indices
-from unskew.metrics.rules import VALIDATION_KINDS, Criterion, ValidationKind
-from unskew.models.architecture import USUAL_SIZE
+from unskew.metrics.rules import Criterion, ValidationKind
 from unskew.models.blocks import batch_norms, freeze_all_but_last
-from unskew.models.encoder import Classifier, Encoder
+from unskew.models.encoder import Classifier
 from unskew.models.initial import InitialModel, seeded
 from unskew.models.user_module import ModuleEncoder
 from unskew.selection import grids
@@ -35,8 +37,21 @@ from unskew.selection.data import TrainingData
 from unskew.selection.settings import FitSettings
 from unskew.selection.validation import ValidationSet
 
-THUMBNAIL_FACTOR, MIN_THUMBNAIL_SIZE = 4, 32
+ENOUGH_VALIDATION_UNITS = 50  # in every group of a validation set that can judge them all
+ENOUGH_TEST_UNITS = 30  # in every group of a test split; with fewer, an accuracy of 80% is uncertain by over 14 points
+TEST_FOLDS, MAX_FOLDED_ROWS = 5, 20_000
 MIN_NETWORK_STEPS = 8  # per epoch; downsampling may otherwise leave only one or two
+
+Problems = dict[str, TrainingData]  # by finding, or under "" for a single label
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the folds and labels of a comparison share."""
+
+    source: Source
+    network: NetworkLearner | None  # None if the encoder is frozen
+    features: Tensor | None  # the initial encoder's, followed by those of its early layers if a method needs them
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,27 @@ class Setup:
         if (settings.tune_last or settings.freeze_batch_norm) and not self.model.has_weights:
             flag = "--tune-last" if settings.tune_last else "--freeze-batch-norm"
             raise UnskewError(f"{flag} would freeze random weights, because {self.model.name} has no pretrained ones.")
+        for grouping in () if self.cross_validates else self.groupings.values():
+            grouping.check_validation(settings.select)
+
+    def with_test_folds_if_needed(self) -> "Setup":
+        """Test on every row instead, if unskew has made the splits and some group has too few test units."""
+        dataset = self.grouping.dataset
+        is_given = dataset.has_own_test or dataset.has_own_validation or dataset.folds is not None
+        if is_given or not self.cross_validates or self.settings.effort == "fast" or len(dataset) > MAX_FOLDED_ROWS:
+            return self
+        if all(
+            (_units(each, "test")[each.groups.sizes > 0] >= ENOUGH_TEST_UNITS).all() for each in self.groupings.values()
+        ):
+            return self
+        with suppress(UnskewError):  # a class or a finding has too few units to be in every fold
+            folded = with_folds(
+                replace(dataset, rows=dataset.rows.assign(split="")), TEST_FOLDS, self.grouping.data_seed
+            )
+            folded = with_usable_findings(folded, named=True) if folded.is_multi_label else folded
+            note(f"One test split would be too small to judge every group, so {TEST_FOLDS} folds test on every row.")
+            return replace(self, grouping=replace(self.grouping, dataset=folded))
+        return self
 
     @property
     def pretrained(self) -> bool:
@@ -74,28 +110,52 @@ class Setup:
         return self.frozen and self.settings.sensitivity is not None
 
     @cached_property
-    def thumbnail_encoder(self) -> Encoder | None:
-        """The initial encoder at a low resolution, for `glance`, if the images are large and it accepts that size."""
-        whole = self.model.encoder.for_whole_images()
-        if (self.frozen or self.pretrained) and (size := whole.image_size // THUMBNAIL_FACTOR) >= MIN_THUMBNAIL_SIZE:
-            if self.settings.effort == "fast":  # it has made the images smaller, but the thumbnails cost little
-                size = max(size, USUAL_SIZE // THUMBNAIL_FACTOR)
-            with suppress(UnskewError):
-                (encoder := whole.at_size(size)).check_size()
-                return encoder
-        return None
+    def groupings(self) -> dict[str, Grouping]:
+        return finding_groupings(self.grouping)
+
+    @cached_property
+    def cross_validates(self) -> bool:
+        """Whether the training and validation rows take turns to validate, and the heads are refitted on them all."""
+        grouping = self.grouping
+        if not self.frozen or grouping.dataset.folds is not None:
+            return self.frozen
+        # A model that has learned the training rows' labels would pass them on to every fold.
+        if self.settings.validation != "auto" or self.model.original or self.model.has_seen_labels:
+            return False
+        if grouping.knows_attributes("validation") and not grouping.knows_attributes("train"):
+            return False
+        is_users = grouping.dataset.has_own_validation and grouping.knows_attributes("validation")
+        return not (is_users and all(map(_can_judge, self.groupings.values())))
+
+    @cached_property
+    def plan(self) -> list[Fold]:
+        """The rows of each selection: one without each test fold, and last the one that gives the saved model."""
+        dataset, none = self.grouping.dataset, np.empty(0, dtype=np.intp)
+        train, validation = self.training_rows, dataset.where("validation")
+        if (folds := dataset.folds) is None:
+            pooled = np.concatenate([train, validation])
+            return [Fold(pooled, pooled, none) if self.cross_validates else Fold(train, validation, none)]
+        plan = []
+        for fold in [*range(folds.max() + 1), None]:
+            rows, test = train[folds != fold], train[folds == fold]
+            if self.frozen:
+                plan.append(Fold(rows, rows, test))
+            else:  # a network is too slow to be fitted for inner folds too
+                is_held_out = split_rows(dataset, rows, [1 - HELD_OUT, HELD_OUT], self.settings.seed) == 1
+                plan.append(Fold(rows[~is_held_out], rows[is_held_out], test))
+        return plan
 
     @cached_property
     def grid(self) -> grids.Grid:
         settings, encoder = self.settings, self.model.encoder
         if self.frozen:
-            grid = grids.CROSS_VALIDATED_HEADS if settings.folds else grids.HEADS
+            grid = grids.CROSS_VALIDATED_HEADS if self.cross_validates else grids.HEADS
             grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if encoder.feature_sets else {})
         else:
             grid = self._network_grid()
             if self.pretrained and settings.initial_head == "probe":
                 grid = replace(grid, probe_pairs=grids.HEADS.pairs)
-        return grid.with_settings(settings, len(self.grouping.rows("train")))
+        return grid.with_settings(settings, len(self.plan[-1].train) if self.frozen else len(self.training_rows))
 
     def _network_grid(self) -> grids.Grid:
         settings, encoder = self.settings, self.model.encoder
@@ -117,9 +177,9 @@ class Setup:
         settings, grouping = self.settings, self.grouping
         rows, has_images = grouping.dataset.where("train"), not self.model.encoder.architecture.features
         # Without attributes, a sample of a class would lose most of its minority. Folds must test every row.
-        can_substitute = grouping.knows_attributes("train") and not (settings.folds or self._is_multi_label)
-        if settings.effort == "fast" and self.frozen and has_images and can_substitute:
-            return rows[substitute_rows(self._groups("train"))]
+        can_substitute = grouping.knows_attributes("train") and grouping.dataset.folds is None
+        if settings.effort == "fast" and self.frozen and has_images and can_substitute and "" in self.groupings:
+            return rows[substitute_rows(_groups(grouping, rows, "train"))]
         return rows
 
     @cached_property
@@ -136,87 +196,86 @@ class Setup:
         return self.frozen and len(self.encoded_rows) < len(self.grouping.dataset)
 
     def needs_features(self, methods: Sequence[Method]) -> bool:
-        """Whether heads are trained on the initial encoder: as the models, as a probe, or to check `glance`."""
-        return self.frozen or bool(self.grid.probe_pairs) or self.needs_thumbnails(methods)
-
-    def needs_thumbnails(self, methods: Sequence[Method]) -> bool:
-        return any(method.needs is Attributes.NONE for method in methods) and self.thumbnail_encoder is not None
+        """Whether the initial encoder's features are used: for the heads, for a probe, or to infer groups."""
+        return self.frozen or bool(self.grid.probe_pairs) or _infers_groups(methods)
 
     def eligible(self, asked: Sequence[str]) -> EligibleMethods:
+        grouping = next(iter(self.groupings.values()))
         conditions = Conditions(
-            classes=len(self.grouping.dataset.classes),
+            classes=len(grouping.dataset.classes),
             frozen=self.frozen,
             has_sensitivity=self.settings.sensitivity is not None,
             has_original=self.model.original is not None,
-            has_folds=bool(self.settings.folds),
-            multi_label=self.grouping.findings > 0,
+            has_folds=grouping.dataset.folds is not None,
+            multi_label=grouping.findings > 0,
         )
-        eligible = choose_methods(asked, self.grouping, conditions, has_thumbnails=self.thumbnail_encoder is not None)
-        if self.settings.effort != "fast" or not self.grouping.knows_attributes("train"):
-            return eligible
-        without = [method.name for method in eligible.methods if method.needs is Attributes.NONE]
-        if asked and without and self.substitutes_rows:
+        eligible = choose_methods(asked, grouping, conditions)
+        if self.substitutes_rows and _infers_groups(eligible.methods):
+            name = next(method.name for method in eligible.methods if method.needs is Attributes.NONE)
             raise UnskewError(
-                f"{without[0]} must not see the attributes, and --effort fast samples the training rows by them. "
+                f"{name} must not see the attributes, and --effort fast samples the training rows by them. "
                 "Add --blind, or leave --effort out."
             )
-        skipped = {} if asked else dict.fromkeys(without, "--effort fast runs only the methods that use the attributes")
-        return EligibleMethods([one for one in eligible.methods if one.name not in skipped], eligible.skipped | skipped)
+        return eligible
 
-    def training_data(
-        self,
-        source: Source,
-        hardware: Hardware,
-        learner: Learner | None = None,
-        probe: HeadLearner | None = None,
-        *,
-        kinds: Sequence[ValidationKind] = VALIDATION_KINDS,
-        keep_predictions: bool = False,
-    ) -> TrainingData:
-        """Return what the methods receive. A frozen encoder's features are computed here, unless `learner` has them."""
-        settings, grouping, dataset = self.settings, self.grouping, self.grouping.dataset
-        train, validation = self.training_rows, dataset.where(grouping.source_of("validation"))
-        validation_groups, thumbnails = self._groups("validation"), self.thumbnail_encoder
+    def inputs(self, source: Source, trainer: Trainer, methods: Sequence[Method]) -> Inputs:
+        """Encode the rows once, if anything needs their features."""
+        features = None
+        if self.model.encoder.architecture.features:
+            features = torch.as_tensor(source)
+        elif self.needs_features(methods):
+            early = _infers_groups(methods)
+            features = trainer.call("Encoding images", lambda job: self._features(source, job.hardware, early))
+        return Inputs(source, None if self.frozen else self.network(source), features)
 
-        def validation_set(rows: Indices) -> ValidationSet:
-            return ValidationSet(
-                rows, validation_groups.take(rows), grouping.min_group, grouping.units(validation[rows])
+    def problems(self, fold: Fold, inputs: Inputs, hardware: Hardware, prefix: str = "") -> Problems:
+        """Return what the methods receive for each label. It holds no test label."""
+        settings, width, heads, early = self.settings, self.model.encoder.width, None, None
+        if inputs.features is not None:
+            early = inputs.features[:, width:] if inputs.features.shape[1] > width else inputs.features
+            if self.frozen or self.grid.probe_pairs:
+                batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
+                features = inputs.features[:, :width].contiguous()
+                heads = HeadLearner(
+                    self.model.encoder, features, torch.from_numpy(fold.train), self._outputs, batch_size, hardware
+                )
+        learner = inputs.network or heads
+        assert learner is not None
+        clusters, problems = self.grouping.dataset.clusters(), {}
+        for number, (finding, grouping) in enumerate(self.groupings.items(), start=1):
+            dataset, role = grouping.dataset, "train" if self.cross_validates else "validation"
+            train, validation = (rows[grouping.is_labelled[rows]] for rows in (fold.train, fold.validation))
+            groups = _groups(grouping, validation, role)
+            kinds: dict[ValidationKind, Indices] = {"as-given": np.arange(len(validation))}
+            if not self.cross_validates and dataset.folds is None:
+                kinds["train-like"] = grouping.train_like
+            problems[finding] = TrainingData(
+                learner=learner,
+                frozen=self.frozen,
+                grid=self.grid,
+                rows=torch.from_numpy(train),
+                train=_groups(grouping, train, "train"),
+                units=clusters[train],
+                validation_rows=torch.from_numpy(validation),
+                validation={
+                    kind: ValidationSet(rows, groups.take(rows), grouping.min_group, clusters[validation[rows]])
+                    for kind, rows in kinds.items()
+                },
+                selected_on="attributes" if grouping.knows_attributes(role) else "classes",
+                criterion=Criterion(grouping.validation, settings.select),
+                min_group=grouping.min_group,
+                positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
+                sensitivity=settings.sensitivity,
+                cross_validates=self.cross_validates,
+                prefix=prefix + (f"finding {number}, " if finding and self.frozen else ""),
+                original=NetworkLearner(self.model.original, inputs.source) if self.model.original else None,
+                probe=None if self.frozen else heads,
+                early_features=early,
+                has_early_layers=early is not inputs.features,
             )
+        return problems
 
-        return TrainingData(
-            learner=learner or self.learner(source, hardware),
-            frozen=self.frozen,
-            grid=self.grid,
-            rows=torch.from_numpy(train),
-            train=self._groups("train"),
-            units=grouping.units(train),
-            validation_rows=torch.from_numpy(validation),
-            validation={
-                kind: validation_set(grouping.train_like if kind == "train-like" else np.arange(len(validation)))
-                for kind in (kinds[:1] if settings.folds else kinds)
-            },
-            selected_on="attributes" if grouping.knows_attributes("validation") else "classes",
-            criterion=Criterion(settings.validation, settings.select),
-            min_group=grouping.min_group,
-            positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),
-            sensitivity=settings.sensitivity,
-            selects_by_margins=settings.effort == "best",
-            keep_predictions=keep_predictions,
-            original=None if self.model.original is None else NetworkLearner(self.model.original, source),
-            probe=probe,
-            thumbnail_features=thumbnails and partial(extract_features, thumbnails, source),
-        )
-
-    def _groups(self, split: str) -> Groups:
-        """Return a split's groups, numbered without a look at any other split."""
-        dataset = self.grouping.dataset
-        rows = dataset.where(self.grouping.source_of(split))
-        groups = Groups.of(dataset.rows["label"].iloc[rows], dataset.attributes.iloc[rows], dataset.classes)
-        return groups if self.grouping.knows_attributes(split) else groups.by_class()
-
-    def learner(self, source: Source, hardware: Hardware, features: Source | None = None) -> Learner:
-        if self.frozen:
-            return self._heads(source, hardware, features)
+    def network(self, source: Source) -> NetworkLearner:
         settings, config = self.settings, self.grid.config
         if settings.augment != "none" and not _are_square_pixels(source[torch.arange(1)]):
             raise UnskewError("--augment needs image files or square uint8 RGB images. Augment other inputs yourself.")
@@ -246,26 +305,13 @@ class Setup:
             classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay, tokens=tokens
         )
 
-    def probe(self, source: Source, trainer: Trainer, methods: Sequence[Method]) -> HeadLearner | None:
-        """When fine-tuning, return a learner of heads on the initial encoder's features, if anything needs one."""
-        if self.frozen or not self.needs_features(methods):
-            return None
-        features = trainer.call("Encoding images", lambda job: self._features(source, job.hardware))
-        return self._heads(source, trainer.hardware, features)
-
-    def _features(self, source: Source, hardware: Hardware) -> Source:
+    def _features(self, source: Source, hardware: Hardware, early: bool) -> Tensor:
         """Return the initial encoder's features, with zeros for the rows that nothing needs."""
-        encoder, rows = self.model.encoder, self.encoded_rows
-        if encoder.architecture.features:
-            return source
-        found = extract_features(encoder, source, hardware, rows)
+        rows = self.encoded_rows
+        features = extract_features(self.model.encoder, source, hardware, rows, early=early)
         if len(rows) == len(source):
-            return found
-        return found.new_zeros(len(source), found.shape[1]).index_copy_(0, rows, found)
-
-    @property
-    def _is_multi_label(self) -> bool:
-        return self.grouping.dataset.is_multi_label or self.grouping.findings > 0
+            return features
+        return features.new_zeros(len(source), features.shape[1]).index_copy_(0, rows, features)
 
     @property
     def _rows_without_test(self) -> Tensor:
@@ -280,11 +326,31 @@ class Setup:
             return ["first", "second"] * (1 if self.frozen else len(dataset.classes))
         return dataset.classes
 
-    def _heads(self, source: Source, hardware: Hardware, features: Source | None) -> HeadLearner:
-        encoder, train = self.model.encoder, torch.from_numpy(self.training_rows)
-        features = self._features(source, hardware) if features is None else features
-        batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
-        return HeadLearner(encoder, features, train, self._outputs, batch_size, hardware)
+
+def _infers_groups(methods: Sequence[Method]) -> bool:
+    return any(method.needs is Attributes.NONE for method in methods)
+
+
+def _groups(grouping: Grouping, rows: Indices, split: str) -> Groups:
+    """Return the groups of rows that play this split's role, numbered without a look at any other row."""
+    dataset = grouping.dataset
+    groups = Groups.of(dataset.rows["label"].iloc[rows], dataset.attributes.iloc[rows], dataset.classes)
+    return groups if grouping.knows_attributes(split) else groups.by_class()
+
+
+def _units(grouping: Grouping, split: str) -> Indices:
+    """Return the number of a split's units in each group."""
+    rows = grouping.dataset.where(split)
+    groups, _ = np.unique([grouping.groups.ids[rows], grouping.dataset.clusters()[rows]], axis=1)
+    return np.bincount(groups, minlength=grouping.groups.count)
+
+
+def _can_judge(grouping: Grouping) -> bool:
+    """Return whether the validation set has enough units of every group, or is a large enough site of its own."""
+    train, validation = (grouping.groups.take(grouping.dataset.where(split)) for split in ("train", "validation"))
+    is_other_site = not np.isin(validation.subgroup_ids, train.subgroup_ids).any()
+    is_needed = (validation.sizes if is_other_site else validation.sizes + train.sizes) > 0
+    return bool((_units(grouping, "validation")[is_needed] >= ENOUGH_VALIDATION_UNITS).all())
 
 
 def _are_square_pixels(images: Tensor) -> bool:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback, files
-from unskew.data.dataset import FOLD, Dataset
+from unskew.data.dataset import FOLD, Data
 from unskew.data.multi_label import MASKED, NEGATIVE, rarest_finding
 from unskew.errors import UnskewError, quoted
 
 
-def one_row_per_image(dataset: Dataset) -> Dataset:
+def one_row_per_image(dataset: Data) -> Data:
     """Merge the rows of each image. It is positive for a finding, or for --positive, if any of its rows is.
 
     Rows that the table puts in different splits, folds or units stay apart, for the checks of leaks to see.
@@ -41,7 +41,7 @@ def one_row_per_image(dataset: Dataset) -> Dataset:
     return merged.take(kept)
 
 
-def _image_ids(dataset: Dataset) -> pd.Series:
+def _image_ids(dataset: Data) -> pd.Series:
     """Return an id per row. Rows with one path and different features, such as an image's patches, are not the same."""
     paths = dataset.rows["path"].str.removeprefix("./")
     repeated = np.flatnonzero(paths.duplicated(keep=False))
@@ -59,7 +59,7 @@ def _merged_findings(findings: pd.DataFrame, images: pd.Series, *, from_lists: b
     return merged
 
 
-def _merged_labels(dataset: Dataset, images: pd.Series) -> pd.Series:
+def _merged_labels(dataset: Data, images: pd.Series) -> pd.Series:
     labels = dataset.rows["label"]
     if dataset.positive is not None:
         return labels.mask((labels == dataset.positive).groupby(images).transform("any"), dataset.positive)
@@ -71,7 +71,7 @@ def _merged_labels(dataset: Dataset, images: pd.Series) -> pd.Series:
     return labels
 
 
-def _conflict(dataset: Dataset, values: pd.Series, images: pd.Series) -> str | None:
+def _conflict(dataset: Data, values: pd.Series, images: pd.Series) -> str | None:
     """Describe the first image whose rows differ in `values`, if there is one."""
     differs = values != values.groupby(images).transform("first")
     if not differs.any():

@@ -1,7 +1,7 @@
-"""A `Dataset` from labels, attributes and units that the user holds in memory."""
+"""A `Data` from labels, attributes and units that the user holds in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,29 +13,12 @@ from unskew.data.automatic_groups import band_numbers, with_automatic_groups
 from unskew.data.cells import as_text
 from unskew.data.checks import leaked_copies, warn_of_leaks
 from unskew.data.copies import Copies
-from unskew.data.dataset import MISSING, Dataset
+from unskew.data.dataset import MISSING, Data
 from unskew.data.folds import with_folds
-from unskew.data.grouping import unit_ids
+from unskew.data.multi_label import rarest_finding, with_usable_findings
 from unskew.data.sources import ImageFiles
-from unskew.data.splitting import assign_splits
+from unskew.data.splitting import split_rows
 from unskew.errors import UnskewError, quoted
-from unskew.metrics.groups import Groups
-
-
-@dataclass(frozen=True)
-class ArrayDataset(Dataset):
-    """Its classes are in scikit-learn's order, in which the number 2 comes before 10."""
-
-    class_order: list[str] = field(default_factory=list)
-
-    @property
-    def classes(self) -> list[str]:
-        return self.class_order
-
-    def unit_numbers(self) -> NDArray[np.intp]:
-        """Number the units in the order of the rows, which have no paths."""
-        units = unit_ids(self.rows["unit"])
-        return np.arange(len(self)) if units is None else np.unique(units, return_inverse=True)[1]
 
 
 def dataset_from_arrays(
@@ -46,12 +29,13 @@ def dataset_from_arrays(
     min_group: int,
     folds: int | None,
     copies: Copies | None = None,
-) -> Dataset:
+) -> Data:
     """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
 
     Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each cluster
     whole. A validation row that is among the `copies` of a training row keeps its index, but is in no split.
     """
+    is_multi_label = parts[0][1].ndim == 2
     if len(classes) < 2:
         raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
     if not 0 < validation_fraction < 1:
@@ -66,26 +50,42 @@ def dataset_from_arrays(
             if length != count:
                 where = " in validation" * (split == "validation")
                 raise UnskewError(f"X has {count:,} rows and {name} has {length:,}{where}. They must be equally long.")
-        if (indices := pd.Index(classes).get_indexer(labels)).min() < 0:
-            raise UnskewError(f"validation has labels that y lacks: {quoted(np.unique(labels[indices < 0]))}.")
-        frames.append(pd.DataFrame({"path": "", "split": split, "unit": units, "label": np.take(names, indices)}))
+        frames.append(pd.DataFrame({"path": "", "split": split, "unit": units}))
+        if labels.shape[1:] != parts[0][1].shape[1:]:
+            raise UnskewError(f"y has the shape {parts[0][1].shape}, and the labels of validation {labels.shape}.")
+    labels, findings = np.concatenate([part[1] for part in parts]), pd.DataFrame()
+    if is_multi_label:
+        findings = pd.DataFrame(labels, columns=names)
+        label_names = rarest_finding(findings)
+    elif (indices := pd.Index(classes).get_indexer(labels)).min() < 0:
+        raise UnskewError(f"validation has labels that y lacks: {quoted(np.unique(labels[indices < 0]))}.")
+    else:
+        label_names = pd.Series(np.take(names, indices))
     if len(columns) == 2 and all(len(one.columns) for one in columns):
         columns[1] = _with_same_columns(*columns)
-    rows, attributes = pd.concat(frames, ignore_index=True), pd.concat(columns, ignore_index=True).fillna(MISSING)
+    rows, attributes = (
+        pd.concat(frames, ignore_index=True).assign(label=label_names),
+        pd.concat(columns, ignore_index=True).fillna(MISSING),
+    )
     banded, _ = band_numbers(attributes, np.ones(len(rows), dtype=bool), quiet=True)
     check_groups(rows["label"], banded)
-    images, positive = ImageFiles(np.full(len(rows), "", dtype=object)), names[1] if len(names) == 2 else None
-    dataset = ArrayDataset("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
-    dataset = replace(dataset, copies=copies or Copies.none(len(rows)))
+    images, positive = (
+        ImageFiles(np.full(len(rows), "", dtype=object)),
+        names[1] if len(names) == 2 and not is_multi_label else None,
+    )
+    dataset = Data("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
+    dataset = replace(
+        dataset, copies=copies or Copies.none(len(rows)), findings=findings, has_own_validation=len(parts) > 1
+    )
     rows.loc[leaked_copies(dataset), "split"] = "copy"
     if not folds and not len(dataset.where("validation")):
         train, shares = dataset.where("train"), [1 - validation_fraction, validation_fraction]
-        groups = Groups.of(rows["label"], banded, names).ids
-        held_out = assign_splits(dataset.clusters()[train], groups[train], shares, seed) == 1
+        held_out = split_rows(replace(dataset, attributes=banded), train, shares, seed) == 1
         rows.loc[train[held_out], "split"] = "validation"
     warn_of_leaks(dataset)
     grouped = with_automatic_groups(dataset, min_group)
-    return with_folds(grouped, folds, seed) if folds else grouped
+    grouped = with_folds(grouped, folds, seed) if folds else grouped
+    return with_usable_findings(grouped, named=True) if is_multi_label else grouped
 
 
 def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.attributes import attribute_flag, band_names, cut, suggest_edges
 from unskew.data.cells import to_numbers
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.shaping import map_flag
 from unskew.data.units import is_id_name
 from unskew.errors import listing, quoted
@@ -28,10 +27,9 @@ _PATTERN_NAME = re.compile(r":.*[\\\[*+?|]")  # as in site:.+, whose matches are
 
 Numbers = Mapping[str, NDArray[np.float64]]
 Mask = NDArray[np.bool_]
-AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 
-def with_automatic_groups(dataset: AnyDataset, min_group: int) -> AnyDataset:
+def with_automatic_groups(dataset: Data, min_group: int) -> Data:
     """Band and pool the attributes of a dataset that has its splits. Test rows decide nothing about the other rows."""
     deciding = (dataset.rows["split"] != "test").to_numpy()
     attributes, numbers = band_numbers(dataset.attributes, deciding)
@@ -39,7 +37,7 @@ def with_automatic_groups(dataset: AnyDataset, min_group: int) -> AnyDataset:
     return replace(dataset, attributes=pooled, numbers={**dataset.numbers, **numbers})
 
 
-def with_provisional_bands(dataset: AnyDataset) -> AnyDataset:
+def with_provisional_bands(dataset: Data) -> Data:
     """Band the continuous attributes of a dataset that may lack splits, so that the splits can be stratified."""
     deciding = (dataset.rows["split"] != "test").to_numpy()
     return replace(dataset, attributes=band_numbers(dataset.attributes, deciding, quiet=True)[0])

@@ -5,13 +5,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.dataset import FOLD, SPLITS, Dataset
+from unskew.data.dataset import FOLD, SPLITS, Data
 from unskew.data.labels import classes_of
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 
 
-def check_splits(dataset: Dataset, *, labelled: bool) -> None:
+def check_splits(dataset: Data, *, labelled: bool) -> None:
     """Raise an error for an empty split, a single class, or a class that train lacks. Pretraining needs only train."""
     rows = dataset.rows
     classes = dataset.classes
@@ -33,7 +33,7 @@ def check_splits(dataset: Dataset, *, labelled: bool) -> None:
             )
 
 
-def warn_of_leaks(dataset: Dataset) -> None:
+def warn_of_leaks(dataset: Data) -> None:
     """Warn if a unit appears in more than one split."""
     units = dataset.rows["unit"]
     for splits, shared in shared_between_splits(units[units != ""], dataset.rows["split"]).items():
@@ -41,7 +41,7 @@ def warn_of_leaks(dataset: Dataset) -> None:
         feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
 
 
-def leaked_copies(dataset: Dataset, *, has_folds: bool = False) -> NDArray[np.bool_]:
+def leaked_copies(dataset: Data, *, has_folds: bool = False) -> NDArray[np.bool_]:
     """Return a mask of the validation and test rows that have a copy in an earlier split, and warn of them.
 
     With folds, validation rows are training rows. A row whose split is blank will follow its copies.
@@ -64,7 +64,7 @@ def leaked_copies(dataset: Dataset, *, has_folds: bool = False) -> NDArray[np.bo
     return leaked
 
 
-def without_leaked_copies(dataset: Dataset, *, has_folds: bool) -> Dataset:
+def without_leaked_copies(dataset: Data, *, has_folds: bool) -> Data:
     """Leave out the `leaked_copies`. Raise an error if no test row remains."""
     leaked, test = leaked_copies(dataset, has_folds=has_folds), dataset.where("test")
     if len(test) and leaked[test].all():
@@ -75,7 +75,7 @@ def without_leaked_copies(dataset: Dataset, *, has_folds: bool) -> Dataset:
     return dataset.take(np.flatnonzero(~leaked)) if leaked.any() else dataset
 
 
-def warn_of_conflicting_labels(dataset: Dataset) -> None:
+def warn_of_conflicting_labels(dataset: Data) -> None:
     """Warn of copies whose labels differ. An unknown finding conflicts with nothing."""
     ids, paths = dataset.copy_ids(), dataset.rows["path"]
     labels = dataset.findings.mask(dataset.findings == MASKED) if dataset.is_multi_label else dataset.rows[["label"]]
@@ -108,7 +108,7 @@ def shared_between_splits(values: pd.Series, splits: pd.Series) -> dict[str, lis
     }
 
 
-def _empty_split(dataset: Dataset, split: str) -> str:
+def _empty_split(dataset: Data, split: str) -> str:
     if split == "train":
         return f"{dataset.name} has no training rows. Mark some rows as train, or check --split and --where."
     units = len(classes_of(dataset.rows["unit"]))

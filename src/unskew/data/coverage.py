@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.multi_label import NEGATIVE, POSITIVE
 
 _MOVABLE_PER_PART = 4  # of the clusters that have a kind of row, this many per part may move
 _NODE_LIMIT = 1000  # bounds the search, and unlike a time limit gives the same result on every machine
 
 
-def needed_rows(dataset: Dataset) -> NDArray[np.bool_]:
+def needed_rows(dataset: Data) -> NDArray[np.bool_]:
     """Return a rows×kinds mask of what each part needs: every class, or every finding's positives and negatives."""
     if dataset.is_multi_label:
         findings = dataset.findings.sort_index(axis="columns").to_numpy()

@@ -25,8 +25,10 @@ _FRAMES = ("rows", "attributes", "others")
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """One row per image or feature vector. Every cell is text, and the three frames share one `RangeIndex`.
+class Data:
+    """The rows that everything works on: one per image or feature vector, from a table, a folder or memory.
+
+    Every cell is text, and the three frames share one `RangeIndex`.
 
     `rows` has `path` (as the user's table spells it), `split`, `unit` and `label`. A unit is "" where there is none,
     and a label is "" only in data read for pretraining. `attributes` has one column per attribute, with blanks as
@@ -50,6 +52,8 @@ class Dataset:
     finding_sources: tuple[str, ...] = ()  # the columns of `others` that the findings came from
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # of attributes with automatic bands
     has_own_test: bool = False  # True if the data came with test rows
+    has_own_validation: bool = False
+    class_order: list[str] = field(default_factory=list)  # if it is not that of their names, as 2 comes before 10
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,7 +67,7 @@ class Dataset:
         """The training labels, sorted, or else the findings. A class's index is its position in this list."""
         if self.is_multi_label:
             return list(self.findings.columns)
-        return sorted(set(self.rows["label"].iloc[self.where("train")].unique()) - {""})
+        return self.class_order or sorted(set(self.rows["label"].iloc[self.where("train")].unique()) - {""})
 
     @cached_property
     def features(self) -> NDArray[np.float32] | None:
@@ -94,7 +98,10 @@ class Dataset:
 
     def unit_numbers(self) -> NDArray[np.intp]:
         """Return an id per row that is equal within a unit."""
-        return unit_numbers(self.rows)
+        if (self.rows["path"] != "").any():
+            return unit_numbers(self.rows)
+        units = self.rows["unit"]  # rows in memory have no paths, so they are numbered in their order
+        return pd.factorize(("unit " + units).where(units != "", units.index.to_series().astype(str)))[0]
 
     def with_copies(self) -> Self:
         """Return the dataset with its `copies`, so that those made from it need not look for them again."""

@@ -10,7 +10,7 @@ from unskew import feedback
 from unskew.data.attributes import attribute_flag, cut, suggest_edges
 from unskew.data.cells import to_numbers
 from unskew.data.checks import shared_between_splits
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.units import is_id_name
 from unskew.errors import listing
 
@@ -50,7 +50,7 @@ class Suggestion:
     strength: Strength
 
 
-def identical_images(dataset: Dataset, digests: NDArray[np.bytes_]) -> list[IdenticalImages]:
+def identical_images(dataset: Data, digests: NDArray[np.bytes_]) -> list[IdenticalImages]:
     """Find different files with the same pixels in two splits. An empty digest marks an unreadable image."""
     images = pd.Series(np.unique(digests, return_inverse=True)[1])[digests != b""]
     paths = dataset.rows["path"]
@@ -65,7 +65,7 @@ def identical_images(dataset: Dataset, digests: NDArray[np.bytes_]) -> list[Iden
     return found
 
 
-def attribute_strengths(dataset: Dataset) -> list[Strength]:
+def attribute_strengths(dataset: Data) -> list[Strength]:
     """Measure how well each attribute alone predicts the label of the training rows."""
     train = dataset.take(dataset.where("train"))
     return [
@@ -74,7 +74,7 @@ def attribute_strengths(dataset: Dataset) -> list[Strength]:
     ]
 
 
-def suggested_attributes(dataset: Dataset) -> list[Suggestion]:
+def suggested_attributes(dataset: Data) -> list[Suggestion]:
     """Return the unused columns that are significantly correlated with the training labels, strongest first.
 
     A column that determines the label gets a warning instead, because half of its groups would have no rows.

@@ -1,6 +1,7 @@
 """Cross-validation folds that keep units whole and are stratified by group."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,14 +9,21 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.cells import TEXT
-from unskew.data.coverage import needed_rows, with_every_kind
-from unskew.data.dataset import FOLD, Dataset
-from unskew.data.splitting import assign_splits, group_ids
+from unskew.data.dataset import FOLD, Data
+from unskew.data.splitting import split_rows
 from unskew.data.tables import normalize
 from unskew.errors import UnskewError, quoted
 
 
-def with_folds(dataset: Dataset, count: int, seed: int) -> Dataset:
+class Fold(NamedTuple):
+    """The rows of one selection. If `train` and `validation` are the same rows, they take turns to validate."""
+
+    train: NDArray[np.intp]
+    validation: NDArray[np.intp]
+    test: NDArray[np.intp]
+
+
+def with_folds(dataset: Data, count: int, seed: int) -> Data:
     """Divide the rows outside the test split into folds that keep clusters whole, and give them the split `train`."""
     clusters = dataset.clusters()
     is_test = np.isin(clusters, clusters[dataset.where("test")]) & (dataset.rows["split"] == "").to_numpy()
@@ -32,8 +40,7 @@ def with_folds(dataset: Dataset, count: int, seed: int) -> Dataset:
         indices = _with_whole_clusters(indices, clusters)
     else:
         _check_enough_units(dataset, labels, clusters, count)
-        indices = assign_splits(clusters, group_ids(dataset.take(pool)), [1] * count, seed)
-        indices = with_every_kind(indices, count, clusters, needed_rows(dataset)[pool])
+        indices = split_rows(dataset, pool, [1] * count, seed)
     if not dataset.is_multi_label and (missing := _missing_class(labels, indices, count)):
         raise UnskewError(
             f'Fold {missing[0] + 1} of {dataset.name} has no row of the class "{missing[1]}". Give fewer --folds, add '
@@ -44,7 +51,7 @@ def with_folds(dataset: Dataset, count: int, seed: int) -> Dataset:
     return replace(dataset, rows=dataset.rows.assign(**{k: pd.Series(v, dtype=TEXT) for k, v in columns.items()}))
 
 
-def with_saved_folds(dataset: Dataset) -> Dataset:
+def with_saved_folds(dataset: Data) -> Data:
     """Take the folds of a run's splits.csv as they are."""
     rows = dataset.rows.assign(**{FOLD: dataset.others[FOLD]})
     return replace(dataset, rows=rows, others=dataset.others.drop(columns=FOLD))
@@ -71,7 +78,7 @@ def _with_whole_clusters(folds: NDArray[np.intp], clusters: NDArray[np.intp]) ->
     return whole
 
 
-def _check_enough_units(dataset: Dataset, labels: pd.Series, clusters: NDArray[np.intp], count: int) -> None:
+def _check_enough_units(dataset: Data, labels: pd.Series, clusters: NDArray[np.intp], count: int) -> None:
     name, units = dataset.name, pd.Series(clusters).groupby(labels.to_numpy()).nunique()
     if dataset.is_multi_label and units.max() >= count:  # each finding is checked once the folds are made
         return

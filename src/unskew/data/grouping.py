@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from unskew.data.dataset import FOLD, MISSING, SPLITS, Dataset
+from unskew.data.dataset import FOLD, MISSING, SPLITS, Data
 from unskew.data.labels import default_positive, evident_positive
 from unskew.data.multi_label import for_finding
 from unskew.errors import UnskewError, listing
@@ -22,7 +22,7 @@ from unskew.results import SplitSizes
 class Grouping:
     """Assigns every row of a data set to the group under which its results are reported."""
 
-    dataset: Dataset
+    dataset: Data
     min_group: int
     data_seed: int = 0
     validation: ValidationKind = "as-given"
@@ -70,19 +70,18 @@ class Grouping:
         """The split under which out-of-fold predictions are reported: `test`, unless the data has a test split."""
         return "test" if self.source_of("test") == "train" else "validation"
 
-    def validated_on(self, rows: Indices) -> Self:
-        """Return the grouping in which these rows are the validation split."""
-        splits = self.dataset.rows["split"].copy()
-        splits.iloc[rows] = "validation"
-        return replace(self, dataset=replace(self.dataset, rows=self.dataset.rows.assign(split=splits)))
+    @cached_property
+    def is_labelled(self) -> NDArray[np.bool_]:
+        """Return a mask of the rows that are in a split. The others are masked for this finding, or are copies."""
+        return self.dataset.rows["split"].isin(SPLITS).to_numpy()
 
     def knows_attributes(self, split: str) -> bool:
         """Return whether this split has attributes that training and selection may use."""
         return not self.blind and split in self.annotated
 
-    def of(self, split: str) -> Groups:
-        """Return a split's groups for reporting. If its attributes are hidden or all blank, they are the classes."""
-        rows = self.rows(split)
+    def of(self, split: str, rows: Indices | None = None) -> Groups:
+        """Return the groups of a split, or of `rows` in its role. Without attributes, they are the classes."""
+        rows = self.rows(split) if rows is None else rows
         if split not in self.annotated or (self.blind and split != "test"):
             return self.groups.take(rows).by_class()
         return self._annotated_groups(rows)
@@ -115,12 +114,13 @@ class Grouping:
             split: sizes_of(self.groups.take(self.rows(split))) for split in SPLITS if self.source_of(split) == split
         }
 
-    def warn_of_thin_groups(self) -> None:
+    def warn_of_thin_groups(self, select: Rule) -> None:
+        """Warn of small groups. Under the rule "auto", those of the validation split still count."""
         if self.dataset.is_multi_label:
             _warn_of_thin_findings(self)
             return
         for split in SPLITS:
-            if self.source_of(split) == split:
+            if len(self.dataset.where(split)) and not (split == "validation" and select == "auto"):
                 pooled = split == "train" and FOLD in self.dataset.rows
                 warn_of_thin_groups(self.of(split), "" if pooled else split, self.min_group)
 
@@ -172,13 +172,13 @@ def finding_groupings(grouping: Grouping) -> dict[str, Grouping]:
 def _warn_of_thin_findings(grouping: Grouping) -> None:
     """Give one warning for all findings, in place of several for each."""
     sizes = {
-        name: np.concatenate([one.of(split).sizes for split in SPLITS])
+        name: np.concatenate([one.of(split).sizes for split in SPLITS if len(one.rows(split))])
         for name, one in finding_groupings(grouping).items()
     }
     if thin := [name for name, own in sizes.items() if own.min() < grouping.min_group]:
         warn(
             f"These findings have a group with fewer than {grouping.min_group} rows (--min-group) in some split: "
-            f"{listing(thin, 14)}. Such a group does not decide the selection, and is too small to evaluate."
+            f"{listing(thin, 14)}. Such a group is too small to evaluate."
         )
 
 

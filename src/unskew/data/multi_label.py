@@ -8,7 +8,7 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.cells import TEXT, category
-from unskew.data.dataset import FOLD, Dataset
+from unskew.data.dataset import FOLD, Data
 from unskew.data.labels import MISSING_MARKERS, NEGATIVE_WORDS, POSITIVE_WORDS
 from unskew.data.lists import NO_FINDING, split_lists
 from unskew.data.settings import USER_MIN_GROUP, TableSettings
@@ -73,17 +73,19 @@ def finding_columns(findings: pd.DataFrame) -> pd.DataFrame:
     return findings.astype(TEXT).replace(str(MASKED), "").add_prefix(LABEL)
 
 
-def for_finding(dataset: Dataset, name: str) -> Dataset:
+def for_finding(dataset: Data, name: str) -> Data:
     """Return one finding as a data set of two classes. Its masked rows keep their indices, but are in no split."""
     values = dataset.findings[name]
     rows = dataset.rows.assign(
         label=finding_labels(values, name), split=dataset.rows["split"].mask(values == MASKED, "masked")
     )
     others = dataset.others.drop(columns=list(dataset.finding_sources), errors="ignore")
-    return replace(dataset, rows=rows, others=others, positive=name, findings=pd.DataFrame(index=rows.index))
+    return replace(
+        dataset, rows=rows, others=others, positive=name, class_order=[], findings=pd.DataFrame(index=rows.index)
+    )
 
 
-def with_usable_findings(dataset: Dataset, *, named: bool) -> Dataset:
+def with_usable_findings(dataset: Data, *, named: bool) -> Data:
     """Drop the findings that the splits cannot train and test, or raise an error if the user `named` them."""
     problems = {name: problem for name in dataset.findings.columns if (problem := _problem(dataset, name))}
     described = listing((f'"{name}" has {problem}' for name, problem in problems.items()), 8, "; ")
@@ -95,7 +97,7 @@ def with_usable_findings(dataset: Dataset, *, named: bool) -> Dataset:
     return replace(dataset, findings=dataset.findings.drop(columns=list(problems)))
 
 
-def _problem(dataset: Dataset, name: str) -> str | None:
+def _problem(dataset: Data, name: str) -> str | None:
     values, splits = dataset.findings[name], dataset.rows["split"]
     parts = {f"the {split} split": splits == split for split in ("train", "validation")}
     if FOLD in dataset.rows:

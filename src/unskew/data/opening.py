@@ -11,7 +11,7 @@ from unskew.data.attributes import check_groups, read_attributes, read_saved_num
 from unskew.data.automatic_groups import with_automatic_groups, with_provisional_bands
 from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits, warn_of_leaks
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
 from unskew.data.folds import with_folds
@@ -28,7 +28,7 @@ from unskew.data.units import NO_UNIT, read_units
 from unskew.errors import UnskewError
 
 
-def open_table(settings: DataSettings, *, labelled: bool = True, generated: Generated = lambda _: None) -> Dataset:
+def open_table(settings: DataSettings, *, labelled: bool = True, generated: Generated = lambda _: None) -> Data:
     """Read and filter a table. A row's split may be "" until `finish` is called."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a table")
     source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
@@ -47,7 +47,7 @@ def open_table(settings: DataSettings, *, labelled: bool = True, generated: Gene
     return _build_dataset(table, found, settings, labelled=labelled, features=features)
 
 
-def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+def open_folder(settings: DataSettings, *, labelled: bool = True) -> Data:
     """List the images in `train/<class>/…` or `<class>/…`, or in any folder if no labels are needed."""
     _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a folder")
     needs_table = ["attributes"] * any(
@@ -67,8 +67,8 @@ def open_folder(settings: DataSettings, *, labelled: bool = True) -> Dataset:
 
 
 def finish(
-    dataset: Dataset, settings: DataSettings, *, labelled: bool = True, pool_below: int = 1, folds: int | None = None
-) -> Dataset:
+    dataset: Data, settings: DataSettings, *, labelled: bool = True, pool_below: int = 1, folds: int | None = None
+) -> Data:
     """Make the missing splits or the folds, apply --limit, and raise an error if the data cannot be trained on.
 
     Attribute values with fewer than `pool_below` rows may be pooled.
@@ -76,7 +76,8 @@ def finish(
     banded, given = with_provisional_bands(dataset), dataset.rows["split"]
     check_groups(banded.rows["label"], banded.attributes)
     made_splits = bool((given == "").all()) and not folds
-    dataset = replace(dataset, made_splits=made_splits, has_own_test=bool((given == "test").any()))
+    has_test, has_validation = (bool((given == split).any()) for split in ("test", "validation"))
+    dataset = replace(dataset, made_splits=made_splits, has_own_test=has_test, has_own_validation=has_validation)
     pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
     if folds:
         folded = with_folds(banded, folds, settings.data_seed)
@@ -103,7 +104,7 @@ def _reject_flags(settings: DataSettings, fields: list[str], needed: str, given:
 
 def _build_dataset(
     table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool, features: FeatureRows | None = None
-) -> Dataset:
+) -> Data:
     label, positive = None, None
     findings, finding_sources = pd.DataFrame(), list[str]()
     if labelled and is_multi_label(table, settings):
@@ -138,7 +139,7 @@ def _build_dataset(
     rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
     rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
     images = image_files(found.paths, found.root)
-    dataset = Dataset(settings.data, rows, attributes, others, images, found.root, positive, label)
+    dataset = Data(settings.data, rows, attributes, others, images, found.root, positive, label)
     dataset = replace(dataset, findings=findings.reset_index(drop=True), finding_sources=tuple(finding_sources))
     return replace(dataset, feature_rows=features, numbers=read_saved_numbers(table, settings.attributes))
 

@@ -3,26 +3,26 @@
 import pandas as pd
 
 from unskew.data.attributes import NUMBER, safe_name
-from unskew.data.dataset import FOLD, Dataset
+from unskew.data.dataset import FOLD, Data
 from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.multi_label import finding_columns
 from unskew.data.tables import normalize
 
 
-def attribute_columns(dataset: Dataset) -> pd.DataFrame:
+def attribute_columns(dataset: Data) -> pd.DataFrame:
     """Return the attributes under headers that do not clash with a run's standard columns, and their numbers."""
     numbers = {NUMBER + name: values for name, values in dataset.numbers.items()}
     return dataset.attributes.rename(columns=safe_name).assign(**numbers)
 
 
-def row_columns(dataset: Dataset) -> pd.DataFrame:
+def row_columns(dataset: Data) -> pd.DataFrame:
     """Return the columns that a run's tables begin with. Multi-label data has one label column per finding."""
     labels = finding_columns(dataset.findings) if dataset.is_multi_label else dataset.rows["label"]
     return pd.concat([dataset.rows.filter(["path", "split", FOLD, "unit"]), labels], axis=1)
 
 
-def splits_frame(dataset: Dataset) -> pd.DataFrame:
+def splits_frame(dataset: Data) -> pd.DataFrame:
     """Return the table for a run's splits.csv, which is valid DATA with or without the run's flags."""
     frame = pd.concat([row_columns(dataset), attribute_columns(dataset)], axis=1)
     if dataset.feature_rows is not None:

@@ -50,7 +50,7 @@ class TableSettings(Options):
     min_group: Annotated[int | None, Flag("Data", "ROWS")] = Field(
         None,
         ge=1,
-        description=f"Smaller groups are reported but do not affect selection ({USER_MIN_GROUP}; 1 for a benchmark).",
+        description=f"Smaller groups are reported, but decide no verdict ({USER_MIN_GROUP}; 1 for a benchmark).",
     )
 
     @field_validator("label", mode="before")

@@ -8,13 +8,13 @@ import numpy as np
 from unskew import feedback
 from unskew.data.cache import check_images_once, describe_problems
 from unskew.data.copies import image_copies_once
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.errors import UnskewError, listing
 from unskew.metrics.groups import group_name
 from unskew.results import SkippedImage
 
 
-def skip_unreadable(dataset: Dataset) -> Dataset:
+def skip_unreadable(dataset: Data) -> Data:
     """Return the data set without its unreadable images, which are then listed in its `skipped` field."""
     if dataset.image_files is None:
         return dataset

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from unskew import feedback
 from unskew.data.coverage import needed_rows, with_every_kind
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 
 HELD_OUT = 0.2  # the share of validation, and of test
 _MAX_ATTEMPTS = 100
 _WORK_BUDGET = 2_000_000  # large data gets fewer attempts, and needs fewer
 
 
-def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
+def complete_splits(dataset: Data, seed: int) -> pd.Series:
     """Return each row's split, making all three splits or cutting the missing ones from train."""
     splits = dataset.rows["split"].copy()
     blank = splits == ""
@@ -41,14 +41,12 @@ def complete_splits(dataset: Dataset, seed: int) -> pd.Series:
         for split in [] if blank.all() else missing:
             feedback.note(f"{dataset.name} has no {split} rows, so {HELD_OUT:.0%} of train is set aside as {split}.")
         shares = [1 - HELD_OUT * len(missing), *[HELD_OUT] * len(missing)]
-        assigned = assign_splits(clusters[train], group_ids(dataset)[train], shares, seed)
-        if dataset.is_multi_label:  # its groups tell only each row's rarest finding
-            assigned = with_every_kind(assigned, len(shares), clusters[train], needed_rows(dataset)[train])
+        assigned = split_rows(dataset, np.flatnonzero(train), shares, seed)
         splits[train] = np.array(["train", *missing], dtype=object)[assigned]
     return splits
 
 
-def limit_training(dataset: Dataset, limit: int, seed: int) -> Dataset:
+def limit_training(dataset: Data, limit: int, seed: int) -> Data:
     """Keep a random sample of `limit` training rows that includes every class."""
     train = dataset.rows[dataset.rows["split"] == "train"]
     if limit >= len(train):
@@ -59,12 +57,20 @@ def limit_training(dataset: Dataset, limit: int, seed: int) -> Dataset:
     return dataset.take(np.setdiff1d(np.arange(len(dataset)), ranked[limit:]))
 
 
-def assign_splits(clusters: ArrayLike, groups: ArrayLike, shares: Sequence[float], seed: int) -> NDArray[np.intp]:
+def split_rows(dataset: Data, rows: NDArray[np.intp], shares: Sequence[float], seed: int) -> NDArray[np.intp]:
+    """Apply `assign_splits` to these rows of a data set, so that every part gets every class or finding."""
+    return assign_splits(dataset.clusters()[rows], group_ids(dataset)[rows], shares, seed, needed_rows(dataset)[rows])
+
+
+def assign_splits(
+    clusters: ArrayLike, groups: ArrayLike, shares: Sequence[float], seed: int, kinds: NDArray[np.bool_] | None = None
+) -> NDArray[np.intp]:
     """Return each row's index into `shares`, so that every group is divided in about those proportions.
 
     `clusters` and `groups` hold one id per row, and the rows of a cluster stay together. Put the training share
     first: a group with too few clusters for all splits fills the first ones. Unequal clusters can make a random
     order divide badly, so further orders are tried until one is close enough, and otherwise the best is used.
+    `kinds` is a rows×kinds mask of the rows that every split should have some of.
     """
     clusters, groups = (np.unique(np.asarray(ids), return_inverse=True)[1] for ids in (clusters, groups))
     proportions = np.asarray(shares) / np.sum(shares)
@@ -79,19 +85,20 @@ def assign_splits(clusters: ArrayLike, groups: ArrayLike, shares: Sequence[float
         np.add.at(counts, (groups, splits), 1)
         cost, close_enough = _imbalance(counts, proportions, clusters_per_group)
         if close_enough or cluster_count == len(clusters):  # clusters of one row divide alike in any order
-            return splits
+            best = cost, splits
+            break
         # A tie goes to the first order with the large clusters first, so that the seed does not decide it.
         if best is None or cost < best[0] or (attempt == 1 and cost == best[0]):
             best = cost, splits
     assert best is not None
-    return best[1]
+    return best[1] if kinds is None else with_every_kind(best[1], len(shares), clusters, kinds)
 
 
 def _missing(splits: pd.Series) -> list[str]:
     return [split for split in ("test", "validation") if not (splits == split).any()]
 
 
-def group_ids(dataset: Dataset) -> NDArray[np.intp]:
+def group_ids(dataset: Data) -> NDArray[np.intp]:
     """Number the combinations of label and attributes, whatever the order of the rows and of the attributes."""
     groups = pd.factorize(dataset.rows["label"], sort=True)[0]
     for name in sorted(dataset.attributes.columns, key=str.casefold):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.datasets import celeba, celeba_cut, colored_mnist, corrupted_cifar10, mimic_cxr, ten_color_mnist, waterbirds
 
@@ -14,7 +14,7 @@ class Benchmark:
     """A named data set and its defaults. A field that is None falls back to the general default."""
 
     name: str
-    loader: Callable[[DataSettings], Dataset]
+    loader: Callable[[DataSettings], Data]
     model: str | None = None  # for `train` and `compare`
     pretrain_model: str | None = None
     views: Literal["digits", "cifar10", "celeba", "mimic-cxr"] | None = None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.tables import assemble, decode, read_published
@@ -17,7 +17,7 @@ IMAGES = "img_align_celeba"
 _VALUE_NAMES = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     annotation_path, partition_path, images = _locate(benchmark_root(settings))
     annotations = _read_annotations(annotation_path)
     label = _column(settings.label_column if settings.label else LABEL, annotations, "--label")

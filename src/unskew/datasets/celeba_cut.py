@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.datasets import celeba
 
 KEPT_SHARE = 4297 / 71629
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     whole = celeba.load(settings)
     group = np.flatnonzero(
         (whole.rows["split"] == "train")

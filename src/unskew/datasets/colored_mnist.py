@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.mnist import VALIDATION_SHARE, open_mnist, tint
@@ -17,7 +17,7 @@ COLORS = {"red": (255, 0, 0), "green": (0, 255, 0)}
 HELD_OUT_FLIP = 0.9
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     variant = Variant.of(settings)
     mnist = open_mnist(benchmark_root(settings))
     classes = (mnist.digits >= 5).astype(np.intp)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import CLASSES, SIZE, Cifar10, open_cifar10, read_pixels
@@ -23,7 +23,7 @@ VALIDATION_SHARE = 0.1
 BATCH = 500
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     variant = Variant.of(settings)
     root = benchmark_root(settings)
     cifar = open_cifar10(root)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.tables import assemble, decode, read_published
@@ -23,7 +23,7 @@ OLD = 90
 _NO_FINDING = {"1.0": "no finding", "1": "no finding", "": "finding"}
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     folder, image_path, finding_path, patient_path = _locate(benchmark_root(settings))
     images = read_published(image_path, ["dicom_id", "subject_id", "study_id", "ViewPosition"])
     studies = read_published(finding_path, ["study_id", "No Finding"]).drop_duplicates("study_id").set_index("study_id")

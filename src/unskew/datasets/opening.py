@@ -11,7 +11,7 @@ from unskew import feedback
 from unskew.data.annotations import one_row_per_image
 from unskew.data.attributes import read_attributes
 from unskew.data.checks import without_leaked_copies
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.folds import with_saved_folds
 from unskew.data.levels import ValueRange
 from unskew.data.multi_label import with_usable_findings
@@ -31,7 +31,7 @@ _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "po
 
 def open_data(
     settings: DataSettings, *, labelled: bool = True, folds: int | None = None, keep_copies: bool = False
-) -> Dataset:
+) -> Data:
     """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark.
 
     Validation and test rows that have a copy in an earlier split are left out, unless `keep_copies` is set or the
@@ -64,7 +64,7 @@ def open_data(
     return dataset
 
 
-def open_saved(settings: DataSettings, *, has_folds: bool, value_range: ValueRange | None) -> Dataset:
+def open_saved(settings: DataSettings, *, has_folds: bool, value_range: ValueRange | None) -> Data:
     """Open a run's splits.csv with the rows, splits and folds that it has, whatever unskew would make of them now."""
     dataset = open_path(settings)
     dataset = replace(dataset, images=with_range(dataset.images, value_range))
@@ -76,7 +76,7 @@ def min_group_of(settings: DataSettings) -> int:
     return settings.min_group or (1 if settings.data in BENCHMARKS else USER_MIN_GROUP)
 
 
-def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
+def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Data:
     takes, specs = {*_EVERY_BENCHMARK_TAKES, *benchmark.takes}, settings.attributes
     own = [spec for spec in specs if not is_measured(spec) and ("attributes" in takes or spec != benchmark.attribute)]
     settings = settings.model_copy(update={"attributes": own})
@@ -104,14 +104,14 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Dataset:
     return _with_measured_attributes(dataset, specs) if any(map(is_measured, specs)) else dataset
 
 
-def _with_measured_attributes(dataset: Dataset, specs: list[str]) -> Dataset:
+def _with_measured_attributes(dataset: Data, specs: list[str]) -> Data:
     """Use the attributes that `specs` name. The benchmark's own becomes an ordinary column unless it is among them."""
     table = with_properties(Table(dataset.name, dataset.attributes, "row"), specs, lambda _: dataset.images)
     attributes, sources = read_attributes(table, specs, None)
     return replace(dataset, attributes=attributes, others=dataset.attributes.drop(columns=sources, errors="ignore"))
 
 
-def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
+def _with_positive(dataset: Data, positive: str | None) -> Data:
     if positive is None:
         return dataset
     classes = dataset.classes
@@ -128,7 +128,7 @@ def _with_positive(dataset: Dataset, positive: str | None) -> Dataset:
     return replace(dataset, positive=positive)
 
 
-def open_path(settings: DataSettings, *, labelled: bool = True) -> Dataset:
+def open_path(settings: DataSettings, *, labelled: bool = True) -> Data:
     """Open a table or a folder, without making the splits that it lacks."""
     path = Path(settings.data).expanduser()
     if not settings.data or not path.exists():
@@ -160,7 +160,7 @@ def generated_images(paths: pd.Series, table_name: str, root: Path | None) -> Im
     return None if rows is None else rows.images
 
 
-def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Dataset | None:
+def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Data | None:
     variants, rows = set(), []
     for path in paths.tolist():
         match = GENERATED_PATH.fullmatch(path)
@@ -182,7 +182,7 @@ def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Dat
     return whole.take(np.array(rows))
 
 
-def _with_generated_images(table: Dataset, settings: DataSettings) -> Dataset:
+def _with_generated_images(table: Data, settings: DataSettings) -> Data:
     generated = _generated_rows(table.rows["path"], settings.data, settings.root)
     if generated is None:
         return table

@@ -1,4 +1,4 @@
-"""Building a `Dataset` from a benchmark's published tables."""
+"""Building a `Data` from a benchmark's published tables."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.sources import ImageFiles, ImageSource
 from unskew.errors import UnskewError, listing
 
@@ -45,7 +45,7 @@ def assemble(
     images: ImageSource | Path,
     units: ArrayLike | None = None,
     positive: str | None = None,
-) -> Dataset:
+) -> Data:
     """Build a benchmark's data set. `images` is the folder that `paths` are relative to, or generated images."""
     columns = {"path": paths, "split": splits, "unit": "" if units is None else units, "label": labels}
     rows = _as_text(columns)
@@ -53,7 +53,7 @@ def assemble(
     if isinstance(images, Path):
         root = images
         images = ImageFiles(np.array([f"{root}/{path}" for path in rows["path"].tolist()], dtype=object))
-    return Dataset(name, rows, _as_text(attributes), pd.DataFrame(index=rows.index), images, root, positive)
+    return Data(name, rows, _as_text(attributes), pd.DataFrame(index=rows.index), images, root, positive)
 
 
 def _as_text(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.data.sources import ImageArray
 from unskew.datasets.mnist import VALIDATION_SHARE, open_mnist, tint
@@ -27,7 +27,7 @@ COLORS = {
 }
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     variant = Variant.of(settings)
     mnist = open_mnist(benchmark_root(settings))
     splits = make_splits(mnist.digits, mnist.train_rows, VALIDATION_SHARE, variant)

@@ -1,6 +1,6 @@
 """Birds pasted on land or water (Sagawa et al. 2020; *Bridging*, appendix A.2)."""
 
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.download import Remote, fetch_archive
 from unskew.datasets.roots import benchmark_root, find
@@ -16,7 +16,7 @@ REMOTE = Remote(
 )
 
 
-def load(settings: DataSettings) -> Dataset:
+def load(settings: DataSettings) -> Data:
     root = benchmark_root(settings)
     folders = [f"waterbirds/{FOLDER}", f"waterbirds/{WILDS_FOLDER}", FOLDER, WILDS_FOLDER, "waterbirds"]
     path = find(root, folders, "metadata.csv") or fetch_archive(REMOTE, root / folders[0]) / "metadata.csv"

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lightning_fabric.loggers import Logger
-
-from unskew.engine.loggers import metric_name
+from unskew.engine.loggers import Logger, metric_name
 from unskew.engine.storage import load_state, save_state
 from unskew.engine.task import Task
 from unskew.feedback import Advance, note
@@ -55,8 +53,12 @@ class LogMetrics(Callback):
     loggers: Sequence[Logger]
 
     def on_epoch_end(self, task: Task) -> None:
+        if self.loggers:
+            self.log(task.metrics(), task.epoch)
+
+    def log(self, metrics: dict[str, float], step: int) -> None:
         for logger in self.loggers:
-            logger.log_metrics({metric_name(name): value for name, value in task.metrics().items()}, task.epoch)
+            logger.log_metrics({metric_name(name): value for name, value in metrics.items()}, step)
 
 
 @dataclass

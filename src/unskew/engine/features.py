@@ -17,26 +17,32 @@ from torch import Tensor, nn
 
 from unskew.data.cache import Pixels, decode
 from unskew.engine.hardware import Hardware
-from unskew.engine.sources import CachedImages, Source, evaluate, to_device
+from unskew.engine.sources import CachedImages, Source, evaluate, load_inputs, to_device
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
 from unskew.models import dinov2
+from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder
 
 BATCHES_PER_SHARD = 64
 
 
-def extract_features(encoder: Encoder, source: Source, hardware: Hardware, rows: Tensor | None = None) -> Tensor:
-    """Return the float32 features of these rows, or of all rows, on the CPU."""
+def extract_features(
+    encoder: Encoder, source: Source, hardware: Hardware, rows: Tensor | None = None, *, early: bool = False
+) -> Tensor:
+    """Return the float32 features of these rows, or of all rows, on the CPU.
+
+    With `early`, the statistics of the encoder's early layers follow them in further columns.
+    """
     rows = torch.arange(len(source)) if rows is None else rows
     if isinstance(source, CachedImages):
         if source.pixels.size == encoder.image_size:
-            return _cached_features(encoder, source.pixels, rows.numpy(), hardware)
+            return _cached_features(encoder, source.pixels, rows.numpy(), hardware, early)
         resized = decode(source.pixels.images.take(rows.numpy()), encoder.image_size)
-        return _cached_features(encoder, resized, np.arange(len(rows)), hardware)
+        return _cached_features(encoder, resized, np.arange(len(rows)), hardware, early)
     with track(f"Encoding {len(rows):,} rows", len(rows)) as advance:
-        return _encode(encoder, source, rows, hardware, advance)
+        return _encode(encoder, source, rows, hardware, advance, early)
 
 
 def for_encoding(encoder: Encoder, hardware: Hardware) -> nn.Module:
@@ -55,36 +61,52 @@ def _has_bf16_weights(encoder: Encoder, hardware: Hardware) -> bool:
     return hardware.bf16 and all(map(dinov2.is_supported, list(architecture.parts.values()) or [architecture]))
 
 
-def _encode(encoder: Encoder, source: Source, rows: Tensor, hardware: Hardware, advance: Advance) -> Tensor:
-    features = evaluate(for_encoding(encoder, hardware), source, rows, hardware, advance)
+def _encode(
+    encoder: Encoder, source: Source, rows: Tensor, hardware: Hardware, advance: Advance, early: bool
+) -> Tensor:
+    network = for_encoding(encoder, hardware)
+    if early:
+        with hardware.inference():
+            network = WithEarlyLayers(network, load_inputs(source, rows[:1], hardware))
+    features = evaluate(network, source, rows, hardware, advance)
     encoder.cpu()
     if not features.isfinite().all():
         raise UnskewError(f"{encoder.architecture.name} gives features that are not finite. Check its weights.")
     return features
 
 
-def _cached_features(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> Tensor:
+def _cached_features(
+    encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware, early: bool
+) -> Tensor:
+    """The cache always holds the early layers too, so that a later run without attributes encodes nothing again."""
     folder = _folder(encoder, hardware)
     digests = pixels.digests[rows].view("S16")
-    features = np.empty((len(rows), encoder.width), dtype=np.float32)
+    full_width = cached_width(encoder)
+    features = np.empty((len(rows), full_width if early else encoder.width), dtype=np.float32)
     # Machines may have caches of their own, and all must take part in computing what any of them lacks.
     lacking = torch.from_numpy(~_read_shards(folder, digests, features)).int()
-    missing = np.flatnonzero(cast(Tensor, hardware.fabric.all_reduce(lacking, reduce_op="sum")).cpu().numpy())
+    if hardware.fabric:
+        lacking = cast(Tensor, hardware.fabric.all_reduce(lacking, reduce_op="sum")).cpu()
+    missing = np.flatnonzero(lacking.numpy())
     if not len(missing):
         return torch.from_numpy(features)
 
-    require_free_space(folder, len(missing) * encoder.width * 4, "The features")
-    shard_size = hardware.evaluation_batch(pixels.size) * BATCHES_PER_SHARD * hardware.fabric.world_size
+    require_free_space(folder, len(missing) * full_width * 4, "The features")
+    shard_size = hardware.evaluation_batch(pixels.size) * BATCHES_PER_SHARD * hardware.world_size
     with track(f"Encoding {len(missing):,} images", len(missing)) as advance:
         for start in range(0, len(missing), shard_size):
             indices = missing[start : start + shard_size]
-            features[indices] = _encode(
-                encoder, CachedImages(pixels), torch.from_numpy(rows[indices]), hardware, advance
-            )
-            if hardware.fabric.local_rank == 0:
+            shard = _encode(encoder, CachedImages(pixels), torch.from_numpy(rows[indices]), hardware, advance, True)
+            features[indices] = shard[:, : features.shape[1]].numpy()
+            if not hardware.fabric or hardware.fabric.local_rank == 0:
                 with atomic(folder / f"{digest(digests[indices].tobytes())}.npz") as scratch:
-                    np.savez(scratch, digests=digests[indices], features=features[indices])
+                    np.savez(scratch, digests=digests[indices], features=shard.numpy())
     return torch.from_numpy(features)
+
+
+def cached_width(encoder: Encoder) -> int:
+    """Return how many numbers the cache holds for an image: the features, and the early layers' statistics."""
+    return WithEarlyLayers(encoder, torch.zeros(1, *encoder.architecture.input_shape)).width
 
 
 def uncached_count(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> int:
@@ -95,7 +117,7 @@ def uncached_count(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], har
 
 def _folder(encoder: Encoder, hardware: Hardware) -> Path:
     precision = "bf16 weights" if _has_bf16_weights(encoder, hardware) else hardware.precision
-    return cache_folder("features", digest(encoder.fingerprint(), precision, hardware.device.type))
+    return cache_folder("features", digest(encoder.fingerprint(), precision, hardware.device.type, DEPTHS))
 
 
 def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -110,7 +132,7 @@ def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np
             indices = np.searchsorted(distinct, stored).clip(max=len(distinct) - 1)
             wanted = distinct[indices] == stored
             if wanted.any():
-                features[first_row[indices[wanted]]] = shard["features"][wanted]
+                features[first_row[indices[wanted]]] = shard["features"][wanted, : features.shape[1]]
                 found[indices[wanted]] = True
     duplicates = np.flatnonzero(first_row[inverse] != np.arange(len(digests)))
     features[duplicates] = features[first_row[inverse[duplicates]]]

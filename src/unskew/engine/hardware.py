@@ -1,4 +1,4 @@
-"""Devices, precision and processes, through Lightning Fabric."""
+"""Devices, precision and processes. Lightning Fabric takes seconds to import, so only several processes use it."""
 
 import logging
 import math
@@ -7,13 +7,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
 import torch.distributed
-from lightning_fabric import Fabric
-from lightning_fabric.plugins import environments
-from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
 
 from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, without_tf32
@@ -24,6 +21,9 @@ from unskew.errors import UnskewError
 from unskew.feedback import Advance, note, warn
 from unskew.processes import started_processes
 
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
 T = TypeVar("T")
 
 
@@ -31,7 +31,8 @@ T = TypeVar("T")
 class Hardware:
     """The device, precision and process group of one process. Gathered tensors have samples on dimension -2."""
 
-    fabric: Fabric
+    device: torch.device
+    fabric: "Fabric | None"
     bf16: bool
     compile: bool = False
     deterministic: bool = False
@@ -53,27 +54,19 @@ class Hardware:
         accelerator, index, devices, nodes = cls.check(settings)
         if settings.deterministic:  # cuBLAS reads this when it starts
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        for name in ("lightning_fabric", "lightning_fabric.utilities.rank_zero"):
-            logging.getLogger(name).setLevel(logging.WARNING)
-        fabric = Fabric(
-            accelerator=accelerator,
-            devices=devices if index is None else [index],
-            num_nodes=nodes,
-            # static_graph allows parameters that the forward pass never uses, which many pretrained models have.
-            strategy=DDPStrategy(static_graph=True) if devices * nodes > 1 else "auto",
-            plugins=_environment(devices),
+        fabric = _launch(accelerator, devices, nodes) if devices * nodes > 1 else None
+        device = (
+            fabric.device if fabric else torch.device("cpu" if accelerator == "cpu" else f"{accelerator}:{index or 0}")
         )
-        if devices * nodes > 1:
-            fabric.launch()
-        check_usable(fabric.device, requested=settings.requested_device is not None)
-        note(f"Device: {fabric.device} ({device_name(fabric.device)}).")
+        check_usable(device, requested=settings.requested_device is not None)
+        note(f"Device: {device} ({device_name(device)}).")
         if accelerator == "cpu":
             keep_freed_memory()
-        native = has_bf16(fabric.device)
+        native = has_bf16(device)
         if settings.precision == "bf16" and not native:
             warn("This hardware has no bf16 arithmetic, so it is emulated, which is slower than --precision 32.")
         bf16 = native if settings.precision is None else settings.precision == "bf16"
-        return cls(fabric, bf16, settings.compile, settings.deterministic)
+        return cls(device, fabric, bf16, settings.compile, settings.deterministic)
 
     @classmethod
     def alone(cls, settings: HardwareSettings) -> Self:
@@ -83,11 +76,15 @@ class Hardware:
     @property
     def description(self) -> str:
         """Return a summary such as "4 × NVIDIA H100, bf16"."""
-        return f"{self.fabric.world_size} × {device_name(self.device)}, {'bf16' if self.bf16 else 'float32'}"
+        return f"{self.world_size} × {device_name(self.device)}, {'bf16' if self.bf16 else 'float32'}"
 
     @property
-    def device(self) -> torch.device:
-        return self.fabric.device
+    def world_size(self) -> int:
+        return self.fabric.world_size if self.fabric else 1
+
+    @property
+    def rank(self) -> int:
+        return self.fabric.global_rank if self.fabric else 0
 
     @property
     def precision(self) -> str:
@@ -96,7 +93,7 @@ class Hardware:
     @property
     def is_rank_zero(self) -> bool:
         """Return whether this is the one process that writes files."""
-        return self.fabric.is_global_zero
+        return self.rank == 0
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Return an autocast context. Fabric's mixed precision is not used, as it would round cached features too."""
@@ -117,18 +114,18 @@ class Hardware:
 
     def shard(self, rows: Tensor) -> Tensor:
         """Return this process's shard of `rows`. Shards are padded to equal length, at least two for batch norm."""
-        if self.fabric.world_size == 1:
+        if self.world_size == 1:
             return rows
-        length = max(2, math.ceil(len(rows) / self.fabric.world_size))
-        return rows[(torch.arange(length) + self.fabric.global_rank * length) % len(rows)]
+        length = max(2, math.ceil(len(rows) / self.world_size))
+        return rows[(torch.arange(length) + self.rank * length) % len(rows)]
 
     def all_gather(self, outputs: Tensor, count: int) -> Tensor:
         """Concatenate all shards' outputs, cut to `count` rows. Gradients flow only to this process's shard."""
-        if self.fabric.world_size == 1:
+        if self.world_size == 1:
             return outputs
-        parts = [outputs.new_empty(outputs.shape) for _ in range(self.fabric.world_size)]
+        parts = [outputs.new_empty(outputs.shape) for _ in range(self.world_size)]
         torch.distributed.all_gather(parts, outputs.detach().contiguous())
-        parts[self.fabric.global_rank] = outputs
+        parts[self.rank] = outputs
         return torch.cat(parts, dim=-2)[..., :count, :]
 
     def evaluate(
@@ -140,7 +137,7 @@ class Hardware:
         """
         outputs, fitting_size = [], batch_size
         with self.inference():
-            for batch in rows.split(batch_size * self.fabric.world_size):
+            for batch in rows.split(batch_size * self.world_size):
                 output, fitting_size = _apply_in_parts(function, self.shard(batch), fitting_size)
                 outputs.append(self.all_gather(output, len(batch)))
                 if advance:
@@ -154,7 +151,7 @@ class Hardware:
 
     def on_rank_zero(self, action: Callable[[], object]) -> None:
         """Run `action` on rank zero while the others wait. A user or file error is raised in every process."""
-        if self.fabric.world_size == 1:
+        if self.world_size == 1:
             action()
             return
         failure = None
@@ -175,7 +172,7 @@ class Hardware:
 
     def broadcast(self, value: T) -> T:
         """Return rank zero's `value` in every process."""
-        return self.fabric.broadcast(value) if self.fabric.world_size > 1 else value
+        return self.fabric.broadcast(value) if self.fabric else value
 
 
 @out_of_memory_as_error(f"Even one row at a time is too much. {SMALLER_MODEL}")
@@ -210,10 +207,23 @@ def _process_counts(settings: HardwareSettings) -> tuple[int, int]:
     return devices, nodes
 
 
-def _environment(devices: int) -> environments.ClusterEnvironment:
-    """Name the launcher. Fabric would assume srun anywhere in a Slurm allocation, and wait for other processes."""
+def _launch(accelerator: str, devices: int, nodes: int) -> "Fabric":
+    from lightning_fabric import Fabric
+    from lightning_fabric.plugins import environments
+    from lightning_fabric.strategies import DDPStrategy
+
+    for name in ("lightning_fabric", "lightning_fabric.utilities.rank_zero"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    # The launcher is named, because Fabric would assume srun anywhere in a Slurm allocation and wait for its processes.
     launcher = started_processes().launcher
+    environment: environments.ClusterEnvironment = environments.LightningEnvironment()
     if launcher == "srun":
         os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)  # without this, Fabric rejects a plain `srun --ntasks`
-        return environments.SLURMEnvironment()
-    return environments.TorchElasticEnvironment() if launcher == "torchrun" else environments.LightningEnvironment()
+        environment = environments.SLURMEnvironment()
+    elif launcher == "torchrun":
+        environment = environments.TorchElasticEnvironment()
+    # static_graph allows parameters that the forward pass never uses, which many pretrained models have.
+    strategy = DDPStrategy(static_graph=True)
+    fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, strategy=strategy, plugins=environment)
+    fabric.launch()
+    return fabric

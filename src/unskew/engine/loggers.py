@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock
-from lightning_fabric.loggers import Logger, TensorBoardLogger
 
 from unskew.engine.settings import LoggerName
 from unskew.errors import UnskewError, import_extra
@@ -17,6 +16,8 @@ from unskew.files import digest
 
 PROJECT = "unskew"
 FLUSH_SECONDS = 10
+
+Logger = Any  # one of Lightning's, which are imported only when they are asked for
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def _finalised(logger: Logger) -> Iterator[Logger]:
 
 
 def _tensorboard(folder: Path, log: Log) -> AbstractContextManager[Logger]:
+    from lightning_fabric.loggers import TensorBoardLogger
+
     # TensorBoard follows only the newest file in a folder, so each job gets its own folder.
     version = metric_name((log.job or "").replace("/", "-"))
     return _finalised(TensorBoardLogger(folder, log.name, version, flush_secs=FLUSH_SECONDS))

@@ -51,6 +51,10 @@ class NetworkLearner:
     layer_decay: float = 1.0
     tokens: FrozenTokens | None = None
 
+    @property
+    def has_images(self) -> bool:
+        return self.initial.encoder.architecture.kind != "features"
+
     def training_source(self, hardware: Hardware) -> Source:
         return on_gpu_if_it_fits(self.source, hardware) if self.tokens is None else self.tokens.computed(hardware)
 
@@ -91,7 +95,7 @@ def prepare_for_training(network: nn.Module, hardware: Hardware) -> nn.Module:
     """Move a network to the device. On several GPUs, batch norm is synchronised; torch cannot do that on CPUs."""
     norms = {type(layer) for layer in network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)}
     # timm's subclasses of batch norm contain an activation, which torch's conversion would drop.
-    if hardware.fabric.world_size > 1 and hardware.device.type == "cuda" and norms <= {nn.BatchNorm1d, nn.BatchNorm2d}:
+    if hardware.world_size > 1 and hardware.device.type == "cuda" and norms <= {nn.BatchNorm1d, nn.BatchNorm2d}:
         network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
     return to_device(network, hardware)
 

@@ -78,6 +78,10 @@ class Job(ABC):
     def size(self) -> int:
         """The number of rows that it draws over all epochs."""
 
+    def solve(self, hardware: Hardware) -> tuple[dict[str, Any], dict[str, float]] | None:
+        """Return the entries to store and the metrics to log, if they can be had without the training loop."""
+        return None
+
     @abstractmethod
     def task(self, hardware: Hardware) -> Task: ...
 

@@ -7,14 +7,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from unskew.engine import linear
 from unskew.engine.hardware import Hardware
 from unskew.engine.task import Task
 from unskew.engine.trainer import train_step
 
 ENOUGH_SECONDS = 0.3
 MIN_STEPS, MAX_STEPS = 3, 24
-LINEAR_STEPS = 8
 
 
 def training_time(task: Task) -> float:
@@ -39,17 +37,6 @@ def evaluation_time(evaluate: Callable[[Tensor], object], rows: Tensor, hardware
     start = _now(hardware)
     evaluate(rows)
     return (_now(hardware) - start) / len(rows)
-
-
-def linear_fit_time(size: linear.FitSize, classes: int, inputs: int) -> float:
-    """Return the time of one call of `fit_linear`, in seconds, from a few of its steps."""
-    features, labels = torch.ones(size.sets, size.rows, inputs), torch.zeros(size.sets, size.rows, dtype=torch.int64)
-    times = []
-    for steps in (0, LINEAR_STEPS):
-        before = time.perf_counter()
-        linear.fit_linear(features, labels, torch.ones(size), torch.zeros(classes, inputs), steps=steps)
-        times.append(time.perf_counter() - before)
-    return times[0] + max(0.0, times[1] - times[0]) * linear.STEPS / LINEAR_STEPS
 
 
 def _now(hardware: Hardware) -> float:

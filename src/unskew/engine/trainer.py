@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import torch
-from lightning_fabric.loggers import Logger
 from torch import Tensor, nn
 
 from unskew.engine.callbacks import Callback, Checkpoint, LogMetrics, ReportProgress
 from unskew.engine.devices import deterministic_kernels
 from unskew.engine.hardware import Hardware
+from unskew.engine.loggers import Logger
 from unskew.engine.storage import FolderStore, Store
 from unskew.engine.task import Job, Rounds, Task
 from unskew.feedback import Advance, track
@@ -30,7 +30,7 @@ def train(task: Task, callbacks: Sequence[Callback] = ()) -> None:
     """
     config, hardware, fabric = task.config, task.hardware, task.hardware.fabric
     task.objective.to(hardware.device)
-    model = fabric.setup_module(task.model) if fabric.world_size > 1 else task.model
+    model = fabric.setup_module(task.model) if fabric else task.model
     base_rates = [group.setdefault("initial_lr", group["lr"]) for group in task.optimizer.param_groups]
     for callback in callbacks:
         callback.on_train_start(task)
@@ -38,7 +38,7 @@ def train(task: Task, callbacks: Sequence[Callback] = ()) -> None:
     gpus = [hardware.device] if hardware.device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus), deterministic_kernels() if hardware.deterministic else nullcontext():
         for epoch in range(task.epoch, task.final_epoch):
-            torch.manual_seed(mixed_seed(config.seed, epoch, fabric.global_rank))
+            torch.manual_seed(mixed_seed(config.seed, epoch, hardware.rank))
             task.sampler.set_epoch(epoch)
             batches = task.sampler.batches(epoch, config.batch_size)
             total = torch.zeros((), device=hardware.device)
@@ -53,7 +53,7 @@ def train(task: Task, callbacks: Sequence[Callback] = ()) -> None:
 
             task.epoch = epoch + 1
             task.model.eval()
-            if fabric.world_size > 1:  # batch-norm statistics drift apart in the last step
+            if fabric:  # batch-norm statistics drift apart in the last step
                 for buffer in task.model.buffers():
                     torch.distributed.broadcast(buffer, src=0)
             if not task.end_epoch(total.cpu() / sum(map(len, batches))):
@@ -69,7 +69,7 @@ def train_step(task: Task, model: nn.Module, rows: Tensor) -> Tensor:
     loss = task.loss(model, rows)
     task.optimizer.zero_grad()
     # Each process holds the whole loss but only its own rows' part of the gradient, and DDP averages gradients.
-    (loss.sum() * task.hardware.fabric.world_size).backward()
+    (loss.sum() * task.hardware.world_size).backward()
     task.optimizer.step()
     return loss.detach()
 
@@ -109,19 +109,24 @@ class Trainer:
                     self.executor(description, {job.name: partial(_run_one, job) for job in pending})
                     continue
                 for job in pending:
-                    job.restore(task := job.task(self.hardware), self.store)
-                    train(task, self.callbacks(f"checkpoints/{job.name}", advance))
-                    self._finish(job, task)
-                    del task  # free its network before the next one is built
+                    self._run_here(job, advance)
+
+    def _run_here(self, job: Job, advance: Advance) -> None:
+        if solved := job.solve(self.hardware):
+            results, metrics = solved
+            LogMetrics(self.loggers).log(metrics, step=1)
+            advance(job.size)
+        else:
+            job.restore(task := job.task(self.hardware), self.store)
+            train(task, self.callbacks(f"checkpoints/{job.name}", advance))
+            results = job.results(task)
+        self.save(results, job.obsolete)
+        if self.folder:
+            self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
 
     def _pending(self, jobs: Iterable[Job]) -> list[Job]:
         by_name = {job.name: job for job in jobs}
         return [by_name[name] for name in self.hardware.broadcast([name for name in by_name if name not in self.store])]
-
-    def _finish(self, job: Job, task: Task) -> None:
-        self.save(job.results(task), job.obsolete)
-        if self.folder:
-            self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
 
     def call(self, description: str, function: Callable[["Trainer"], T]) -> T:
         """Call a function that needs the hardware, such as an evaluation, where the jobs run."""

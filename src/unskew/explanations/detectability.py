@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import stdtr
 from scipy.stats import rankdata
+from sklearn.linear_model import ridge_regression
 
 from unskew.explanations.association import FOLDS, Auroc, FoldedRows
 from unskew.metrics.groups import Indices
@@ -38,16 +39,14 @@ def _out_of_fold(features: Matrix, targets: Matrix, rows: FoldedRows) -> Matrix:
     spread = _centred(features, rows.labels).std(axis=0)
     inputs = (features - features.mean(axis=0)) / spread.clip(min=1e-4 * spread.max() + 1e-30)
     penalty = inputs.shape[1]  # the best one if the standardised features explain half of a target's variance
-    if inputs.shape[1] > len(inputs):  # this rotation changes no prediction
-        inputs = linalg.qr(inputs.T, mode="r")[0][: len(inputs)].T
     predictions = np.zeros_like(targets)
     for fold in range(FOLDS):
         fitted = rows.folds != fold
         if fitted.any() and not fitted.all():
             x, y = _centred(inputs, rows.labels, fitted), _centred(targets, rows.labels, fitted)
-            own = x[fitted]
-            gram = (own.T @ own).astype(float) + penalty * np.eye(x.shape[1])
-            predictions[~fitted] = x[~fitted] @ np.linalg.solve(gram, own.T @ y[fitted]).astype(np.float32)
+            predictions[~fitted] = (
+                x[~fitted] @ ridge_regression(x[fitted], y[fitted], penalty).reshape(y.shape[1], -1).T
+            )
     return predictions
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from unskew.data.cache import check_images_once
 from unskew.data.clusters import copy_ids
 from unskew.data.copies import image_copies_once, similarity
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class CopyPair:
     similarity: float
 
 
-def near_duplicates(dataset: Dataset) -> list[CopyPair]:
+def near_duplicates(dataset: Data) -> list[CopyPair]:
     """Pair each image with its first copy in each earlier split."""
     check = check_images_once(dataset.images)
     ids = pd.Series(copy_ids(dataset.rows["path"], image_copies_once(check)))[check.digests != b""]

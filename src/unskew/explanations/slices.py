@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from unskew.data.attributes import NUMBER
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.matching import matching_columns
+from unskew.data.splitting import assign_splits
 from unskew.explanations.measurements import MeasuredImages
 from unskew.metrics.confirming import confirm
 from unskew.metrics.contrasts import contrast
-from unskew.metrics.halves import hold_out
 from unskew.metrics.intervals import ALPHA, Floats, Tally
 from unskew.metrics.measured_slices import MeasurementSearch
 from unskew.metrics.proposing import propose
@@ -28,7 +28,7 @@ MIN_MARK_CONTRAST = 5  # by chance, the strongest of all image statistics reache
 class SearchData:
     """Every row of a data set, with a model's outcomes. Only the logits of the `searched` rows are ever read."""
 
-    dataset: Dataset
+    dataset: Data
     classes: list[str]
     rows: Outcomes
     searched: Mask
@@ -51,7 +51,8 @@ class FoundSlice:
 def confirming_half(data: SearchData, seed: int) -> Mask:
     """Choose the half of the searched rows that tests the slices, keeping units whole."""
     confirming = np.zeros_like(data.searched)
-    confirming[data.searched] = hold_out(data.rows.labels[data.searched], data.rows.units[data.searched], 0.5, seed)
+    units, labels = data.rows.units[data.searched], data.rows.labels[data.searched]
+    confirming[data.searched] = assign_splits(units, labels, [1, 1], seed) == 1
     return confirming
 
 

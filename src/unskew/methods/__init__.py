@@ -10,6 +10,7 @@ from unskew.methods import (  # noqa: F401, I001
     group_dro,
     upsampled,
     logit_adjustment,
+    balanced_adjustment,
     lisa,
     erase,
     dfr,

@@ -8,11 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.engine.linear import FitSize, Standardiser, fit_linear
+from unskew.engine.heads import Standardiser
+from unskew.engine.solver import solve
 from unskew.engine.trainer import Trainer
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
-from unskew.metrics.halves import hold_out
+from unskew.objectives.cross_entropy import row_losses
 from unskew.selection.candidates import score_models
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
@@ -30,6 +31,7 @@ class AFR(Method):
     model gets wrong (γ) and a penalty on moving away from the old layer (λ)."""
 
     needs = Attributes.NONE
+    is_convex = True
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         held = _held_out(data)
@@ -38,9 +40,6 @@ class AFR(Method):
         rest = replace(rest, criterion=rest.criterion._replace(select="accuracy"))  # as `fit` selects it
         return sweep_jobs("afr, first stage", self, rest, data.grid.trials({}), self.sampler(rest, data.config.seed))
 
-    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
-        return [FitSize(1, len(GAMMAS) * len(ANCHORS), int(_held_out(data).sum()))]
-
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         first = super().fit(trainer, data)
         if not first.best:
@@ -48,7 +47,7 @@ class AFR(Method):
         erm = first.best[data.criterion._replace(select="accuracy")]
         held = data.subset(np.flatnonzero(_held_out(data)))
         raw = first.features(erm, torch.cat([held.rows, data.validation_rows]), trainer)
-        standardise = Standardiser(raw[: len(held)])
+        standardise = Standardiser(raw[: len(held)], share_unit=data.learner.has_images)
         features, start = (
             standardise(raw[: len(held)]),
             standardise.unfold(data.learner.head(first.weights(erm, trainer))),
@@ -58,7 +57,11 @@ class AFR(Method):
         pairs = list(itertools.product(GAMMAS, ANCHORS))
         gammas, anchors = torch.tensor(pairs).T
         row_weights = afr_weights(probability, held.targets, gammas)
-        [heads] = fit_linear(features[None], held.targets[None], row_weights[None], start, l2=anchors)
+
+        def loss(logits: Tensor, indices: tuple[int, ...]) -> Tensor:
+            return (row_losses(logits, held.targets) * row_weights[list(indices)]).sum(dim=1)
+
+        heads = solve(features, loss, start, 2 * anchors)
 
         trials = {n: Trial(values={"gamma": gamma, "anchor": anchor}) for n, (gamma, anchor) in enumerate(pairs, 1)}
         scores = score_models(standardise(raw[len(held) :]) @ heads.mT, list(trials), 0, data)
@@ -76,7 +79,7 @@ def afr_weights(true_class_probability: Tensor, labels: Tensor, gamma: Tensor) -
 
 
 def _held_out(data: TrainingData) -> NDArray[np.bool_]:
-    held = hold_out(data.train.labels, data.units, min(HELD_OUT_SHARE, MAX_HELD_OUT_ROWS / len(data)), data.config.seed)
+    held = data.hold_out(min(HELD_OUT_SHARE, MAX_HELD_OUT_ROWS / len(data)))
     if not held.any():
         held[-1] = True
     return held

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Sampler
 
-from unskew.engine.linear import FitSize
 from unskew.engine.sources import Batch
 from unskew.engine.trainer import Trainer
 from unskew.objectives.cross_entropy import CrossEntropy
@@ -75,11 +74,13 @@ class Method:
     needs: Attributes = Attributes.OPTIONAL
     grid: ClassVar[Hyperparameters] = {}
     network_grid: ClassVar[Hyperparameters | None] = None
-    uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and glance+
+    uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and early+
+    uses_prior: ClassVar[bool] = False  # whether it needs an inferred attribute's values, and not only a minority
+    is_convex: ClassVar[bool] = False  # whether its linear heads can be fitted by the solver
     models_per_trial: ClassVar[int] = 1  # `objective` gets all trials' first models first, and only those are validated
     stops_trials: ClassVar[bool] = True  # whether successive halving may stop its worse trials early
     transforms_on_device: ClassVar[bool] = False  # whether `transform` gets its batch on the GPU, and not on the CPU
-    group_source: str | None = None  # "xrm" or "glance", if this instance trains on inferred groups
+    group_source: str | None = None  # "xrm" or "early", if this instance trains on inferred groups
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -112,17 +113,18 @@ class Method:
         """Return the reason why the method cannot run, apart from missing attributes, or None if it can."""
         return None
 
+    def prepare(self, data: TrainingData) -> TrainingData:
+        """Return the data with this method's own way of training and tuning."""
+        return replace(data, grid=data.grid.for_convex_method()) if self.is_convex else data
+
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         """Return the training jobs that depend on no earlier result. All methods' jobs are submitted together."""
-        trials = data.grid.trials(self.grid if data.frozen else self.network_grid or self.grid)
+        tries_all = data.frozen and (data.grid.full_sweep or not data.grid.is_solved)
+        trials = data.grid.trials(self.grid if tries_all else self.network_grid or self.grid)
         return sweep_jobs(self.name, self, data, trials, self.sampler(data, data.config.seed))
 
     def later_jobs(self, data: TrainingData) -> list[SweepJob]:
         """Return jobs as expensive as those of a second stage, so that a dry run can time them."""
-        return []
-
-    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
-        """Return the sizes of the calls of `fit_linear` that `fit` makes, so that a dry run can time them."""
         return []
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:

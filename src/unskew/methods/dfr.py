@@ -8,14 +8,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.engine.linear import FitSize, Standardiser, fit_linear
+from unskew.data.splitting import assign_splits
+from unskew.engine.heads import Standardiser
+from unskew.engine.solver import solve
 from unskew.engine.trainer import Trainer
 from unskew.feedback import track
 from unskew.methods.base import Attributes, Method
 from unskew.methods.downsample import balanced_size
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
-from unskew.metrics.halves import hold_out
+from unskew.objectives.cross_entropy import row_losses
 from unskew.sampling.base import mixed_seed
 from unskew.sampling.downsample import DownsampleSampler
 from unskew.selection.candidates import Best, Candidate, apply_threshold, predict_classes, score_models
@@ -28,8 +30,8 @@ from unskew.selection.validation import ValidationSet
 INVERSE_L1 = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 TRIALS = {number: Trial(values={"inverse_l1": value}) for number, value in enumerate(INVERSE_L1, start=1)}
 REFITS, TUNING_REFITS = 20, 4
-MAX_ROWS, MAX_POOLED_ROWS = 4000, 20_000  # in one balanced subset, and in those that are solved as one
-MAX_SEPARATE_WORK = 2**25  # refits × rows × inputs × classes; above this, the refits are solved as one
+MAX_ROWS = 4000  # in one balanced subset
+MAX_SEPARATE_WORK = 2**27  # refits × rows × inputs × classes; above this, the refits are solved as one
 
 Mask = NDArray[np.bool_]
 
@@ -44,30 +46,28 @@ class DFR(Method):
     """
 
     needs = Attributes.VALIDATION
+    is_convex = True
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
+        if data.frozen:  # the features are then the same whatever ERM learns
+            return []
         # Attributes break ties in ERM's selection, so the variants that may not see them need a sweep of their own.
-        return [replace(job, title="dfr, first stage") if self.group_source else job for job in ERM().jobs(data)]
-
-    def refit_sizes(self, data: TrainingData, inputs: int) -> list[FitSize]:
-        sizes = []
-        for validation in data.validation.values():
-            fits = [(half, TUNING_REFITS, len(INVERSE_L1)) for half in _halves(data, validation)]
-            for rows, refits, models in [*fits, (None, REFITS, len(INVERSE_L1) if data.keep_heads else 2)]:
-                sets, count = _subsets(validation, rows, refits, inputs, data.config.seed)[0].shape
-                sizes.append(FitSize(sets, models, count))
-        return sizes
+        jobs = ERM().jobs(ERM().prepare(data))
+        return [replace(job, title="dfr, first stage") if self.group_source else job for job in jobs]
 
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
-        first = super().fit(trainer, data)
-        if not first.best:
+        if data.frozen:
+            key, raw = "", data.learner.features({}, data.validation_rows, trainer.hardware)
+        elif (first := super().fit(trainer, data)).best:
+            erm = first.best[data.criterion._replace(select="accuracy")]
+            key, raw = erm.key, first.features(erm, data.validation_rows, trainer)
+        else:
             return first
-        erm = first.best[data.criterion._replace(select="accuracy")]
-        raw, seed = first.features(erm, data.validation_rows, trainer), data.config.seed
+        seed = data.config.seed
         best: Best = {}
         with track(f"Refitting {self.name}", 3 * len(data.validation)) as advance:
             for kind, validation in data.validation.items():
-                standardise = Standardiser(raw[validation.rows])
+                standardise = Standardiser(raw[validation.rows], share_unit=data.learner.has_images)
                 features = standardise(raw)
                 logits = torch.zeros(len(TRIALS), len(features), len(data.train.classes))
                 for half in _halves(data, validation):
@@ -75,19 +75,22 @@ class DFR(Method):
                     logits[:, validation.rows[~half]] = features[validation.rows[~half]] @ heads.mT
                     advance(1)
                 chosen = score_models(logits, list(TRIALS), 0, replace(data, validation={kind: validation})).best
-                numbers = list(TRIALS) if data.keep_heads else sorted({one.trial for one in chosen.values()})
+                numbers = sorted({one.trial for one in chosen.values()})
+                if data.keep_heads:
+                    numbers = sorted(data.only_trials or TRIALS)
+                    chosen = {criterion: replace(one, trial=numbers[0]) for criterion, one in chosen.items()}
                 heads = _fit_heads(features, validation, None, REFITS, numbers, seed)
                 thresholds = dict(zip(numbers, predict_classes(features @ heads.mT, data, validation)[1], strict=True))
                 every = {(number, 0): head for number, head in zip(numbers, standardise.fold(heads), strict=True)}
                 for criterion, one in chosen.items():
                     one = _lower_threshold(one, thresholds[one.trial], data.positive)
-                    best[criterion] = replace(one, key=erm.key, head=every[one.trial, 0])
+                    best[criterion] = replace(one, key=key, head=every[one.trial, 0])
                 advance(1)
-        return FittedMethod(data.learner, best, data.selected_on, TRIALS, heads=every, fitted_on_validation=True)
+        return FittedMethod(data.learner, best, data.selected_on, TRIALS, heads=every)
 
 
 def _halves(data: TrainingData, validation: ValidationSet) -> list[Mask]:
-    in_second = hold_out(validation.groups.ids, validation.units, 0.5, data.config.seed)
+    in_second = assign_splits(validation.units, validation.groups.ids, [1, 1], data.config.seed) == 1
     return [] if data.keep_heads else [half for half in (in_second, ~in_second) if half.any()]
 
 
@@ -106,28 +109,22 @@ def _fit_heads(
     features: Tensor, validation: ValidationSet, among: Mask | None, refits: int, trials: Sequence[int], seed: int
 ) -> Tensor:
     """Return each trial's mean head over several group-balanced subsets of some rows of the validation set."""
-    subsets, weights = _subsets(validation, among, refits, features.shape[1], seed)
-    rows, labels = (torch.from_numpy(values)[subsets] for values in (validation.rows, validation.groups.labels))
-    start = torch.zeros(len(validation.groups.classes), features.shape[1])
-    l1 = 1 / torch.tensor([TRIALS[number]["inverse_l1"] for number in trials])
-    return fit_linear(features[rows], labels, weights[:, None].expand(-1, len(l1), -1), start, l1=l1).mean(dim=0)
-
-
-def _subsets(
-    validation: ValidationSet, among: Mask | None, refits: int, inputs: int, seed: int
-) -> tuple[Tensor, Tensor]:
-    """Return group-balanced subsets as sets × rows indices into the validation set, and the weights of those rows.
-
-    Where separate fits would be slow, the subsets become one set, whose loss is the mean of theirs.
-    """
     indices = np.arange(len(validation.rows)) if among is None else np.flatnonzero(among)
     groups = validation.groups.take(indices)
     largest = max(1, MAX_ROWS // int(np.count_nonzero(groups.sizes)))
     size, ids = min(balanced_size(groups.sizes, validation.min_group), largest), torch.from_numpy(groups.ids)
-    drawn = torch.stack([DownsampleSampler(ids, mixed_seed(seed, n), group_size=size).rows for n in range(refits)])
-    subsets = torch.from_numpy(indices)[drawn]
-    if subsets.numel() * inputs * len(groups.classes) <= MAX_SEPARATE_WORK:
-        return subsets, torch.ones(subsets.shape)
-    subsets = subsets[: max(1, MAX_POOLED_ROWS // subsets.shape[1])]
-    rows, counts = subsets.unique(return_counts=True)
-    return rows[None], counts[None] / len(subsets)
+    subsets = torch.stack([DownsampleSampler(ids, mixed_seed(seed, n), group_size=size).rows for n in range(refits)])
+    drawn, positions = subsets.unique(return_inverse=True)
+    weights = torch.zeros(refits, len(drawn)).scatter_(1, positions, 1.0)
+    if weights.numel() * features.shape[1] * len(groups.classes) > MAX_SEPARATE_WORK:
+        weights = weights.mean(dim=0, keepdim=True)
+    labels = torch.from_numpy(groups.labels)[drawn]
+    row_weights = weights.repeat(len(trials), 1)
+    l1 = 1 / torch.tensor([TRIALS[number]["inverse_l1"] for number in trials]).repeat_interleave(len(weights))
+
+    def loss(logits: Tensor, heads: tuple[int, ...]) -> Tensor:
+        return (row_losses(logits, labels) * row_weights[list(heads)]).sum(dim=1)
+
+    start = torch.zeros(len(groups.classes), features.shape[1])
+    heads = solve(features[validation.rows[indices[drawn]]], loss, start, 0 * l1, l1)
+    return heads.unflatten(0, (len(trials), -1)).mean(dim=1)

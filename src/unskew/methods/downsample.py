@@ -14,6 +14,7 @@ class Downsample(Method):
     """Subsample every group to the size of the smallest one."""
 
     uses_groups = True
+    is_convex = True
     stops_trials = False  # the balanced diagnosis shows every trial after its last epoch
 
     def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:

@@ -22,6 +22,7 @@ class Erase(Method):
     weight on each class."""
 
     needs = Attributes.TRAIN
+    is_convex = True
 
     def obstacle(self, conditions: Conditions) -> str | None:
         if self.group_source:

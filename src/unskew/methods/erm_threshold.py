@@ -1,6 +1,6 @@
 """ERM with a tuned decision threshold. On a rare class, this gives much of the gain of the other methods."""
 
-from unskew.methods.base import Conditions, Method
+from unskew.methods.base import Conditions
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
 from unskew.selection.candidates import Best, with_best_threshold
@@ -9,7 +9,7 @@ from unskew.selection.sweep import SweepJob
 
 
 @register_method
-class ThresholdedERM(Method):
+class ThresholdedERM(ERM):
     """Train in the ordinary way, and use the decision threshold that is best on the validation set."""
 
     name = "erm+threshold"

@@ -6,7 +6,7 @@ from torch import nn
 
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
-from unskew.objectives.group_dro import GroupDRO
+from unskew.objectives.group_dro import GroupDRO, SmoothWorstGroup
 from unskew.selection.data import TrainingData
 from unskew.selection.grids import Trial
 
@@ -17,8 +17,10 @@ class GroupDROMethod(Method):
 
     name = "group-dro"
     needs = Attributes.TRAIN
+    is_convex = True
     grid = {"adjustment": (0, 1, 2, 3, 4, 5)}
     network_grid = {"adjustment": (1, 4)}
 
     def objective(self, data: TrainingData, trials: Sequence[Trial]) -> nn.Module:
-        return GroupDRO(data.group_sizes, [trial["adjustment"] for trial in trials])
+        objective = SmoothWorstGroup if data.grid.is_solved else GroupDRO
+        return objective(data.group_sizes, [trial["adjustment"] for trial in trials])

@@ -22,6 +22,7 @@ class JTT(Method):
     """Just train twice: train briefly, then train again with the first model's errors repeated."""
 
     needs = Attributes.NONE
+    is_convex = True
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         """Return a short, regularised first stage. A model that memorised the training set would make no errors."""

@@ -18,6 +18,7 @@ class MarginScalingMethod(Method):
 
     name = "margin-scaling"
     needs = Attributes.TRAIN
+    is_convex = True
     grid = {"margin_scale": (0.01, 0.05, 0.1, 0.25, 0.5, 0.75)}  # the values of the paper's appendix B
     network_grid = {"margin_scale": (0.1, 0.5)}
 

@@ -10,7 +10,7 @@ M = TypeVar("M", bound=type[Method])
 
 GROUP_SOURCES = {
     "xrm": "groups inferred from the errors of two models trained on different halves (cross-risk minimisation)",
-    "glance": "groups inferred from the most confident errors of a model that sees only low-resolution thumbnails",
+    "early": "groups inferred from a weak model, which sees only the encoder's early layers",
 }
 _METHODS: dict[str, type[Method]] = {}
 
@@ -38,7 +38,7 @@ def register_method(method: M) -> M:
     if not (isinstance(method, type) and issubclass(method, Method)) or method is Method:
         raise UnskewError(f"register_method takes a subclass of unskew.Method, not {method!r}.")
     name = method.name
-    if not re.fullmatch(r"[a-z][a-z0-9_+-]*", name) or name.partition("+")[0] in (*GROUP_SOURCES, "auto"):
+    if not re.fullmatch(r"[a-z][a-z0-9_+-]*", name) or name.partition("+")[0] in (*GROUP_SOURCES, "auto", "all"):
         raise UnskewError(f'A method cannot be called "{name}". Use lower-case letters, digits and hyphens.')
     if name in _METHODS and _METHODS[name].__module__.startswith("unskew."):
         raise UnskewError(f'"{name}" is a built-in method. Give {method.__name__} another name.')
@@ -65,7 +65,7 @@ def get_method(name: str) -> Method:
     if name not in (methods := all_methods()):
         raise UnskewError(
             f'There is no method "{name}".{did_you_mean(name, methods)} The methods are: {", ".join(_METHODS)}; and '
-            "xrm+ or glance+ before one that uses groups, as in xrm+group-dro."
+            "early+ or xrm+ before one that uses groups, as in xrm+group-dro."
         )
     return methods[name]
 

@@ -13,6 +13,7 @@ class Upsample(Method):
     """Repeat the rows of small groups until all groups have the same size."""
 
     uses_groups = True
+    is_convex = True
 
     def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:
         return UpsampleSampler(data.groups, seed)

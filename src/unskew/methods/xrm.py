@@ -11,7 +11,6 @@ from unskew.engine.sources import evaluate, load_inputs
 from unskew.engine.task import Task
 from unskew.engine.trainer import Trainer
 from unskew.methods.erm import ERM
-from unskew.metrics.halves import hold_out
 from unskew.objectives.cross_risk import CrossRisk
 from unskew.sampling.base import mixed_seed
 from unskew.selection.data import TrainingData
@@ -22,7 +21,10 @@ EPOCH_SHARE = 0.25  # the flipped labels settle early
 
 
 def xrm_groups(trainer: Trainer, data: TrainingData) -> InferredGroups | None:
-    """Return the rows that either twin misclassifies, for the pair that flipped most labels. None if all diverged."""
+    """Return each row's label or, if a twin misclassifies it, that twin's prediction. None if all pairs diverged.
+
+    The pair of twins that flipped most labels is used.
+    """
     jobs = twin_jobs(data)
     trainer.run(jobs, "Inferring groups")
     best = max((trainer.store[job.name] for job in jobs), key=lambda result: result["flips"])
@@ -49,14 +51,19 @@ class TwinJob(SweepJob):
         )
         flips = (task.objective.labels.cpu() != data.targets).sum(dim=1).where(train.sum(dim=(1, 2, 3)).isfinite(), -1)
         pair, validation_targets = int(flips.argmax()), torch.from_numpy(data.validation["as-given"].groups.labels)
-        errors = {
-            "train": (train[pair].argmax(dim=-1) != data.targets).any(dim=0),
-            "validation": (validation[pair].argmax(dim=-1) != validation_targets).any(dim=0),
+        predictions = {
+            "train": _wrong_prediction(train[pair], data.targets),
+            "validation": _wrong_prediction(validation[pair], validation_targets),
         }
-        return {self.name: {"flips": int(flips[pair]), **errors}}
+        return {self.name: {"flips": int(flips[pair]), **predictions}}
 
     def obsolete(self, store: object) -> set[str]:
         return set()
+
+
+def _wrong_prediction(logits: Tensor, labels: Tensor) -> Tensor:
+    first, second = logits.argmax(dim=-1)
+    return first.where(first != labels, second)
 
 
 class TwinTask(Task):
@@ -65,7 +72,7 @@ class TwinTask(Task):
         self.config, self.hardware, self.sampler = data.config, hardware, job.sampler
         self.model, self.optimizer = data.create([trial for trial in job.trials.values() for _ in range(2)], hardware)
         self.inputs = data.learner.training_source(hardware)
-        in_second = torch.from_numpy(hold_out(data.train.labels, data.units, 0.5, data.config.seed))
+        in_second = torch.from_numpy(data.hold_out(0.5))
         self.objective = CrossRisk(data.targets, in_second, len(job.trials))
         self.generator = torch.Generator().manual_seed(mixed_seed(data.config.seed))  # the same in every process
 

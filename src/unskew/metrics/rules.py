@@ -4,9 +4,13 @@ from typing import Literal, NamedTuple, get_args
 
 TOLERANCE = 0.05
 
-Rule = Literal["worst-group", "worst-class", "group-mean", "accuracy"]
+Rule = Literal["auto", "worst-group", "worst-class", "group-mean", "accuracy"]
 ValidationKind = Literal["as-given", "train-like"]
+Validation = Literal["auto", "as-given", "train-like"]
 SelectedOn = Literal["attributes", "inferred-groups", "classes"]  # what defines the groups used for selection
+# Why a method was recommended: it scored highest; nothing clearly beat the safe method; something did; or it corrects
+# a shortcut that no attribute can confirm.
+Basis = Literal["score", "prudence", "evidence", "bet"]
 
 
 class Criterion(NamedTuple):
@@ -14,6 +18,10 @@ class Criterion(NamedTuple):
 
     validation: ValidationKind
     select: Rule
+
+    @property
+    def key(self) -> str:
+        return f"{self.validation}:{self.select}"
 
 
 RULES: tuple[Rule, ...] = get_args(Rule)

@@ -1,10 +1,13 @@
 """The description from which a model is rebuilt offline, before its weights are loaded."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from unskew.errors import UnskewError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Channels = tuple[float, float, float]
 USUAL_SIZE = 224
@@ -45,6 +48,18 @@ def color_for(name: str, channels: int) -> Literal["rgb", "gray"]:
     return "gray" if channels == 1 else "rgb"
 
 
+class Calibration(BaseModel):
+    """Maps a classifier's logits to those of calibrated risks, with a scale and an offset for each class or finding."""
+
+    model_config = ConfigDict(frozen=True)
+
+    scales: list[float]
+    offsets: list[float]
+
+    def apply(self, logits: "Tensor") -> "Tensor":
+        return logits * logits.new_tensor(self.scales) + logits.new_tensor(self.offsets)
+
+
 class SavedModel(BaseModel):
     """Describes `model.safetensors`: a classifier, or only an encoder if `classes` is None."""
 
@@ -54,3 +69,4 @@ class SavedModel(BaseModel):
     classes: list[str] | None = None
     multi_label: bool = False
     value_range: tuple[float, float] | None = None  # black and white of images of over 8 bits that state no depth
+    calibration: Calibration | None = None

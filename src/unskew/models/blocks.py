@@ -8,14 +8,18 @@ from torch import nn
 BLOCK_NAME = re.compile(r"(Block|Bottleneck|Layer|Residual|SeparableConv)(V?\d+)?$")
 
 
+def blocks_of(network: nn.Module) -> list[nn.Module]:
+    """Return a network's repeated units or, if it has none, its convolutions and linear layers."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    return _repeated_units(network) or [*layers]
+
+
 def parameters_by_block(network: nn.Module) -> list[list[nn.Parameter]]:
     """Return the parameters that come before the first block, and then those of each block, from input to output.
 
-    A layer between or after the blocks, such as a final normalisation, belongs to the block before it. In a network
-    without repeated units, each convolution or linear layer starts a block.
+    A layer between or after the blocks, such as a final normalisation, belongs to the block before it.
     """
-    starts = _repeated_units(network) or [one for one in network.modules() if isinstance(one, nn.Conv2d | nn.Linear)]
-    first_parameters = {id(next(block.parameters())) for block in starts}
+    first_parameters = {id(next(block.parameters())) for block in blocks_of(network)}
     blocks: list[list[nn.Parameter]] = [[]]
     for parameter in network.parameters():
         if id(parameter) in first_parameters:

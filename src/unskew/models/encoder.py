@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from unskew.errors import UnskewError
 from unskew.files import digest
 from unskew.models import builtin
-from unskew.models.architecture import Architecture
+from unskew.models.architecture import Architecture, Calibration
 
 # The names that transformers and timm give to the input embeddings of a vision transformer.
 EMBEDDINGS = {"embeddings", "patch_embed", "pos_embed", "cls_token"}
@@ -105,6 +105,8 @@ class Classifier(nn.Module):
     If `multi_label` is set, `classes` are findings, and each is predicted wherever its logit is above zero.
     """
 
+    calibration: Calibration | None = None
+
     def __init__(self, encoder: Encoder, classes: list[str], *, multi_label: bool = False) -> None:
         super().__init__()
         self.encoder = encoder
@@ -114,6 +116,14 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(self.encoder(images))
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        """Return logits whose softmax, or sigmoid for findings, gives risks. They do not decide the prediction."""
+        return self.calibration.apply(logits) if self.calibration else logits
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """Return the calibrated risks that go with these logits."""
+        return self.calibrated(logits).sigmoid() if self.multi_label else self.calibrated(logits).softmax(dim=1)
 
     def classify(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import nn
@@ -16,6 +16,7 @@ class InitialModel:
     name: str
     encoder: Encoder
     has_weights: bool  # False for a randomly initialised encoder
+    has_seen_labels: bool = field(default=False, kw_only=True)  # whether a run has fine-tuned the encoder
     original: Classifier | None = None  # the user's own classifier, of which `encoder` is the body
     head: nn.Linear | None = None  # the final layer of the user's module, from which fine-tuning starts
 

@@ -22,10 +22,24 @@ def require_onnx() -> None:
         import_extra(module, extra="onnx", needed_for="Exporting to ONNX")
 
 
+class WithProbabilities(nn.Module):
+    """Returns a classifier's logits, which decide, and its calibrated probabilities, in the order of `names`."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+        self.names = ["probabilities", "logits"] if model.multi_label else ["logits", "probabilities"]
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        logits = self.model(inputs)
+        outputs = {"logits": logits, "probabilities": self.model.probabilities(logits)}
+        return tuple(outputs[name] for name in self.names)
+
+
 def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     """Write the model with a dynamic batch size, and return the largest difference between ONNX and torch outputs."""
-    output = "features" if isinstance(model, Encoder) else "probabilities" if model.multi_label else "logits"
-    exported = nn.Sequential(model, nn.Sigmoid()).eval() if output == "probabilities" else model
+    exported = model if isinstance(model, Encoder) else WithProbabilities(model).eval()
+    outputs = exported.names if isinstance(exported, WithProbabilities) else ["features"]
     architecture = (model.encoder if isinstance(model, Classifier) else model).architecture
     log = logging.getLogger("torch.onnx")
     level = log.level
@@ -36,7 +50,7 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
                 exported,
                 (_sample_inputs(2, architecture.input_shape),),
                 input_names=["features" if architecture.features else "images"],
-                output_names=[output],
+                output_names=outputs,
                 dynamic_shapes=({0: torch.export.Dim("batch")},),
                 dynamo=True,
                 verbose=False,
@@ -56,7 +70,7 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     if isinstance(model, Classifier):
         program.model.metadata_props["classes"] = json.dumps(model.classes, ensure_ascii=False)
     program.save(path, external_data=False)
-    difference = _difference(exported, path, as_probabilities=output == "logits")
+    difference = _difference(exported, path)
     if not difference <= LARGEST_DIFFERENCE:
         raise UnskewError(
             f"The exported model differs from the original by {difference:.2g} in onnxruntime, so it was not written. "
@@ -65,18 +79,23 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     return difference
 
 
-def _difference(model: nn.Module, path: Path, *, as_probabilities: bool) -> float:
+def _difference(model: nn.Module, path: Path) -> float:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     (expected,) = session.get_inputs()
-    batches = [_sample_inputs(count, expected.shape[1:]) for count in CHECKED_BATCH_SIZES]
-    with torch.no_grad():
-        ours = torch.cat([model(batch) for batch in batches])
-    theirs = torch.cat([torch.from_numpy(session.run(None, {expected.name: batch.numpy()})[0]) for batch in batches])
-    relative = float((ours - theirs).abs().max() / ours.abs().max().clamp(min=1))
-    # A saturated softmax would hide any error, so the logits must agree too.
-    return max(relative, float((ours.softmax(1) - theirs.softmax(1)).abs().max())) if as_probabilities else relative
+    differences = []
+    for count in CHECKED_BATCH_SIZES:
+        batch = _sample_inputs(count, expected.shape[1:])
+        with torch.no_grad():
+            outputs = model(batch)
+        for ours, theirs in zip(
+            outputs if isinstance(outputs, tuple) else [outputs],
+            session.run(None, {expected.name: batch.numpy()}),
+            strict=True,
+        ):
+            differences.append((ours - torch.from_numpy(theirs)).abs().max() / ours.abs().max().clamp(min=1))
+    return float(torch.stack(differences).max())
 
 
 def _sample_inputs(count: int, shape: tuple[int, ...]) -> Tensor:

@@ -21,9 +21,12 @@ def describe_model(model: Classifier | Encoder, value_range: tuple[float, float]
     """Return the description that `load_model` needs besides the weights, with the range of the model's data."""
     if isinstance(model, Encoder):
         return SavedModel(architecture=model.architecture, value_range=value_range)
-    architecture, classes = model.encoder.architecture, model.classes
     return SavedModel(
-        architecture=architecture, classes=classes, multi_label=model.multi_label, value_range=value_range
+        architecture=model.encoder.architecture,
+        classes=model.classes,
+        multi_label=model.multi_label,
+        value_range=value_range,
+        calibration=model.calibration,
     )
 
 
@@ -46,6 +49,8 @@ def load_model(saved: SavedModel, path: Path) -> Classifier | Encoder:
             model.load_state_dict(with_installed_names(model, load_file(path)))
         except (SafetensorError, RuntimeError) as error:
             raise UnskewError(f"{path} is damaged, or belongs to another run: {str(error)[:300]}") from error
+    if isinstance(model, Classifier):
+        model.calibration = saved.calibration
     return model.eval()
 
 

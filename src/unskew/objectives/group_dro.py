@@ -54,3 +54,20 @@ class GroupDRO(nn.Module):
             updated = self.log_weights + self.step_size * (group_losses.detach() + self.adjustments)
             self.log_weights.copy_(updated.log_softmax(dim=-1))
         return (self.weights * group_losses).sum(dim=-1)
+
+
+class SmoothWorstGroup(GroupDRO):
+    """The loss that group DRO's weights converge to, as a smooth, convex function of all training rows at once.
+
+    `labels` are N×C indicators, which may be scaled by how often a row is drawn.
+    """
+
+    temperature = 0.1  # groups whose loss is within about this much of the highest share the weight
+
+    def forward(self, logits: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+        losses = row_losses(logits, labels)
+        sums = losses.new_zeros(self.log_weights.shape).index_add(-1, groups, losses)
+        counts = losses.new_zeros(sums.shape[-1]).index_add(0, groups, labels.sum(dim=1))
+        scores = self.log_weights + self.adjustments / self.temperature  # −∞ for an empty group
+        scores = scores.log_softmax(dim=-1) + sums / counts.clamp(min=1e-9) / self.temperature
+        return self.temperature * scores.logsumexp(dim=-1)

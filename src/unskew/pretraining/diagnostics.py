@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.feedback import warn
@@ -19,7 +19,7 @@ SPECTRUM_ROWS = 50_000
 COLLAPSED = 1e-3  # the features' standard deviation, relative to their norm
 
 
-def speed_curves(train: Dataset, speeds: NDArray[np.float32]) -> tuple[list[SpeedCurve], float | None]:
+def speed_curves(train: Data, speeds: NDArray[np.float32]) -> tuple[list[SpeedCurve], float | None]:
     """Return mean speeds by epoch (Zhu et al., Figure 1), and the AUROC of a low speed for bias-conflicting rows.
 
     `speeds` is epochs × rows.

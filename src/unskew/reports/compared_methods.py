@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from unskew.metrics.rules import Rule, SelectedOn
+from unskew.metrics.rules import Basis, Rule, SelectedOn
 from unskew.results import CrossValidation, MethodResult
 from unskew.runs.record import CompareRecord, TrainRecord
 
@@ -18,6 +18,7 @@ class ComparedMethods:
     tied: list[str]
     skipped: dict[str, str]
     cross_validation: CrossValidation | None = None
+    basis: Basis = "score"
 
     @classmethod
     def of(cls, record: TrainRecord | CompareRecord) -> Self:
@@ -28,7 +29,9 @@ class ComparedMethods:
             # All rows took part in choosing this method, so its own out-of-fold metrics would be optimistic.
             split = "validation" if record.data.has_own_test else "test"
             methods[name] = methods[name].model_copy(update={split: results.cross_validation.recommended})
-        return cls(record, methods, methods[name], results.tied, results.skipped, results.cross_validation)
+        return cls(
+            record, methods, methods[name], results.tied, results.skipped, results.cross_validation, results.basis
+        )
 
     @property
     def baseline(self) -> MethodResult:
@@ -73,16 +76,10 @@ class ComparedMethods:
         groups = self.record.results.selected_on
         return "classes" if groups == "inferred-groups" and self.record.select == "worst-class" else groups
 
-    @property
-    def scored_by_margins(self) -> bool:
-        """Return whether validation scores are estimates from the models' margins, and not counts."""
-        record = self.record
-        return (record.settings.get("effort"), record.select, self.selected_on) == ("best", "worst-group", "attributes")
-
     def own_rule(self, method: MethodResult) -> Rule:
         """Return the rule that chose a method's settings. It is worst-class if no groups could be inferred."""
         rule = self.record.select
-        if method.selected_on != "classes" or rule == "accuracy":
+        if method.selected_on != "classes" or rule in ("auto", "accuracy"):
             return rule
         return "worst-class" if method.needs == "none" or rule == "worst-group" else rule
 

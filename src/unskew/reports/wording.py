@@ -10,6 +10,7 @@ from unskew.results import ChosenSettings
 
 UNDEFINED = "–"
 RULE_NAMES: dict[Rule, str] = {
+    "auto": "group-mean accuracy",
     "worst-group": "worst-group accuracy",
     "worst-class": "worst-class accuracy",
     "group-mean": "group-mean accuracy",

@@ -17,7 +17,10 @@ from unskew.runs.record import SavedBaseline
 
 def save_baseline(folder: Path, method: str, baseline: Classifier, recommended: Classifier) -> SavedBaseline:
     """Write the baseline's weights: only its head, if its encoder equals the recommended model's."""
-    if baseline.encoder.fingerprint() != recommended.encoder.fingerprint():
+    if (
+        baseline.encoder is not recommended.encoder
+        and baseline.encoder.fingerprint() != recommended.encoder.fingerprint()
+    ):
         save_model(baseline, folder / layout.BASELINE)
         return SavedBaseline(method=method, model=describe_model(baseline))
     head = {
@@ -25,7 +28,7 @@ def save_baseline(folder: Path, method: str, baseline: Classifier, recommended: 
         for name, value in baseline.head.state_dict().items()
     }
     (folder / layout.BASELINE).write_bytes(save(head))
-    return SavedBaseline(method=method)
+    return SavedBaseline(method=method, calibration=baseline.calibration)
 
 
 def load_baseline(run: Run, saved: SavedBaseline, recommended: Classifier) -> Classifier:
@@ -36,6 +39,7 @@ def load_baseline(run: Run, saved: SavedBaseline, recommended: Classifier) -> Cl
         assert isinstance(model, Classifier)
         return model
     model = copy.deepcopy(recommended, {id(recommended.encoder): recommended.encoder})
+    model.calibration = saved.calibration
     try:
         model.head.load_state_dict(load_file(path))
     except (SafetensorError, RuntimeError) as error:

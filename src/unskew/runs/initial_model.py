@@ -34,11 +34,14 @@ def named_model(name: str | None, image_size: int | None, seed: int, own_size: C
     """Return the encoder of this name, with its weights if it has any. `own_size` returns the size of the images."""
     name = name or DEFAULT_MODEL
     if is_run_name(name):
-        model = model_of(open_run(name))
+        model = model_of(run := open_run(name))
         encoder = model.encoder if isinstance(model, Classifier) else model
         if encoder.architecture.features:
             raise UnskewError(f"--model {name} was trained on feature vectors, so it has no image encoder.")
-        return InitialModel(name, encoder.at_size(image_size or encoder.image_size), has_weights=True)
+        encoder = encoder.at_size(image_size or encoder.image_size)
+        return InitialModel(
+            name, encoder, has_weights=True, has_seen_labels=run.record.settings.get("fine_tune", False)
+        )
     architecture, source = find_architecture(name, image_size, own_size)
     with seeded(seed):
         encoder = untrained_encoder(architecture) if source is None else pretrained_encoder(architecture, source)

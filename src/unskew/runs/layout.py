@@ -13,7 +13,7 @@ DEMO_SCAN, DEMO_HEATMAPS = "scan", "heatmaps"  # the runs that `demo` makes insi
 
 BASELINE = "state/baseline.safetensors"  # the baseline of a comparison that recommends another method
 EXAMPLES = "state/examples"
-VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # "<method>/<trial>": epochs × validation rows
+VALIDATION_PREDICTIONS = "state/validation-predictions.npz"  # only in runs of earlier releases
 SPEEDS_BY_EPOCH = "state/speeds.npy"  # epochs × training rows
 SEEN_IMAGES = "state/seen-images.npy"  # hashes of the images that the weights were trained on
 AUDITED_TABLE = "state/audited-table.parquet"  # the table that audit read, for discover

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from unskew.metrics.results import Result
 from unskew.metrics.rules import Rule, ValidationKind
-from unskew.models.architecture import SavedModel
+from unskew.models.architecture import Calibration, SavedModel
 from unskew.results import (
     Audit,
     BalancedTrial,
@@ -64,6 +64,7 @@ class SavedBaseline(Result):
 
     method: str
     model: SavedModel | None = None  # None for a head alone
+    calibration: Calibration | None = None  # of that head
 
 
 class SupervisedRecord(Record):
@@ -74,6 +75,7 @@ class SupervisedRecord(Record):
     frozen: bool
     validation: ValidationKind
     select: Rule
+    cross_validated: bool = False  # whether training and validation rows took turns, and the model was refitted on both
     errors_of: str  # the method whose mistakes `errors` shows: the baseline, if one ran
     errors: list[Example]  # the most confident mistakes in its worst test group
     balanced: list[BalancedTrial]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
-from unskew.metrics.rules import RULES, Criterion
+from unskew.metrics.rules import Criterion
 from unskew.selection.data import TrainingData
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
 from unskew.selection.validation import ValidationSet
@@ -44,6 +44,10 @@ class Scores:
     predictions: Indices
     best: Best
 
+    def take(self, models: list[int]) -> "Scores":
+        by_criterion = {criterion: scores[models] for criterion, scores in self.by_criterion.items()}
+        return replace(self, by_criterion=by_criterion, predictions=self.predictions[models])
+
 
 def score_models(
     logits: Tensor, trials: Sequence[int], epoch: int, data: TrainingData, among: Sequence[int] | None = None
@@ -55,8 +59,12 @@ def score_models(
         predictions.append(predicted)
         hits = validation.hits(predicted)
         means = validation.score(hits, "group-mean").tolist()
-        for criterion in (Criterion(kind, rule) for rule in RULES):
-            scores[criterion] = _scores(hits, logits, thresholds, data, criterion)
+        for criterion in (Criterion(kind, rule) for rule in data.rules):
+            if criterion.select == "auto":
+                likelihood = validation.likelihood if data.is_baseline else validation.adjusted_likelihood
+                scores[criterion] = likelihood(logits[:, validation.rows])
+            else:
+                scores[criterion] = validation.score(hits, criterion.select)
             ranks = list(zip(scores[criterion].tolist(), means, strict=True))
             at = max(among or range(len(logits)), key=ranks.__getitem__)
             best[criterion] = Candidate(*ranks[at], epoch, trials[at], logits[at].clone(), thresholds[at])
@@ -91,10 +99,10 @@ def validation_predictions(candidate: Candidate, data: TrainingData, criterion: 
 
 
 def rescore(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Candidate:
-    """Score the candidate on the validation groups of `data`, keeping its threshold."""
+    """Score the candidate's predictions on the validation groups of `data`, keeping its threshold."""
     validation = data.validation[criterion.validation]
     hits = validation.hits(validation_predictions(candidate, data, criterion)[None])
-    [score] = _scores(hits, candidate.logits[None], [candidate.threshold], data, criterion).tolist()
+    [score] = validation.score(hits, criterion.select).tolist()
     return replace(candidate, score=score, group_mean=float(validation.score(hits, "group-mean")[0]))
 
 
@@ -108,17 +116,6 @@ def predict_classes(
     is_positive = validation.groups.labels == data.positive
     thresholds = [sensitivity_threshold(margin, is_positive, data.sensitivity) for margin in margins]
     return np.where(margins > np.array(thresholds)[:, None], data.positive, 1 - data.positive), [*thresholds]
-
-
-def _scores(
-    hits: Floats, logits: Tensor, thresholds: Sequence[float | None], data: TrainingData, criterion: Criterion
-) -> Floats:
-    """Return each model's validation score: from its correct predictions, or under `--effort best` its margins."""
-    validation = data.validation[criterion.validation]
-    if not (data.selects_by_margins and data.selected_on == "attributes" and criterion.select == "worst-group"):
-        return validation.score(hits, criterion.select)
-    shifted = [apply_threshold(*pair, data.positive).numpy() for pair in zip(logits, thresholds, strict=True)]
-    return validation.expected_worst_group(np.stack(shifted)[:, validation.rows].astype(float))
 
 
 def _margins(logits: Tensor, positive: int) -> Floats:

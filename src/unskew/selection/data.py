@@ -1,24 +1,28 @@
 """Everything that a method is given. It names no test row and holds no test label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from unskew.data.splitting import assign_splits
 from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
 from unskew.engine.learner import Learner
+from unskew.errors import UnskewError
 from unskew.metrics.groups import Groups, Indices
-from unskew.metrics.rules import RULES, Criterion, SelectedOn, ValidationKind
+from unskew.metrics.rules import RULES, Criterion, Rule, SelectedOn, ValidationKind
 from unskew.selection.grids import Grid, Trial
 from unskew.selection.inferred import InferredGroups
 from unskew.selection.validation import ValidationSet
 
+FOLDS = 3
 INFERRED_MIN_GROUP = 5  # a smaller inferred group is as likely to be a few wrong labels
 
 
@@ -34,7 +38,7 @@ class TrainingData:
     grid: Grid
     rows: Tensor  # the training rows' indices in the learner's source
     train: Groups
-    units: Indices | None
+    units: Indices  # equal for rows that share a patient or an image
     validation_rows: Tensor
     validation: dict[ValidationKind, ValidationSet]
     selected_on: SelectedOn  # what the validation groups are made of
@@ -42,13 +46,16 @@ class TrainingData:
     min_group: int
     positive: int | None  # the positive class's index, if there are two classes
     sensitivity: float | None
-    selects_by_margins: bool = False  # whether margins estimate the worst group's accuracy, if there are attributes
-    keep_predictions: bool = False  # whether to store every epoch's validation predictions
+    cross_validates: bool = False  # whether the training rows take turns as the validation set
+    rules: tuple[Rule, ...] = RULES  # under which a sweep keeps its best models
+    is_baseline: bool = False  # whether "auto" tunes as an ordinary practitioner would, by the plain likelihood
+    only_trials: frozenset[int] | None = None  # the numbers of the trials to train, if not all
     keep_heads: bool = False  # whether to keep every linear head, for selection by cross-validation
     prefix: str = ""  # for the names of jobs, to keep folds apart
     original: Learner | None = None  # the user's own classifier
     probe: HeadLearner | None = None  # when fine-tuning, trains heads on the features of the initial encoder
-    thumbnail_features: Callable[[Hardware, Tensor], Tensor] | None = None  # encodes rows at a low resolution
+    early_features: Tensor | None = None  # of every row of the source, if a method must infer groups
+    has_early_layers: bool = True  # if not, `early_features` are the final ones
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,7 +82,7 @@ class TrainingData:
     @property
     def criteria(self) -> list[Criterion]:
         """Every criterion under which a sweep keeps its best model."""
-        return [Criterion(kind, rule) for kind in self.validation for rule in RULES]
+        return [Criterion(kind, rule) for kind in self.validation for rule in self.rules]
 
     def create(self, trials: Sequence[Trial], hardware: Hardware) -> tuple[nn.Module, Optimizer]:
         """Return a new model that trains these trials side by side, and its optimiser."""
@@ -86,29 +93,40 @@ class TrainingData:
 
     def subset(self, indices: Indices) -> Self:
         """Keep only these of the training rows."""
-        units = None if self.units is None else self.units[indices]
-        return replace(self, rows=self.rows[indices], train=self.train.take(indices), units=units)
+        return replace(self, rows=self.rows[indices], train=self.train.take(indices), units=self.units[indices])
+
+    def folds(self) -> Indices:
+        """Return each training row's fold. The folds keep units whole, and are stratified by the groups given here."""
+        is_class = self.train.labels[:, None] == np.arange(len(self.train.classes))
+        folds = assign_splits(self.units, self.train.ids, [1] * FOLDS, self.config.seed, is_class)
+        if folds.min() == folds.max():
+            raise UnskewError("The training rows are all of one unit, so none can validate a model. Add other units.")
+        return folds
+
+    def hold_out(self, share: float) -> NDArray[np.bool_]:
+        """Return a mask of about this share of each class's training rows, with every unit on one side."""
+        return assign_splits(self.units, self.train.labels, [1 - share, share], self.config.seed) == 1
 
     def validated_on(self, indices: Indices) -> Self:
         """Use these of the training rows as the validation set."""
         rows = self.subset(indices)
         validation = ValidationSet(np.arange(len(rows)), rows.train, self.min_group, rows.units)
-        return replace(self, validation_rows=rows.rows, validation={"as-given": validation})
+        return replace(self, validation_rows=rows.rows, validation={"as-given": validation}, cross_validates=False)
 
     def without_attributes(self) -> Self:
         validation = {kind: replace(one, groups=one.groups.by_class()) for kind, one in self.validation.items()}
         return replace(self, train=self.train.by_class(), validation=validation, selected_on="classes")
 
-    def with_training_groups(self, inferred: InferredGroups) -> Self:
-        """Split each class's training rows into an inferred minority and the rest."""
+    def with_training_groups(self, inferred: InferredGroups, *, by_value: bool) -> Self:
+        """Group the training rows by the inferred attribute, or split each class into a minority and the rest."""
+        by_values, by_minority = inferred.groups(self.train, inferred.train)
         min_group = max(self.min_group, INFERRED_MIN_GROUP)
-        return replace(self, train=self.train.by_class(inferred.train), min_group=min_group)
+        return replace(self, train=by_values if by_value else by_minority, min_group=min_group)
 
     def with_validation_groups(self, inferred: InferredGroups) -> Self:
         """Split each class's validation rows into an inferred minority and the rest."""
-        min_group = max(self.min_group, INFERRED_MIN_GROUP)
-        validation = {
-            kind: replace(one, groups=one.groups.by_class(inferred.minority_of(one)), min_group=min_group)
-            for kind, one in self.validation.items()
-        }
+        min_group, validation = max(self.min_group, INFERRED_MIN_GROUP), {}
+        for kind, rows in self.validation.items():
+            by_values, by_minority = inferred.groups(rows.groups, inferred.validation[rows.rows])
+            validation[kind] = replace(rows, groups=by_minority, prior_groups=by_values, min_group=min_group)
         return replace(self, validation=validation, selected_on="inferred-groups")

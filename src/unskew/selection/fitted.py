@@ -9,8 +9,7 @@ from torch import Tensor
 from unskew.engine.learner import Learner, Weights
 from unskew.engine.trainer import Trainer
 from unskew.metrics.rules import Criterion, SelectedOn
-from unskew.models.encoder import Classifier
-from unskew.selection.candidates import Best, Candidate, apply_threshold
+from unskew.selection.candidates import Best, Candidate
 from unskew.selection.grids import Trial
 from unskew.selection.sweep import Sweep, SweepJob
 
@@ -28,7 +27,6 @@ class FittedMethod:
     failures: list[str] = field(default_factory=list)
     sweep: Sweep | None = None
     heads: Heads = field(default_factory=dict)  # of every candidate, if `TrainingData.keep_heads` is set
-    fitted_on_validation: bool = False  # if so, a candidate's logits come from models that did not see those rows
 
     @classmethod
     def from_jobs(cls, jobs: Sequence[SweepJob], trainer: Trainer) -> Self:
@@ -65,9 +63,3 @@ class FittedMethod:
         """Return the inputs of a candidate's last layer for rows of the source."""
         learner, weights = self.learner, self.weights(candidate, trainer)
         return trainer.call("Extracting features", lambda there: learner.features(weights, rows, there.hardware))
-
-    def classifier(self, candidate: Candidate, positive: int | None, trainer: Trainer) -> Classifier:
-        """Return a candidate's model, with its threshold in the bias, so that its largest logit is its prediction."""
-        model = self.learner.classifier(self.weights(candidate, trainer))
-        model.head.bias.data = apply_threshold(model.head.bias.data, candidate.threshold, positive)
-        return model

@@ -12,6 +12,9 @@ from unskew.selection.settings import FitSettings, as_pair
 MIN_BATCH_SIZE = 16
 MIN_HEAD_EPOCHS = 6
 FOREGROUND = "foreground"  # the hyperparameter that is 0 for the whole image's features, and 1 for the foreground's
+# A solved head tries the largest of these whose product with the number of rows is at most `MAX_PENALTY`.
+PENALTIES = tuple(float(f"{digit}e{power}") for power in range(2, -10, -1) for digit in (3, 1))
+MAX_PENALTY, PENALTY_COUNT = 18_000, 7
 WARMUP = 0.1  # the fraction of training over which a network's cosine schedule rises
 
 
@@ -48,6 +51,9 @@ class Grid:
     max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
     last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
     halving: bool = False  # whether successive halving stops the worse trials of each sweep
+    solver_pairs: tuple[Pair, ...] = ()  # those of a convex method's heads, unless the user has asked for SGD
+    is_solved: bool = False  # whether `pairs` are those, and heads are fitted by the solver
+    full_sweep: bool = False
     probe_pairs: tuple[Pair, ...] = ()  # those of the linear probe that a network's head starts from, if it does
     shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
@@ -81,7 +87,16 @@ class Grid:
         )
         given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
         halving = self.halving and not (settings.full_sweep or settings.gives_rates or given)
-        return replace(self, config=config, pairs=pairs, given=given, halving=halving)
+        solver_pairs = pairs if settings.weight_decay else _solver_pairs(train_rows)
+        if settings.asks_for_sgd or not self.max_batches:
+            solver_pairs = ()
+        changes: dict[str, Any] = {"given": given, "halving": halving, "full_sweep": settings.full_sweep}
+        return replace(self, config=config, pairs=pairs, solver_pairs=solver_pairs, **changes)
+
+    def for_convex_method(self) -> Self:
+        if not self.solver_pairs:
+            return self
+        return replace(self, pairs=self.solver_pairs, is_solved=True, config=replace(self.config, epochs=1))
 
     def trials(self, own: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
@@ -89,6 +104,12 @@ class Grid:
         axes = [dict.fromkeys(self.given.get(name) or values) for name, values in own.items()]
         points = [dict(zip(own, values, strict=True)) for values in itertools.product(*axes)]
         return [Trial(*pair, values) for pair in self.pairs for values in points]
+
+
+def _solver_pairs(rows: int) -> tuple[Pair, ...]:
+    """Return weight decays for a mean loss over this many rows. The best one falls as the rows grow."""
+    decays = [decay for decay in PENALTIES if decay * rows <= MAX_PENALTY][:PENALTY_COUNT]
+    return tuple((None, decay) for decay in (*decays, float(f"{decays[-1] / 30:.0e}")))
 
 
 HEADS = Grid(

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lightning_fabric.utilities import move_data_to_device
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
 from unskew.engine.task import Job, Rounds
 from unskew.engine.trainer import Trainer
 from unskew.selection.data import TrainingData
-from unskew.selection.inferred import by_class, is_credible
 from unskew.selection.sweep import SweepJob
 from unskew.selection.task import History, SupervisedTask
 
@@ -53,7 +53,7 @@ class Round(Job):
         if not self.pauses:
             return self.job.results(task)
         # On a GPU, a store that is a dictionary would otherwise keep every paused network in the GPU's memory.
-        state = move_data_to_device(task.state_dict(), "cpu")
+        state = tree_map_only(Tensor, Tensor.cpu, task.state_dict())
         return {self._state_key(self.end): state, self.name: _rank(task.history, self.job.data)}
 
     def obsolete(self, store: Store) -> set[str]:
@@ -65,12 +65,7 @@ class Round(Job):
 
 def _rank(history: History, data: TrainingData) -> tuple[float, ...]:
     """Return a paused trial's sort key, by the rule that will select among the finished ones."""
-    if history.diverged or not history.best:
-        return ()
-    worst_group = history.best[data.criterion._replace(select="worst-group")].score
-    credible = data.selected_on != "inferred-groups" or is_credible(worst_group, len(data.train.classes))
-    criterion = data.criterion if credible else by_class(data.criterion)
-    return (credible or criterion == data.criterion, *history.best[criterion].rank)
+    return () if history.diverged or not history.best else history.best[data.criterion].rank
 
 
 def with_halving(jobs: Iterable[SweepJob], trainer: Trainer) -> Iterable[Job] | Rounds:

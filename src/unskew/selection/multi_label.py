@@ -44,9 +44,8 @@ class MultiLabelJob(SweepJob):
             job.data,
             rows=rows,
             train=Groups(["any"], [{}], *np.zeros((2, len(rows)), dtype=np.intp)),
-            units=None,
+            units=rows.numpy(),
             validation_rows=torch.cat([one.validation_rows for one in findings]).unique(),
-            keep_predictions=False,
         )
         sampler = epoch_sampler(UniformSampler(len(rows), data.config.seed), data)
         return cls(job.title, job.method, data, job.trials, sampler, findings)

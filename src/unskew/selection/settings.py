@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.settings import SeedSettings
-from unskew.metrics.rules import Rule, ValidationKind
+from unskew.metrics.rules import Rule, Validation
 from unskew.options import Flag, Texts, as_list
 
 Effort = Literal["fast", "balanced", "best"]
@@ -21,7 +21,7 @@ class FitSettings(SeedSettings):
     effort: Annotated[Effort, Flag("Model")] = Field(
         "balanced",
         description="fast uses smaller images and fewer rows, epochs and methods. best also encodes each image's "
-        "foreground, which takes about four times as long, and selects models by a less noisy score.",
+        "foreground, which takes about four times as long.",
     )
     freeze: Annotated[bool, Flag("Model")] = Field(
         False, description="Train only a linear head on the encoder's features (the default if it has weights)."
@@ -48,7 +48,7 @@ class FitSettings(SeedSettings):
     epochs: Annotated[int | None, Flag("Training", "N")] = Field(
         None,
         ge=1,
-        description="Number of passes over the training set (20 for linear heads, and usually 10 for a network).",
+        description="Passes over the training set (usually 10 for a network). It makes linear heads train by SGD.",
     )
     batch_size: Annotated[int | None, Flag("Training", "ROWS")] = Field(
         None, ge=2, description="Number of rows per step, summed over all processes."
@@ -72,13 +72,13 @@ class FitSettings(SeedSettings):
         [], description="Logit adjustment's weight on the log prior; repeatable."
     )
     full_sweep: Annotated[bool, Flag("Training")] = Field(
-        False, description="Train all of a network's trials to the end, instead of stopping the worse ones early."
+        False, description="Try every value of each method's grid, and train all of a network's trials to the end."
     )
     folds: Annotated[int | None, Flag("Selection", "K")] = Field(
         None,
         ge=2,
         le=20,
-        description="Use nested cross-validation, which tests on every row. Try 5 for a small data set.",
+        description="Test on every row, by nested cross-validation (5 folds if one test split would be too small).",
     )
     validate_every: Annotated[int, Flag("Selection", "N")] = Field(
         1, ge=1, description="Validate every N epochs. The last epoch is always validated."
@@ -86,11 +86,16 @@ class FitSettings(SeedSettings):
     blind: Annotated[bool, Flag("Selection")] = Field(
         False, description="Hide the attributes from training and selection, and use them only to score the test set."
     )
-    validation: Annotated[ValidationKind, Flag("Selection")] = Field(
-        "as-given", description="train-like subsamples the validation set to the training set's group proportions."
+    validation: Annotated[Validation, Flag("Selection")] = Field(
+        "auto",
+        description="auto cross-validates linear heads on the training and validation rows together, unless your "
+        "validation set can judge every group. as-given uses that set, and train-like subsamples it to the training "
+        "set's group proportions.",
     )
     select: Annotated[Rule, Flag("Selection")] = Field(
-        "worst-group", description="The validation metric that selects the hyperparameters, the epoch and the method."
+        "auto",
+        description="auto tunes by held-out likelihood, and keeps a safe method unless another is clearly better. "
+        "The others name a validation metric whose highest value selects the hyperparameters, epoch and method.",
     )
     sensitivity: Annotated[float | None, Flag("Selection", "RECALL")] = Field(
         None, gt=0, le=1, description="With two classes, set each model's threshold to reach this recall on validation."
@@ -104,6 +109,11 @@ class FitSettings(SeedSettings):
     def gives_rates(self) -> bool:
         """Whether the user has replaced the default learning rates or weight decays."""
         return bool(self.learning_rate or self.weight_decay or self.pairs)
+
+    @property
+    def asks_for_sgd(self) -> bool:
+        """Whether the user has given a setting that has a meaning only when linear heads train in batches."""
+        return bool(self.learning_rate or self.pairs or self.epochs or self.batch_size or self.schedule)
 
     @field_validator("pairs")
     @classmethod

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
-from lightning_fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
 from unskew.augment.parameters import ViewParameters, draw_parameters
@@ -22,7 +21,8 @@ from unskew.engine.sources import Batch, Source, evaluate, fetch, load_inputs
 from unskew.engine.task import Task
 from unskew.metrics.rules import Criterion
 from unskew.sampling.base import mixed_seed
-from unskew.selection.candidates import Best, Candidate, best_of
+from unskew.selection.candidates import Best, Candidate, Scores, best_of
+from unskew.selection.data import TrainingData
 
 if TYPE_CHECKING:
     from unskew.selection.sweep import SweepJob
@@ -34,10 +34,25 @@ class History:
 
     losses: list[Tensor] = field(default_factory=list)
     scores: list[Tensor] = field(default_factory=list)  # one column per criterion
-    predictions: dict[int, Tensor] = field(default_factory=dict)  # by epoch; one column per validation row
+    predictions: Tensor | None = None  # of the last validated epoch, with one column per validation row
     diverged: dict[int, int] = field(default_factory=dict)  # by trial, the epoch in which it became NaN or infinite
     heads: dict[tuple[int, int], Tensor] = field(default_factory=dict)  # by trial and epoch, if all are kept
     best: Best = field(default_factory=dict)
+
+    def set_scores(self, scores: Scores) -> None:
+        """Record the validation scores of the last epoch."""
+        self.scores[-1:] = [torch.from_numpy(np.stack(list(scores.by_criterion.values()), axis=1))]
+        self.predictions = torch.from_numpy(scores.predictions).to(torch.int16)
+
+    def metrics(self, title: str, numbers: list[int], data: TrainingData) -> dict[str, float]:
+        """Return each trial's last loss and validation score, for the loggers."""
+        scores = self.scores[-1][:, data.criteria.index(data.criterion)]
+        return {
+            f"{title}/trial-{number}/{name}": float(values[index])
+            for name, values in (("loss", self.losses[-1]), ("validation", scores))
+            for index, number in enumerate(numbers)
+            if number not in self.diverged and values[index].isfinite()
+        }
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self) | {"best": {tuple(criterion): vars(best) for criterion, best in self.best.items()}}
@@ -85,8 +100,8 @@ class SupervisedTask(Task):
         """Run the method's transform on the CPU, where `generator` and the training data are, unless it declines."""
         if self.method.transforms_on_device:
             return self.method.transform(batch, self.data, generator)
-        batch = self.method.transform(move_data_to_device(batch, "cpu"), self.data, generator)
-        return move_data_to_device(batch, self.hardware.device)._replace(index=batch.index)
+        index, *others = self.method.transform(Batch(*(part.cpu() for part in batch)), self.data, generator)
+        return Batch(index, *map(self.hardware.send, others))
 
     def _fetch(
         self, source: Source, rows: Tensor, positions: Tensor, generator: torch.Generator | None = None
@@ -129,13 +144,7 @@ class SupervisedTask(Task):
         return True
 
     def metrics(self) -> dict[str, float]:
-        scores = self.history.scores[-1][:, self.data.criteria.index(self.data.criterion)]
-        return {
-            f"{self.title}/trial-{number}/{name}": float(values[index])
-            for name, values in (("loss", self.history.losses[-1]), ("validation", scores))
-            for index, number in enumerate(self.numbers)
-            if number not in self.history.diverged and values[index].isfinite()
-        }
+        return self.history.metrics(self.title, self.numbers, self.data)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"history": self.history.state_dict(), "weights": self.weights}
@@ -147,10 +156,7 @@ class SupervisedTask(Task):
     def _validate(self, logits: Tensor, healthy: list[int]) -> None:
         history = self.history
         scores = self.score(logits, self.numbers, self.epoch, healthy)
-        history.scores[-1] = torch.from_numpy(np.stack(list(scores.by_criterion.values()), axis=1))
-        if self.data.keep_predictions:
-            compact = torch.uint8 if logits.shape[-1] <= 256 else torch.int16
-            history.predictions[self.epoch] = torch.from_numpy(scores.predictions).to(compact)
+        history.set_scores(scores)
         if self.data.keep_heads:
             heads = self.data.learner.weights(self.model, healthy)["head"]  # type: ignore[arg-type]
             history.heads |= {

@@ -1,4 +1,4 @@
-"""A paired test of whether validation data can tell two models apart."""
+"""Paired tests of whether validation data can tell two models apart."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,19 +15,28 @@ DRAWS = 2000
 Problem = tuple[Mapping[str, Indices], ValidationSet]  # each model's predictions, and the rows that they are for
 
 
-def tied_with(best: str, predictions: Mapping[str, Indices], validation: ValidationSet, rule: Rule) -> list[str]:
+def standardised_lead(first: str, second: str, problems: Sequence[Problem]) -> float:
+    """Return the first model's lead in the mean accuracy of all groups and findings, in standard errors.
+
+    The error is what the lead would vary by if each unit were as likely to favour either model. A small group can
+    therefore move the lead a lot, but its few rows are never evidence enough on their own.
+    """
+    units, leads = [], []
+    for predictions, validation in problems:
+        groups, sizes = validation.groups, validation.sizes
+        difference = (predictions[first] == groups.labels).astype(float) - (predictions[second] == groups.labels)
+        units.append(validation.units)
+        leads.append(difference / sizes[groups.ids] / np.count_nonzero(sizes))
+    by_unit = np.bincount(np.concatenate(units), np.concatenate(leads))
+    return float(by_unit.sum() / max(np.linalg.norm(by_unit), 1e-12))
+
+
+def tied_with(best: str, problems: Sequence[Problem], rule: Rule) -> list[str]:
     """Return the other models that are not clearly worse than `best`, which are always the top of the ranking.
 
     A paired test can separate `best` from a similar model and not from a dissimilar one that scores lower. A model
-    therefore counts as clearly worse only if every model with the same or a lower score does too.
-    """
-    return tied_on_average(best, [(predictions, validation)], rule)
-
-
-def tied_on_average(best: str, problems: Sequence[Problem], rule: Rule) -> list[str]:
-    """Like `tied_with`, for the mean score over several findings.
-
-    The findings' lower bounds are averaged, which is safe however strongly their errors are correlated.
+    therefore counts as clearly worse only if every model with the same or a lower score does too. The findings' lower
+    bounds are averaged, which is safe however strongly their errors are correlated.
     """
     scores = {
         name: sum(rows.score(rows.hits(own[name][None]), rule)[0] for own, rows in problems)

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from torch import Tensor
 
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats
 from unskew.metrics.rules import Rule
+from unskew.objectives.balanced_adjustment import BalancedAdjustment
+from unskew.objectives.cross_entropy import row_losses
 
-LEVELS = 200  # of accuracy, in a numerical integral
-POOLING_ROWS = 10  # the weight, in rows, of all groups' variance in the estimate of one group's
+NEWTON_STEPS = 4
+MAX_ROW_LOSS = 12.0  # a row whose class a fold never trained on must not decide the selection
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class ValidationSet:
     rows: Indices
     groups: Groups
     min_group: int
-    units: Indices | None = None
+    units: Indices
+    prior_groups: Groups | None = None  # finer groups that tell how likely each label is, if they are inferred
 
     @cached_property
     def sizes(self) -> Indices:
@@ -34,36 +38,47 @@ class ValidationSet:
         return np.stack([np.bincount(ids, correct, count) for correct in predictions == self.groups.labels])
 
     def score(self, hits: Floats, rule: Rule) -> Floats:
-        """Return the metric that `rule` names for each model's `hits`, rounded so that equal fractions tie."""
+        """Return the metric that `rule` names for each model's `hits`, rounded so that equal fractions tie.
+
+        For "auto" it is the mean accuracy of all groups, however small.
+        """
         sizes = self.sizes
         if rule == "accuracy":
             return np.round(hits.sum(axis=-1) / sizes.sum(), 12)
         if rule == "worst-class":
             by_class = (len(self.groups.classes), len(self.groups.subgroups))
             hits, sizes = hits.reshape(*hits.shape[:-1], *by_class).sum(axis=-1), sizes.reshape(by_class).sum(axis=-1)
-        deciding = deciding_groups(sizes, self.min_group, len(self.groups.classes))
+        deciding = deciding_groups(sizes, 1 if rule == "auto" else self.min_group, len(self.groups.classes))
         accuracy = hits[..., deciding] / sizes[deciding]
-        return np.round(accuracy.mean(axis=-1) if rule == "group-mean" else accuracy.min(axis=-1), 12)
+        return np.round(accuracy.mean(axis=-1) if rule in ("auto", "group-mean") else accuracy.min(axis=-1), 12)
 
-    def expected_worst_group(self, logits: Floats) -> Floats:
-        """Estimate each model's worst-group accuracy on new rows, from models × rows × classes logits.
+    def likelihood(self, logits: Tensor) -> Floats:
+        """Return each model's geometric mean probability of the labels, from models × rows × classes logits."""
+        losses = row_losses(logits, torch.from_numpy(self.groups.labels))
+        return (-losses.clamp(max=MAX_ROW_LOSS).mean(dim=1)).exp().double().numpy()
 
-        A row's margin is its label's logit minus the largest other one. If a group's margins are normally distributed,
-        its accuracy is Φ(z), where z is their mean over their standard deviation. From n rows, z is known only up to a
-        variance of (1 + z²/2)/n, so a small group needs a larger z than a large one to be trusted as much.
+    def adjusted_likelihood(self, logits: Tensor) -> Floats:
+        """Like `likelihood`, but with the rows reweighted and the labels' prior given the attributes added.
+
+        A model then gains nothing from the shortcut, and every row informs the score, not only the rare ones. Its
+        logits first get the scale that suits them best, because a strong penalty shrinks them and changes no decision.
         """
-        is_label = self.groups.labels[:, None] == np.arange(logits.shape[-1])
-        margins = logits[:, is_label] - np.where(is_label, -np.inf, logits).max(axis=-1)
-        deciding = np.flatnonzero(deciding_groups(self.sizes, self.min_group, len(self.groups.classes)))
-        parts, sizes = [margins[:, self.groups.ids == group] for group in deciding], self.sizes[deciding, None]
-        means, squares = np.stack([one.mean(axis=1) for one in parts]), sizes * [one.var(axis=1) for one in parts]
-        pooled = squares.sum(axis=0) / max(1, (sizes - 1).sum())
-        deviations = np.sqrt((squares + POOLING_ROWS * pooled) / (sizes - 1 + POOLING_ROWS))
-        z = means / np.maximum(deviations, 1e-12)
-        errors = np.sqrt((1 + z**2 / 2) / sizes)
-        # The mean of the lowest accuracy is the integral, over all levels, of the chance that every group is above it.
-        levels = ndtri((np.arange(LEVELS) + 0.5) / LEVELS)[:, None, None]
-        return np.round(ndtr((z - levels) / errors).prod(axis=1).mean(axis=0), 12)
+        groups = self.prior_groups or self.groups
+        labels, ids = torch.from_numpy(groups.labels), torch.from_numpy(groups.ids)
+        adjustment = BalancedAdjustment(torch.from_numpy(groups.sizes).view(len(groups.classes), -1))
+        weights = adjustment.weights[ids] / len(ids)
+        offsets = adjustment.offsets[groups.subgroup_ids].T
+        logits = logits.mT.contiguous()  # with the rows last, the softmax is vectorised over them
+        of_label = logits.gather(1, labels.expand(len(logits), 1, -1))[:, 0]
+        scale = torch.zeros(len(logits), 1, 1)
+        for _ in range(NEWTON_STEPS):
+            weighted = torch.addcmul(offsets, scale, logits).softmax(dim=1).mul_(logits)
+            mean = weighted.sum(dim=1)
+            variance = weighted.mul_(logits).sum(dim=1) - mean.square()
+            step = (of_label - mean) @ weights / (variance @ weights).clamp(min=1e-20)
+            scale = (scale + step[:, None, None]).clamp(min=0)
+        losses = row_losses(torch.addcmul(offsets, scale, logits).mT, labels)
+        return (-losses.clamp(max=MAX_ROW_LOSS) @ weights).exp().double().numpy()
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:

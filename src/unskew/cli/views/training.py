@@ -68,13 +68,12 @@ def methods_table(compared: ComparedMethods) -> Table:
     columns = [
         "Method",
         "Trials",
-        "Validation" + "\n(estimated)" * compared.scored_by_margins,
+        "Validation" + "\ngroup mean" * (record.select == "auto"),
         "Worst test group",
         "Test accuracy",
     ]
-    title = f"Chosen by {record.select} on {best.validation.n:,} validation images; {best.test.n:,} test images"
-    if folds := record.settings.get("folds"):
-        title = f"Chosen by {record.select} in {folds}-fold cross-validation; {best.test.n:,} test images"
+    rows_used = "cross-validated" if record.cross_validated or record.settings.get("folds") else "validation"
+    title = f"Compared on {best.validation.n:,} {rows_used} images; {best.test.n:,} test images"
     title += from_units(best.test.units)
     key = "* recommended   = not clearly worse" if compared.has_winner else "No clear winner   = tied"
     return text_table(title, columns, rows, f"{key} on validation data")
@@ -97,7 +96,8 @@ def recipes_view(found: Recipes) -> View:
 def dry_run_view(estimate: Estimate) -> View:
     for (run, method), grouped in groupby(estimate.trials, lambda trial: (trial.run, trial.method)):
         trials = list(grouped)
-        yield plain(f"{run or method}: {count(len(trials), 'trial')} of {count(trials[0].epochs, 'epoch')}", "bold")
+        length = f" of {count(trials[0].epochs, 'epoch')}" if trials[0].epochs > 1 else ""
+        yield plain(f"{run or method}: {count(len(trials), 'trial')}{length}", "bold")
         yield from (plain(f"  {settings_text(trial.settings)}") for trial in trials[:SHOWN_TRIALS])
         if len(trials) > SHOWN_TRIALS:
             yield plain(f"  and {len(trials) - SHOWN_TRIALS:,} more; --json has them all")
@@ -109,6 +109,8 @@ def dry_run_view(estimate: Estimate) -> View:
         "Nothing was trained.",
         "bold",
     )
+    if estimate.fits > 1:
+        yield plain(f"That time allows for {estimate.fits:,} fits of each trial, over all folds.")
     if estimate.stopped_trials:
         yield plain(f"That time allows for successive halving, which stops {count(estimate.stopped_trials, 'trial')}.")
     if estimate.efforts:

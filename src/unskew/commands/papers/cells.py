@@ -98,6 +98,8 @@ def _cell(recipe: Recipe, data: str, method: str, seed: int, start: Path) -> Rec
         options = {"data": source, "seed": seed} | recipe.options_of(data, of_method, command)
         if sets_method and "method" not in recipe.methods[of_method].options(command):
             options["method"] = of_method
+        if command == "train" and any(table.validation for table in recipe.tables.values()):
+            options.setdefault("validation", "as-given")  # such a table needs a validation set that is held out
         for key in ("root", "weights", "model"):
             if key in options and (key != "model" or str(options[key]).startswith(".")):
                 options[key] = str((start / Path(str(options[key])).expanduser()).absolute())

@@ -54,7 +54,7 @@ class Steps(RecipeSection):
         return settings.by_field(self.both, " in both") | settings.by_field(getattr(self, step), f" in {step}")
 
 
-class Data(Steps):
+class RecipeData(Steps):
     data: str | None = None  # the DATA argument, if it differs from this section's name
     condition: str = ""
     methods: Texts = []  # empty means all methods
@@ -103,7 +103,7 @@ class Recipe(Steps):
     title: str = ""
     covers: str = ""
     seeds: list[Seed] = Field([0], min_length=1)
-    data: dict[str, Data] = Field(min_length=1)
+    data: dict[str, RecipeData] = Field(min_length=1)
     methods: dict[str, Method] = Field(min_length=1)
     tables: dict[str, Table] = Field(min_length=1)
     figures: list[Literal["balanced", "encoders"]] = []

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from unskew.commands.settings import AuditSettings, DiscoverSettings
 from unskew.commands.support.audited_models import model_settings, open_audited
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.labels import apply_positive
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.prediction_rows import one_row_per_image
@@ -38,7 +38,7 @@ def save_audited(folder: Path, source: str | pd.DataFrame, settings: AuditSettin
     cells.assign(**{column or IMAGE_ROOT: roots}).to_parquet(folder / layout.AUDITED_TABLE, index=False)
 
 
-def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tuple[Dataset, Predictions, Mask]:
+def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tuple[Data, Predictions, Mask]:
     """Return an audit's rows, the predictions to search, and a mask of their rows."""
     file = run.folder / layout.AUDITED_TABLE
     if not file.is_file():

@@ -2,38 +2,40 @@
 
 import itertools
 import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
 
-from unskew.comparison.methods import data_for_methods
-from unskew.comparison.setup import THUMBNAIL_FACTOR, Setup
+from unskew.comparison.selecting import data_for_methods
+from unskew.comparison.setup import Inputs, Setup
 from unskew.data.cache import Pixels, cached
 from unskew.data.sample import SampledPixels
-from unskew.data.splitting import HELD_OUT
-from unskew.engine.features import for_encoding, uncached_count
+from unskew.engine.features import cached_width, for_encoding, uncached_count
 from unskew.engine.hardware import Hardware
-from unskew.engine.networks import NetworkLearner
 from unskew.engine.sources import CachedImages, Source, evaluate
-from unskew.engine.timing import evaluation_time, linear_fit_time, training_time
-from unskew.methods.base import Attributes, Method
+from unskew.engine.timing import evaluation_time, training_time
+from unskew.engine.trainer import Trainer
+from unskew.feedback import silenced
+from unskew.methods.base import Method
 from unskew.methods.xrm import TwinJob, twin_jobs
 from unskew.metrics.rules import CRITERIA
 from unskew.models.encoder import Encoder
 from unskew.pretraining.task import ContrastiveTask
 from unskew.results import ChosenSettings, Estimate, PlannedTrial, Stage
-from unskew.selection.data import TrainingData
+from unskew.selection.data import FOLDS, TrainingData
 from unskew.selection.halving import by_sweep, planned_epochs
 from unskew.selection.inferred import InferredGroups
 from unskew.selection.sweep import SweepJob
 
 READING, ENCODING = "Reading images", "Encoding images"
 BYTES_PER_ROW = 400  # in a run's tables
+SOLVED_ROWS = 2000  # the most rows on which the solver is timed
 CHECKPOINT_COPIES = 4  # weights and momentum, in the old checkpoint and in the one being written
 
 
@@ -43,6 +45,7 @@ class Costs:
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
     cache_bytes: int = 0
     run_bytes: int = 0
+    fits: int = 1
     stopped_trials: int = 0
 
     def summed(self, warnings: list[str]) -> Estimate:
@@ -50,54 +53,55 @@ class Costs:
         return Estimate(**vars(self) | {"seconds": sum(self.seconds.values())}, stages=stages, warnings=warnings)
 
 
-def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware, repeats: int = 1) -> Costs:
-    """Estimate a comparison whose sweeps run `repeats` times."""
+def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware) -> Costs:
+    """Time the first label's sweeps on stand-in features, and count how often the plan repeats them."""
     costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
-    features = None
+    features = None if isinstance(source, CachedImages) else torch.as_tensor(source)
     if isinstance(source, CachedImages):
         decoded = _count_reading(costs, source.pixels)
         if setup.needs_features(methods):
             features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
             rows = setup.encoded_rows.numpy()
-            count: float = len(rows) if decoded is None else uncached_count(encoder, decoded, rows, hardware)
-            if count and setup.needs_thumbnails(methods):
-                count += (len(source) - test_rows) / THUMBNAIL_FACTOR**2
-            if count:
+            if count := len(rows) if decoded is None else uncached_count(encoder, decoded, rows, hardware):
                 costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
-                costs.cache_bytes += round(count * encoder.width * 4)
-    learner = setup.learner(source, hardware, features)
-    if isinstance(learner, NetworkLearner) and (tokens := learner.tokens) is not None:
+                costs.cache_bytes += count * cached_width(encoder) * 4
+    network = None if setup.frozen else setup.network(source)
+    if network and (tokens := network.tokens) is not None:
         costs.seconds[ENCODING] += len(tokens.rows) * _encoding_time(encoder, tokens.images.pixels, hardware)
         tokens.values = torch.randn(tokens.shape).expand(len(tokens.rows), -1, -1)  # any values take the same time
-    given = _planned_data(methods, data := setup.training_data(source, hardware, learner))
+    problems = setup.problems(setup.plan[-1], Inputs(source, network, features), hardware)
+    given = _planned_data(methods, data := next(iter(problems.values())))
     jobs = _planned_jobs(methods, data, given)
+    stages = {job.title for job in jobs}
+    for method in methods:
+        if given[method.name].grid.is_solved:
+            costs.seconds[method.name] += _solving_time(method, given[method.name], hardware)
+            stages.add(method.name)
     times: dict[object, tuple[float, float]] = {}
     for job, epochs in (pair for sweep in by_sweep(jobs) for pair in zip(sweep, planned_epochs(sweep), strict=True)):
+        config, validation_rows = job.data.config, len(job.data.validation_rows)
+        for number, trial in job.trials.items():
+            settings = ChosenSettings(trial=number, **trial.settings())
+            costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
+        costs.stopped_trials += epochs < config.epochs
+        if job.data.grid.is_solved:
+            continue
         # A network's step takes the same time under any objective, but the step of many heads does not.
         if (kind := (job.title if setup.frozen else type(job), len(job.trials))) not in times:
             times[kind] = _times_per_row(job, hardware)
-        config, validation_rows = job.data.config, len(job.data.validation_rows)
         evaluated = math.ceil(epochs / config.validate_every) * validation_rows
         if isinstance(job, TwinJob):
             evaluated = len(job.data) + validation_rows
         elif job.title not in costs.seconds:
             evaluated += test_rows
-        drawn = epochs * len(job.sampler)
-        costs.seconds[job.title] += drawn * times[kind][0] + evaluated * times[kind][1]
-        for number, trial in job.trials.items():
-            settings = ChosenSettings(trial=number, **trial.settings())
-            costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
-        costs.stopped_trials += epochs < config.epochs
-    fits: float = 1
-    if folds := setup.settings.folds:  # heads are also fitted without each pair of folds; networks lose an inner split
-        fits = folds * (folds + 1) // 2 + 1 if setup.frozen else folds * (1 - HELD_OUT)
-    stages, inputs = {job.title for job in jobs}, encoder.width + 1
-    refit_time = cache(partial(linear_fit_time, classes=len(data.train.classes), inputs=inputs))
-    for method in methods:
-        if sizes := method.refit_sizes(given[method.name], inputs):
-            costs.seconds[method.name] += sum(map(refit_time, sizes))
-            stages.add(method.name)
-    costs.seconds |= {stage: costs.seconds[stage] * fits * repeats for stage in stages}
+        costs.seconds[job.title] += epochs * len(job.sampler) * times[kind][0] + evaluated * times[kind][1]
+    sweeps = len(problems) if setup.frozen else 1  # findings share a network
+    costs.fits = sweeps * len(setup.plan) * (FOLDS + 1 if data.cross_validates else 1)
+    # The folds of a cross-validation and its refit together see each row as many times as there are folds.
+    passes = (
+        sum(len(fold.train) for fold in setup.plan) / len(setup.plan[-1].train) * (FOLDS if data.cross_validates else 1)
+    )
+    costs.seconds |= {stage: costs.seconds[stage] * passes * sweeps for stage in stages}
     copies = len(CRITERIA) * (len({job.title for job in jobs}) + 1) + CHECKPOINT_COPIES  # one best model per criterion
     costs.run_bytes = _bytes(encoder) * (1 if setup.frozen else 1 + copies) + BYTES_PER_ROW * len(source)
     return costs
@@ -125,12 +129,23 @@ def pretraining_costs(task: ContrastiveTask) -> Costs:
 
 def _planned_data(methods: Sequence[Method], data: TrainingData) -> dict[str, TrainingData]:
     """Return the data of each method. Every tenth row stands in for the minority that would be inferred."""
-    guess = InferredGroups(*(np.arange(len(rows)) % 10 == 0 for rows in (data.rows, data.validation_rows)))
-    return data_for_methods(methods, data, dict.fromkeys(("xrm", "glance", "selection"), guess))
+    classes = len(data.train.classes)
+    labels = (data.train.labels, data.validation["as-given"].groups.labels)
+    guess = InferredGroups(*((values + (np.arange(len(values)) % 10 == 0)) % classes for values in labels))
+    return data_for_methods(methods, data, dict.fromkeys(("xrm", "early"), guess))
+
+
+def _solving_time(method: Method, data: TrainingData, hardware: Hardware) -> float:
+    """Return the seconds of one fit of a method's convex heads, from a fit on some of the rows."""
+    sample = data.subset(np.random.default_rng(0).permutation(len(data))[:SOLVED_ROWS])
+    start = time.perf_counter()
+    with silenced():
+        method.fit(Trainer(hardware), sample.validated_on(np.arange(len(sample))))
+    return (time.perf_counter() - start) * len(data) / len(sample)
 
 
 def _planned_jobs(methods: Sequence[Method], data: TrainingData, given: dict[str, TrainingData]) -> list[SweepJob]:
-    jobs: list[SweepJob] = [*twin_jobs(data)] if any(method.needs is Attributes.NONE for method in methods) else []
+    jobs: list[SweepJob] = [*twin_jobs(data)] if any(method.group_source == "xrm" for method in methods) else []
     for method in methods:
         jobs += method.jobs(given[method.name]) + method.later_jobs(given[method.name])
     return list({job.name: job for job in jobs}.values())

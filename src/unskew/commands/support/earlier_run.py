@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
 from unskew.data.sources import ImageSource
 from unskew.data.tables import read_table
@@ -18,7 +18,7 @@ from unskew.runs.initial_model import is_run_name
 from unskew.runs.reading import open_run
 
 
-def with_splits_of(model: str | None, dataset: Dataset) -> Dataset:
+def with_splits_of(model: str | None, dataset: Data) -> Data:
     """Replace splits that unskew made with those of the `pretrain` run that `model` names, if it has the same rows.
 
     They are used only if they keep every unit whole and put every class into training.

@@ -15,7 +15,7 @@ from unskew.commands.support.audited_table import audited_logits, open_audit_row
 from unskew.commands.support.provenance import inputs_fingerprint
 from unskew.commands.support.run_data import open_run_data
 from unskew.data.cache import Pixels, decode, typical_size
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.grouping import unit_ids
 from unskew.data.predictions import PROBABILITY
 from unskew.data.properties import image_properties
@@ -24,7 +24,7 @@ from unskew.data.tables import read_table
 from unskew.data.value_range import common_range, with_range
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
-from unskew.engine.linear import Standardiser
+from unskew.engine.heads import Standardiser
 from unskew.engine.sources import CachedImages, as_tensor
 from unskew.errors import UnskewError
 from unskew.explanations.measurements import MeasuredImages
@@ -44,7 +44,7 @@ class ExaminedRun:
     """A run's rows, before any image is read. `logits` is None if they are the outputs of the run's saved model."""
 
     run: Run
-    dataset: Dataset
+    dataset: Data
     classes: list[str]
     kind: SearchedRows
     searched: Mask
@@ -70,8 +70,9 @@ def open_examined(run: Run, settings: DiscoverSettings, features: Any) -> Examin
         split = "validation" if dataset.folds is None else "train"
         searched = (dataset.rows["split"] == split).to_numpy()
         examined = ExaminedRun(run, dataset, dataset.classes, "validation", searched)
-        if dataset.folds is not None:
-            examined = replace(examined, kind="out-of-fold", logits=_spread(_out_of_fold(run, dataset), searched))
+        if dataset.folds is not None or record.cross_validated:  # the saved model was fitted on the searched rows
+            kind: SearchedRows = "validation" if dataset.folds is None else "out-of-fold"
+            examined = replace(examined, kind=kind, logits=_spread(_out_of_fold(run, record, dataset, split), searched))
         elif method.endswith("dfr"):
             warn(
                 f"{method} fitted its head on the validation rows, which hides its errors there. Examine a run of erm."
@@ -143,13 +144,20 @@ def _is_label_free(run: Run) -> bool:
     return frozen and not settings["weights"] and not is_run(Path(settings["model"]).expanduser())
 
 
-def _out_of_fold(run: Run, dataset: Dataset) -> NDArray[np.float32]:
-    """Return the log-probabilities that each training row got from the model that was trained without its fold."""
-    table = read_table(run.file(layout.PREDICTIONS))
-    if table.cells["path"].tolist() != dataset.rows["path"].tolist():
+def _out_of_fold(run: Run, record: TrainRecord | CompareRecord, dataset: Data, split: str) -> NDArray[np.float32]:
+    """Return the logits that each row of a split got from the model that was trained without its fold."""
+    table, rows = read_table(run.file(layout.PREDICTIONS)), dataset.rows
+    rows = rows if split == "train" else rows[rows["split"] != "train"]
+    if table.cells["path"].tolist() != rows["path"].tolist():
         raise UnskewError(f"{table.name} no longer has the rows of {layout.SPLITS}. Restore it, or train again.")
     columns = [table.numbers(PROBABILITY + name, "Restore the file, or train again.") for name in dataset.classes]
-    return np.log(np.column_stack(columns)[dataset.where("train")].clip(min=1e-300)).astype(np.float32)
+    predicted = pd.Index(dataset.classes).get_indexer(pd.Index(table.cells["prediction"]))
+    logits = np.log(np.column_stack(columns).clip(min=1e-300))
+    if calibration := record.model.calibration:
+        logits -= calibration.offsets
+    # Each fold had a threshold of its own, so the recorded prediction is made the largest logit where it is not.
+    logits[np.arange(len(logits)), predicted] = logits.max(axis=1) + 1e-3
+    return logits[rows["split"] == split].astype(np.float32)
 
 
 def _spread(logits: NDArray[np.float32], searched: Mask) -> NDArray[np.float32]:

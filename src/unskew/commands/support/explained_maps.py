@@ -35,10 +35,11 @@ READ_BATCH = 64
 
 @dataclass(frozen=True)
 class ModelHeatmaps:
-    """One model's heatmap and class probabilities for each image. `groups` is by label, or else by prediction."""
+    """One model's heatmap, prediction and confidence for each image. `groups` is by label, or else by prediction."""
 
     maps: Maps
-    probabilities: NDArray[np.float32]
+    predictions: NDArray[np.intp]
+    confidence: NDArray[np.float32]
     groups: Groups
 
     def summary(self, sample: ExplainedRows) -> ModelMaps:
@@ -86,9 +87,12 @@ def compute_heatmaps(
 
     found, (maps, logits) = {}, (torch.cat(values, dim=1)[:, order.argsort()] for values in zip(*parts, strict=True))
     for name, own_maps, own_logits in zip(models, maps, logits, strict=True):
-        predictions = pd.Series(np.array(first.classes)[own_logits.argmax(dim=1).numpy()])
-        groups = Groups.of(sample.rows.get("label", predictions), sample.attributes, first.classes)
-        found[name] = ModelHeatmaps(own_maps.numpy(), own_logits.softmax(dim=1).numpy(), groups)
+        predicted = own_logits.argmax(dim=1).numpy()
+        confidence = models[name].probabilities(own_logits).numpy()[np.arange(len(predicted)), predicted]
+        groups = Groups.of(
+            sample.rows.get("label", pd.Series(np.array(first.classes)[predicted])), sample.attributes, first.classes
+        )
+        found[name] = ModelHeatmaps(own_maps.numpy(), predicted, confidence, groups)
     return sample, found, skipped
 
 
@@ -105,8 +109,8 @@ def save_maps(folder: Path, sample: ExplainedRows, found: Mapping[str, ModelHeat
 def save_single_images(folder: Path, sample: ExplainedRows, found: Mapping[str, ModelHeatmaps]) -> list[ExplainedImage]:
     """Save the baseline's most confident mistakes, up to half of the images shown, and then the sample's first."""
     baseline = next(iter(found.values()))
-    classes, confidence = baseline.groups.classes, baseline.probabilities.max(axis=1)
-    wrong = np.flatnonzero(baseline.probabilities.argmax(axis=1) != baseline.groups.labels)
+    classes, confidence = baseline.groups.classes, baseline.confidence
+    wrong = np.flatnonzero(baseline.predictions != baseline.groups.labels)
     mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")][: SHOWN_IMAGES // 2]
     rows = pd.unique(np.concatenate([mistakes, np.arange(len(confidence))]))[:SHOWN_IMAGES]
     return [
@@ -116,10 +120,7 @@ def save_single_images(folder: Path, sample: ExplainedRows, found: Mapping[str, 
             path=sample.rows["path"][row],
             label=sample.rows["label"][row] if "label" in sample.rows else None,
             attributes=dict(sample.attributes.iloc[row]),
-            predictions={
-                name: (classes[one.probabilities[row].argmax()], one.probabilities[row].max())
-                for name, one in found.items()
-            },
+            predictions={name: (classes[one.predictions[row]], one.confidence[row]) for name, one in found.items()},
         )
         for row in rows
     ]

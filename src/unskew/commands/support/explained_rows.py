@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from unskew.commands.options import Data
+from unskew.commands.options import DataArgument
 from unskew.commands.settings import ExplainSettings
 from unskew.commands.support.run_data import open_run_data
 from unskew.data.attributes import safe_name
@@ -82,7 +82,7 @@ def own_rows(run: Run, settings: ExplainSettings) -> ExplainedRows:
     return rows.take(dataset.where("train" if has_folds else "validation"))
 
 
-def given_rows(images: Data, record: SupervisedRecord, settings: ExplainSettings) -> ExplainedRows:
+def given_rows(images: DataArgument, record: SupervisedRecord, settings: ExplainSettings) -> ExplainedRows:
     """Return the user's images. Labels come from a table or from a folder per class, and attributes from a table."""
     paths, source = find_images(
         images, image=settings.image, root=settings.root, allow_missing=settings.skip_unreadable

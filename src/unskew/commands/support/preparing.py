@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from unskew.commands.support.earlier_run import warn_of_seen_images, with_splits_of
-from unskew.commands.support.multi_label import MultiLabelRun
 from unskew.commands.support.runner import ReadImages
 from unskew.commands.support.supervised import Settings, SupervisedRun
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
 from unskew.data.cache import stream, typical_size
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.labels import unknown_positive
 from unskew.data.sample import SampledPixels
@@ -24,7 +23,7 @@ from unskew.datasets.opening import min_group_of, open_data
 from unskew.errors import UnskewError
 from unskew.feedback import warn
 from unskew.methods.base import Conditions
-from unskew.methods.registry import get_method
+from unskew.metrics.rules import ValidationKind
 from unskew.models.finding import foreground_encoder
 from unskew.models.initial import InitialModel, feature_model, seeded
 from unskew.models.own_weights import load_own
@@ -36,17 +35,18 @@ ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs
 
 def check_data(settings: Settings) -> Grouping:
     """Open the data, and check that it allows the methods that were asked for. This needs no model."""
-    asked = [get_method(name).name for name in settings.asked_methods]
     dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
-    grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation, settings.blind)
+    kind: ValidationKind = "train-like" if settings.validation == "train-like" else "as-given"
+    grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, kind, settings.blind)
     for one in finding_groupings(grouping).values():
         conditions = Conditions(
             len(one.dataset.classes), True, settings.sensitivity is not None, bool(settings.weights)
         )
-        choose_methods(asked, one, conditions, has_thumbnails=True)
+        choose_methods(settings.asked_methods, one, conditions)
         if settings.sensitivity is not None and one.positive_is_arbitrary:
             raise unknown_positive("--sensitivity sets the recall of the positive class", one.dataset.classes)
-        one.check_validation(settings.select)
+        if settings.validation != "auto":
+            one.check_validation(settings.select)
     if dataset.is_multi_label and settings.weights:
         raise UnskewError("--weights takes a single-label classifier. Evaluate a multi-label one with unskew audit.")
     return grouping
@@ -55,34 +55,33 @@ def check_data(settings: Settings) -> Grouping:
 def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
     """Open the data and the model. Every mistake in either shows here, before any training."""
     grouping = check_data(settings)
-    grouping.warn_of_thin_groups()
-    dataset, model = grouping.dataset, _initial_model(settings, grouping)
+    model = _initial_model(settings, grouping)
     model.encoder.check_size()
     if settings.weights and settings.folds:
         warn(
             "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
         )
     setup = Setup(settings, grouping, model)
-    if dataset.is_multi_label and settings.folds == 2 and not setup.frozen:
-        raise UnskewError("A multi-label network needs a fold each to train, select and test. Give --folds 3 or more.")
-    first = replace(setup, grouping=next(iter(finding_groupings(grouping).values())))
-    eligible, pixels = first.eligible(settings.asked_methods), None
-    if settings.effort == "fast":
-        warn(_what_fast_used(setup, len(eligible.methods)))
+    if not (settings.limit or is_run_name(model.name)):  # an earlier run's model has seen the rows of its own splits
+        setup = setup.with_test_folds_if_needed()
+    grouping, dataset = setup.grouping, setup.grouping.dataset
+    grouping.warn_of_thin_groups(settings.select)
+    eligible, pixels = setup.eligible(settings.asked_methods), None
+    if settings.effort == "fast" and (used := _what_fast_used(setup)):
+        warn(f"This is a first answer: --effort fast uses {joined(used)}. The default effort may be more accurate.")
     if dataset.features is None:
         pixels = read_images(dataset.images, model.encoder.image_size)
         if not isinstance(pixels, SampledPixels):
             warn_of_seen_images(model.name, grouping, pixels, read_images)
-    return (MultiLabelRun if dataset.is_multi_label else SupervisedRun)(settings, setup, eligible, pixels)
+    return SupervisedRun(settings, setup, eligible, pixels)
 
 
-def _what_fast_used(setup: Setup, methods: int) -> str:
+def _what_fast_used(setup: Setup) -> list[str]:
     size, rows = setup.model.encoder.image_size, setup.training_rows
     used = [f"{size} px images"] if size else []
     if setup.substitutes_rows:
         used.append(f"{len(np.unique(rows)):,} of the {len(rows):,} training rows (repeated to each group's full size)")
-    used += [count(setup.grid.config.epochs, "epoch"), count(methods, "method")]
-    return f"This is a first answer: --effort fast uses {joined(used)}. The default effort may be more accurate."
+    return used if setup.grid.solver_pairs else [*used, count(setup.grid.config.epochs, "epoch")]
 
 
 def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
@@ -93,7 +92,7 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
             encoder = foreground_encoder(download=not settings.dry_run)
             return InitialModel(encoder.architecture.name, encoder, has_weights=True)
         flag = settings.flag(given[0]) if given else "--features"
-        warn(f"With {flag}, --effort best does not encode the foreground. It only changes the validation score.")
+        warn(f"With {flag}, --effort best does not encode the foreground, and is the same as the default effort.")
     if (rows := dataset.feature_rows) is not None:
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
@@ -114,7 +113,7 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
     return InitialModel(name, encoder, has_weights=True, original=own)
 
 
-def _validation_sample(dataset: Dataset, size: int) -> tuple[Tensor, list[str]]:
+def _validation_sample(dataset: Data, size: int) -> tuple[Tensor, list[str]]:
     rows = np.sort(np.random.default_rng(0).permutation(dataset.where("validation"))[:ORDER_CHECK_ROWS])
     [(_, images)] = stream(dataset.images.take(rows), size, len(rows))
     return torch.from_numpy(images), dataset.rows["label"].iloc[rows].tolist()

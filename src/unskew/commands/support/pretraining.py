@@ -15,7 +15,7 @@ from unskew.commands.support.provenance import summarise
 from unskew.commands.support.runner import ReadImages
 from unskew.commands.support.workspace import Workspace
 from unskew.data.cache import Pixels, is_gray, typical_size
-from unskew.data.dataset import SPLITS, Dataset
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
 from unskew.data.sample import SampledPixels
 from unskew.data.tables import write_table
@@ -101,7 +101,7 @@ def _initial_model(name: str, size: int | None, settings: PretrainSettings) -> I
 class PretrainingRun:
     given: PretrainSettings
     settings: PretrainSettings  # with every default filled in
-    dataset: Dataset
+    dataset: Data
     model: InitialModel
     pixels: Pixels  # of the training rows
     needs_float32 = splits_into_jobs = False

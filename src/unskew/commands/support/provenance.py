@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.cache import Pixels
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.files import digest
 from unskew.options import Options
 from unskew.results import SplitSizes
@@ -35,7 +35,7 @@ def command_line(command: str, arguments: list[str], settings: Options, folder: 
     return words if folder is None else [*words, "--out", str(folder)]
 
 
-def summarise(dataset: Dataset, pixels: Pixels | None, splits: dict[str, SplitSizes]) -> DataSummary:
+def summarise(dataset: Data, pixels: Pixels | None, splits: dict[str, SplitSizes]) -> DataSummary:
     inputs: Any = dataset.features if pixels is None else pixels.digests
     return DataSummary(
         name=dataset.name,

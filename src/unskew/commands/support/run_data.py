@@ -8,7 +8,7 @@ import numpy as np
 
 from unskew.commands.settings import InspectSettings
 from unskew.data.alignment import in_column_order
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import open_saved
 from unskew.errors import UnskewError
@@ -17,7 +17,7 @@ from unskew.runs import layout
 from unskew.runs.reading import Run
 
 
-def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -> Dataset:
+def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -> Data:
     """Return a run's own rows, with its attributes among the other columns. `root` says where the images are now."""
     settings = run.record.settings
     benchmark = BENCHMARKS.get(run.record.data.name)
@@ -38,7 +38,7 @@ def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -
         return open_saved(InspectSettings.parse(given), has_folds=has_folds, value_range=run.value_range)
 
 
-def save_features(folder: Path, dataset: Dataset) -> None:
+def save_features(folder: Path, dataset: Data) -> None:
     """Save features that were given as an array, so that a command can name them."""
     if dataset.feature_rows is not None:
         (folder / layout.FEATURES).parent.mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ from PIL import Image
 from unskew.commands.support.artifacts import MAX_EXAMPLE_SIZE
 from unskew.commands.support.scanned_columns import ScannedColumns
 from unskew.data.automatic_groups import OTHER
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.properties import Measurements
 from unskew.explanations.candidates import EncodedColumn
 from unskew.explanations.duplicates import CopyPair
@@ -23,7 +23,7 @@ SHOWN_CANDIDATES, PICTURES_PER_VALUE, SHOWN_COPIES = 3, 6, 4
 
 def save_evidence(
     folder: Path,
-    dataset: Dataset,
+    dataset: Data,
     rows: Indices,
     columns: ScannedColumns,
     candidates: list[ShortcutCandidate],

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew.data.attributes import NUMBER
 from unskew.data.cache import check_images, sample_rows
-from unskew.data.dataset import Dataset
+from unskew.data.dataset import Data
 from unskew.data.dicom_tags import dicom_tags
 from unskew.data.properties import Measurements, as_cells, measure_images
 from unskew.data.saving import splits_frame
@@ -22,7 +22,7 @@ from unskew.results import ShortcutCandidate
 MAX_ROWS = 50_000
 
 
-def rows_to_scan(dataset: Dataset, seed: int) -> Indices:
+def rows_to_scan(dataset: Data, seed: int) -> Indices:
     """Return the training and validation rows. Of too many, return a sample that keeps all rows of the rare classes."""
     rows = np.flatnonzero(dataset.rows["split"] != "test")
     if len(rows) <= MAX_ROWS:
@@ -32,7 +32,7 @@ def rows_to_scan(dataset: Dataset, seed: int) -> Indices:
     return np.sort(labels.groupby(labels).cumcount().sort_values(kind="stable").index[:MAX_ROWS])
 
 
-def with_measurements(dataset: Dataset) -> tuple[Dataset, Measurements | None]:
+def with_measurements(dataset: Data) -> tuple[Data, Measurements | None]:
     """Add the image properties and DICOM tags to the other columns. With --features, there may be no images."""
     if dataset.features is not None:
         sample = sample_rows(len(dataset))
@@ -55,7 +55,7 @@ class ScannedColumns:
     headers: dict[str, str]  # of the columns in splits.csv, which renames one that clashes with its own
 
     @classmethod
-    def of(cls, dataset: Dataset, rows: Indices, settings: DataSettings) -> "ScannedColumns":
+    def of(cls, dataset: Data, rows: Indices, settings: DataSettings) -> "ScannedColumns":
         """Encode every column that can be scored. One that --attribute names is never taken for an identifier."""
         bookkeeping = {SHAPED_BY, *(NUMBER + name for name in dataset.others.columns)}  # of an earlier run
         others = [name for name in dataset.others.columns if name not in bookkeeping]

@@ -5,37 +5,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from unskew.commands.settings import CompareSettings, TrainSettings
 from unskew.commands.support import artifacts
 from unskew.commands.support.dry_run import Costs, sweep_costs
 from unskew.commands.support.earlier_run import seen_images
 from unskew.commands.support.provenance import summarise
 from unskew.commands.support.workspace import Workspace
-from unskew.comparison.cross_validation import cross_validate
 from unskew.comparison.eligibility import EligibleMethods
-from unskew.comparison.methods import MethodComparison, compare_methods
-from unskew.comparison.scoring import (
-    ScoredMethod,
-    balanced_diagnosis,
-    compact,
-    cross_validation_result,
-    score_on_test,
-    validation_result,
-)
+from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs, margins
+from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings
+from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import Pixels
-from unskew.data.grouping import Grouping
 from unskew.data.sites import external_site
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
 from unskew.engine.trainer import Trainer
 from unskew.feedback import current_warnings
 from unskew.files import digest
+from unskew.metrics.groups import Indices
 from unskew.models.storage import describe_model, save_model
-from unskew.results import Comparison, Training, ValidatedMethod
+from unskew.results import Comparison, MethodResult, MultiLabelComparison, MultiLabelTraining, Training, ValidatedMethod
 from unskew.runs import layout
 from unskew.runs.baseline import save_baseline
-from unskew.runs.record import AnyRecord, CompareRecord, TrainRecord
+from unskew.runs.record import AnyRecord, CompareRecord, MultiLabelRecord, TrainRecord
 
 Settings = TrainSettings | CompareSettings
 
@@ -74,6 +69,7 @@ class SupervisedRun:
             "schedule": setup.grid.config.schedule,
             "batch_size": setup.grid.config.batch_size,
             "validate_every": setup.grid.config.validate_every,
+            "folds": len(setup.plan) - 1 or None,
             "min_group": grouping.min_group,
             "positive": grouping.positive,
             "precision": precision,
@@ -86,85 +82,127 @@ class SupervisedRun:
         return Workspace(command, folder, self.settings, self.settings.model_copy(update=defaults), data, weights)
 
     def run(self, workspace: Workspace, trainer: Trainer) -> None:
-        probe = self.setup.probe(self.source, trainer, self.eligible.methods)
-        data = self.setup.training_data(self.source, trainer.hardware, probe=probe, keep_predictions=True)
-        methods, folds = self.eligible.methods, self.setup.grouping.dataset.folds
-        comparison = (
-            compare_methods(methods, trainer, data) if folds is None else cross_validate(methods, trainer, data, folds)
-        )
-        validated = [validation_result(name, comparison, self.setup.grouping) for name in comparison.fitted]
-        trainer.call("Testing", partial(self._test_and_publish, workspace, comparison, validated))
+        comparison = select(self.eligible.methods, self.setup, self.source, trainer)
+        trainer.call("Testing", partial(self._test_and_publish, workspace, comparison))
 
-    def _test_and_publish(
-        self, workspace: Workspace, comparison: MethodComparison, validated: list[ValidatedMethod], trainer: Trainer
-    ) -> None:
-        grouping, oof = self.setup.grouping, comparison.out_of_fold
-        scored = {one.method: score_on_test(one, comparison, grouping, trainer) for one in validated}
-        best = scored[comparison.recommended]
-        logits = {"validation": best.validation_logits, "test": best.test_logits}
-        if oof:
-            logits = {"test": best.test_logits, grouping.out_of_fold_role: oof.recommended_logits}
+    def _test_and_publish(self, workspace: Workspace, comparison: MethodComparison, trainer: Trainer) -> None:
+        dataset, best = self.setup.grouping.dataset, comparison.choice.recommended
+        scored = {
+            finding: ScoredLabel.of(label, self.setup.groupings[finding], dataset.where("test"), trainer)
+            for finding, label in comparison.labels.items()
+        }
+        predictions = {finding: self._predictions(label, best, trainer) for finding, label in scored.items()}
 
         def write(staged: Path) -> AnyRecord:
-            model = comparison.classifier(comparison.recommended, trainer)
+            model, baseline = comparison.classifier(best, trainer), _baseline(comparison)
             save_model(model, staged / layout.MODEL)
-            self.write_rows(staged)
-            artifacts.write_predictions(staged, grouping, logits)
-            artifacts.write_history(staged, {"": comparison})
-            saved = describe_model(model, grouping.dataset.value_range)
-            fields = workspace.record_fields(trainer.hardware) | {"model": saved}
-            if (baseline := _baseline(comparison)) != comparison.recommended:
-                fields["baseline"] = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
-            return self.record(staged, workspace, grouping, comparison, scored, fields)
+            seen = []
+            if (pixels := self.pixels) is not None:
+                seen = [pixels.digests[self.setup.plan[-1].train], seen_images(self.setup.model.name, pixels.size)]
+            artifacts.write_rows(staged, dataset, seen)
+            artifacts.write_predictions(staged, dataset, predictions.get("") or _side_by_side(predictions, comparison))
+            artifacts.write_history(staged, comparison, by_finding=self.setup.frozen)
+            fields = workspace.record_fields(trainer.hardware) | {"model": describe_model(model, dataset.value_range)}
+            saved = None
+            if baseline != best:
+                saved = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
+            if not dataset.is_multi_label:
+                return self._record(staged, workspace, comparison, scored[""], fields | {"baseline": saved})
+            findings = {}
+            for finding, label in scored.items():
+                sizes = {"classes": label.grouping.groups.classes, "splits": label.grouping.sizes()}
+                data = workspace.data.model_copy(update=sizes)
+                findings[finding] = self._record(staged, workspace, comparison, label, fields | {"data": data})
+            command: Any = f"multi-label {workspace.command}"
+            results = self._multi_label_results(workspace, comparison, scored)
+            return MultiLabelRecord(**fields, command=command, baseline=saved, findings=findings, results=results)
 
         workspace.publish(write, trainer.hardware)
 
-    def write_rows(self, staged: Path) -> None:
-        dataset, pixels, seen = self.setup.grouping.dataset, self.pixels, []
-        if pixels is not None:
-            seen = [pixels.digests[dataset.where("train")], seen_images(self.setup.model.name, pixels.size)]
-        artifacts.write_rows(staged, dataset, seen)
+    def _predictions(self, scored: ScoredLabel, method: str, trainer: Trainer) -> artifacts.Predictions:
+        """Return a method's outputs for each evaluated split, from models that were not fitted on their rows."""
+        label, dataset = scored.label, self.setup.grouping.dataset
+        predictions: dict[str, tuple[Indices, Outputs]] = {}
+        if len(rows := dataset.where("validation")):
+            predictions["validation"] = rows, label.held_out_outputs(method, rows, trainer)
+        if len(dataset.where("test")):
+            predictions["test"] = scored.test_rows, scored.test_outputs[method]
+        if folds := label.out_of_fold:
+            predictions[scored.grouping.out_of_fold_role] = folds.rows, folds.recommended
+        return predictions
 
-    def record(
+    def _record(
         self,
         staged: Path,
         workspace: Workspace,
-        grouping: Grouping,
         comparison: MethodComparison,
-        scored: dict[str, ScoredMethod],
+        scored: ScoredLabel,
         fields: dict[str, Any],
     ) -> TrainRecord | CompareRecord:
-        """Return the record of one comparison, and save its example errors."""
-        settings, dataset, baseline, errors = self.settings, grouping.dataset, _baseline(comparison), []
+        """Return the record of one label or finding, and save its example errors."""
+        settings, dataset, baseline, errors = self.settings, scored.grouping.dataset, _baseline(comparison), []
         if self.pixels is not None and not settings.no_images:
-            errors = artifacts.save_errors(staged, grouping, self.pixels, scored[baseline])
+            errors = artifacts.save_errors(staged, self.pixels, scored, baseline)
         fields = fields | {
             "frozen": self.setup.frozen,
-            "validation": settings.validation,
+            "validation": scored.grouping.validation,
             "select": settings.select,
+            "cross_validated": self.setup.cross_validates,
             "errors_of": baseline,
             "errors": errors,
-            "balanced": balanced_diagnosis(comparison, grouping),
+            "balanced": scored.balanced_diagnosis(),
         }
         saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
         saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
+        best = comparison.choice.recommended
         if workspace.command == "train":
-            return TrainRecord(**fields, results=Training(**dict(scored[comparison.recommended].result), **saved))
-        diverged = {one.name: "every trial diverged" for one in self.eligible.methods if one.name not in scored}
+            return TrainRecord(**fields, results=Training(**dict(scored.results[best]), **saved))
         results = Comparison(
-            recommended=comparison.recommended,
-            tied=comparison.tied,
-            selected_on=comparison.data.selected_on,
-            methods={
-                name: one.result if name in (baseline, comparison.recommended) else compact(one.result)
-                for name, one in scored.items()
-            },
-            skipped=self.eligible.skipped | diverged,
-            cross_validation=cross_validation_result(comparison, grouping),
+            **vars(comparison.choice),
+            selected_on=scored.label.data.selected_on,
+            methods={name: _stored(result, name in (baseline, best)) for name, result in scored.results.items()},
+            skipped=self._skipped(comparison),
+            cross_validation=scored.cross_validation(comparison.recommended_by_fold),
             **saved,
         )
         return CompareRecord(**fields, results=results)
 
+    def _multi_label_results(
+        self, workspace: Workspace, comparison: MethodComparison, scored: dict[str, ScoredLabel]
+    ) -> MultiLabelTraining | MultiLabelComparison:
+        methods = over_findings(scored)
+        saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
+        if workspace.command == "train":
+            return MultiLabelTraining(**dict(methods[comparison.choice.recommended]), **saved)
+        saved["cross_validation"] = cross_validation_over_findings(scored, comparison.recommended_by_fold)
+        return MultiLabelComparison(
+            **vars(comparison.choice), methods=methods, skipped=self._skipped(comparison), **saved
+        )
+
+    def _skipped(self, comparison: MethodComparison) -> dict[str, str]:
+        diverged = [method.name for method in self.eligible.methods if method.name not in comparison.methods]
+        return self.eligible.skipped | dict.fromkeys(diverged, "every trial diverged")
+
 
 def _baseline(comparison: MethodComparison) -> str:
-    return next(name for name in ("as-is", "erm", comparison.recommended) if name in comparison.fitted)
+    return next(name for name in ("as-is", "erm", comparison.choice.recommended) if name in comparison.methods)
+
+
+def _stored(result: ValidatedMethod, is_plotted: bool) -> MethodResult:
+    """Of a method that the report does not plot, keep only the curves of all test rows."""
+    assert isinstance(result, MethodResult)
+    validation = result.validation.model_copy(update={"curves": []})
+    compact = {"validation": validation, "test": result.test.without_subgroup_curves()}
+    return result if is_plotted else result.model_copy(update=compact)
+
+
+def _side_by_side(by_finding: dict[str, artifacts.Predictions], comparison: MethodComparison) -> artifacts.Predictions:
+    """Join the findings' outputs into rows × findings logits, which are above zero for a positive."""
+    joined = {}
+    for split, (rows, _) in next(iter(by_finding.values())).items():
+        outputs = [(by_finding[finding][split][1], label.data) for finding, label in comparison.labels.items()]
+        joined[split] = (
+            rows,
+            {key: torch.stack([margins(part[key], data) for part, data in outputs], dim=1) for key in (DECISION, RISK)},
+        )
+    return joined

@@ -8,6 +8,7 @@ import pandas as pd
 from unskew.reports.blocks import Block, Cell, Collapsible, Facts, Section, Table, Text
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sections.ranking import other_rules
+from unskew.reports.sentences.supervised import why_saved
 from unskew.reports.wording import RULE_NAMES, capital, count, joined, percent, settings_text
 from unskew.results import MethodResult
 
@@ -19,13 +20,16 @@ def choice(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     record, several = compared.record, len(compared.methods) > 1
     rule = RULE_NAMES[record.select]
     images = "train-like validation image" if record.validation == "train-like" else "validation image"
-    lead = (
-        f"{'The saved model was' if several else 'Settings were'} chosen by {rule} on "
-        f"{count(compared.recommended.validation.n, images)}. Test images played no part in it."
-    )
+    rows_used = count(compared.recommended.validation.n, images)
     if record.settings.get("folds"):
         rows_used = "the pooled predictions of all folds" if record.frozen else "a fifth of the rows"
-        lead = f"{lead.partition(' on ')[0]} on {rows_used}."
+    elif record.cross_validated:
+        rows_used = f"{count(compared.recommended.validation.n, 'training and validation image')}, by cross-validation"
+    lead = f"{'The saved model was' if several else 'Settings were'} chosen by {rule} on {rows_used}."
+    if record.select == "auto":
+        lead = f"Settings were chosen by held-out likelihood on {rows_used}." + f" {why_saved(compared)}." * several
+    lead += " The saved model was refitted on all of them." * record.cross_validated
+    lead += " Test images played no part in it."
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
     rows = [_row(compared, method) for method in compared.ranked]
     blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(compared), _ties(compared)) if text]
@@ -67,13 +71,15 @@ def _ties(compared: ComparedMethods) -> str:
     best, others = compared.recommended.method, len(compared.methods) - 1
     if not others:
         return ""
+    if compared.basis == "bet":
+        return "Scores on inferred groups are no evidence, so every method counts as tied."
     if not compared.tied:
         return f"No method is tied: {best} is clearly ahead of every other."
     if compared.all_tied:
         methods = "Both" if others == 1 else f"All {others + 1}"
-        return f"{methods} methods are tied: chance could explain the lead of {best}."
+        return f"{methods} methods are tied: none is clearly worse than {best}."
     return (
-        f"Chance could explain the lead of {best} over the {count(len(compared.tied), 'method')} marked “tied”. It is "
+        f"Validation data cannot tell {best} from the {count(len(compared.tied), 'method')} marked “tied”. It is "
         f"clearly ahead of the other {others - len(compared.tied)}."
     )
 
@@ -82,14 +88,9 @@ def _notes(compared: ComparedMethods) -> Iterator[str]:
     record = compared.record
     if not compared.has_winner:
         yield "There is no clear winner. “Saved” only marks the model that the run folder holds."
-    if compared.scored_by_margins:
-        yield (
-            "Under --effort best, a score is the worst-group accuracy to expect on new images. It is estimated from "
-            "how far each image lies from the decision boundary, which varies less than a count in a small group."
-        )
     lowest_tie = min((compared.methods[name].validation_score for name in compared.tied), default=math.inf)
     if any(m.validation_score >= lowest_tie and m.method not in compared.tied for m in compared.ranked[1:]):
-        yield (  # in runs of the first release, and with scores from margins
+        yield (
             "Here a method is tied although one with a score at least as high is not. The test compares two models "
             "image by image, so a small lead is clearer over a model that makes nearly the same mistakes."
         )
@@ -101,14 +102,14 @@ def _notes(compared: ComparedMethods) -> Iterator[str]:
                     "above then use the same groups for every method."
                 )
     names = [name for name in compared.methods if name.rpartition("+")[2] == "dfr"]
-    if names and not (record.frozen and record.settings.get("folds")):
+    if names and not (record.cross_validated or (record.frozen and record.settings.get("folds"))):
         yield (
             f"Since {joined(names)} learns from validation images, its score here is a held-out one: each half of "
             "them was scored by a last layer fitted on the other half."
         )
     if compared.selected_on == "inferred-groups" and record.select == "worst-group":
         yield "Each score comes from one inferred group, which may be a small part of these images."
-    if len(compared.methods) > 1:
+    if len(compared.methods) > 1 and record.select != "auto":
         yield "A validation score is the best of many tries, so it is optimistic. Quote the test metrics."
 
 

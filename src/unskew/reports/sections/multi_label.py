@@ -71,7 +71,7 @@ def folds_sentence(results: FindingResults) -> str:
     saved = (
         "refitted on all folds"
         if results.first.record.frozen
-        else "selected on the first fold, and trained on the rest"
+        else "selected on a part of the rows, and trained on the rest"
     )
     text = f"The {kind} results come from {folds}-fold nested cross-validation. The saved model was {saved}."
     if (chosen := results.first.cross_validation) and len(results.models) > 1:

@@ -15,7 +15,7 @@ def train_like(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     title, rule, several = "Train-like validation", compared.record.select, len(compared.methods) > 1
     criteria = [Criterion(kind, rule) for kind in VALIDATION_KINDS]
     given, like = (_ranked(compared, criterion) for criterion in criteria)
-    if not given or not like or not compared.record.data.attributes:
+    if rule == "auto" or not given or not like or not compared.record.data.attributes:
         return Section(title, [])
     lead = (
         "Validation data often holds more of the rare groups than training data does. Subsampling it to the "
@@ -56,9 +56,13 @@ def other_rules(compared: ComparedMethods, history: pd.DataFrame) -> Collapsible
         [(name, selection)] = winners.items()
         return Cell(name, _worst(selection))
 
-    has_train_like = compared.record.data.attributes and not compared.record.settings.get("folds")
+    has_train_like = compared.record.data.attributes and _ranked(compared, Criterion("train-like", "accuracy"))
     kinds = VALIDATION_KINDS if has_train_like else VALIDATION_KINDS[:1]
-    rows = [[Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)] for rule in RULES]
+    rows = [
+        [Cell(capital(RULE_NAMES[rule])), *(winner(Criterion(kind, rule)) for kind in kinds)]
+        for rule in RULES
+        if rule != "auto"
+    ]
     columns = [Cell("Chosen by"), *(Cell(f"{kind} validation") for kind in ("As-given", "Train-like")[: len(kinds)])]
     table = Table("The choice, and its worst test group", columns, rows, words=(1, 2))
     return Collapsible("What other selection rules would choose", [table, *halving_caveat(compared, history)])

@@ -25,6 +25,7 @@ class SiteResults:
     models: dict[str, tuple[Metrics | None, Metrics]]
     audited: bool
     folds: int | None = None
+    is_pooled: bool = False  # whether training and validation rows took turns to validate
 
     @classmethod
     def of(cls, record: AnyRecord) -> Self | None:
@@ -35,7 +36,8 @@ class SiteResults:
             return cls(site, {one.model or "": (one.validation, one) for one in models_of(record.results)}, True)
         compared = ComparedMethods.of(record)
         models = {name: (compared.methods[name].validation, compared.methods[name].test) for name in compared.main}
-        return cls(site, dict(models), False, record.settings.get("folds"))
+        folds = record.settings.get("folds")
+        return cls(site, dict(models), False, folds, bool(folds) or record.cross_validated)
 
     @property
     def has_validation(self) -> bool:
@@ -45,13 +47,13 @@ class SiteResults:
     def is_internal(self) -> bool:
         """Return whether the rows that are set beside the test rows come from the sites that training used."""
         site = self.site
-        return bool(self.folds) or set(site.validation) <= set(site.train or site.validation)
+        return self.is_pooled or set(site.validation) <= set(site.train or site.validation)
 
     @property
     def headers(self) -> tuple[Cell, Cell]:
         site = self.site
-        values = sorted({*site.train, *site.validation}) if self.folds else site.validation
-        rows = "cross-validation" if self.folds else "validation rows"
+        values = sorted({*site.train, *site.validation}) if self.is_pooled else site.validation
+        rows = "cross-validation" if self.is_pooled else "validation rows"
         inside = Cell("Internal" if self.is_internal else "Other site", f"{rows}, {self._named(values)}")
         return inside, Cell("External", f"test rows, {self._named(site.test)}")
 

@@ -14,7 +14,8 @@ OPEN_CHARTS = 2
 
 def training_curves(compared: ComparedMethods, history: pd.DataFrame) -> Section:
     """Plot validation scores by epoch. The first methods are shown with their losses, and the rest collapsed."""
-    by_method = {name: rows for name in compared.order if not (rows := history[history["method"] == name]).empty}
+    trained = [name for name in compared.order if compared.methods[name].settings.epoch]
+    by_method = {name: rows for name in trained if not (rows := history[history["method"] == name]).empty}
     if not by_method:
         return Section("Training curves", [])
     charts = [_scores(compared, name, rows) for name, rows in by_method.items()]
@@ -51,7 +52,7 @@ def _scores(compared: ComparedMethods, name: str, rows: pd.DataFrame) -> Picture
     ]
     inferred = method.selected_on == "inferred-groups" and rule in ("worst-group", "group-mean")
     title = Cell(name, count(method.trials, "trial") + ", on inferred groups" * inferred)
-    return chart(title, lines, y=capital(RULE_NAMES[rule]), scale="share")
+    return chart(title, lines, y="Held-out likelihood" if rule == "auto" else capital(RULE_NAMES[rule]), scale="share")
 
 
 def _color(compared: ComparedMethods, name: str) -> str:

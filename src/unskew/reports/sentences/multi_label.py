@@ -8,6 +8,7 @@ from unskew.metrics.results import Interval, Metrics, MultiLabelMetrics
 from unskew.reports.compared_methods import ComparedMethods, display_name
 from unskew.reports.evidence import worst_large_group
 from unskew.reports.sentences.reliance import NOT_WHY, attributes_by_verdict, cross_validation_advice
+from unskew.reports.sentences.supervised import why_saved
 from unskew.reports.wording import capital, count, estimate, joined
 from unskew.runs.record import AuditRecord, MultiLabelRecord
 
@@ -118,9 +119,9 @@ def _advice(compared: ComparedMethods, findings: int) -> str:
             f"This run tried {display_name(best)} alone: run unskew compare to see whether another method does better."
         )
     if best == compared.baseline.method and compared.has_baseline:
-        return f"We recommend keeping {display_name(best)}: on validation data, {basis}, no remedy beat it."
+        return f"We recommend keeping {display_name(best)}: on validation data, {basis}, no remedy clearly beat it."
     if compared.has_baseline and compared.has_winner:
         return f"We recommend {best}: on validation data, {basis}, it clearly beat {compared.baseline.method}."
     rivals = compared.tied_baselines or compared.tied
     reason = f"validation data cannot tell {best} from {joined(rivals, 'or')}" if rivals else "erm did not run"
-    return f"There is no clear winner: {reason}. The saved model is {best}, which had the highest score, {basis}."
+    return f"There is no clear winner: {basis}, {reason}. {why_saved(compared)}."

@@ -29,6 +29,8 @@ def _without_attributes(compared: ComparedMethods) -> str:
     """Return a clause saying that selection had no attributes, or "" if it had them."""
     if compared.selected_on == "attributes":
         return ""
+    if compared.basis == "bet":
+        return "without attributes"
     substitute = "" if compared.record.select == "accuracy" else f", using only {SUBSTITUTES[compared.selected_on]}"
     return f"without attributes{substitute}"
 
@@ -66,7 +68,7 @@ def _keep_baseline(compared: ComparedMethods) -> str:
     if compared.all_tied:
         return f"{_cannot_tell(compared)}, so we recommend keeping {name}"
     ties = f", and {_names_or_count(compared.tied)} tied with it" if compared.tied else ""
-    return f"we recommend keeping {name}: on validation data no remedy beat it{ties}"
+    return f"we recommend keeping {name}: on validation data no remedy clearly beat it{ties}"
 
 
 def _recommend_remedy(compared: ComparedMethods) -> str:
@@ -81,7 +83,7 @@ def _recommend_remedy(compared: ComparedMethods) -> str:
     worst = f"its worst test {kind}{large} scores {estimate(*after)}"
     both = f"{worst}, against {estimate(*before)} for {base.method}"
     if not compared.has_winner:
-        return f"{choice}: {both}"
+        return f"{choice}. {capital(both)}"
     if round(gain, 3) <= 0:
         return f"validation data clearly prefers {name}, but test data shows no gain: {both}"
     ties = f" and tied with {_names_or_count(compared.tied)}" if compared.tied else ""
@@ -93,11 +95,24 @@ def _recommend_remedy(compared: ComparedMethods) -> str:
 
 def _no_winner(compared: ComparedMethods) -> str:
     best = compared.recommended.method
+    if compared.basis == "bet":
+        return f"nothing can rank the methods. {why_saved(compared)}"
     reason = f"validation data cannot tell {best} from {joined(compared.tied_baselines, 'or')}"
-    return (
-        f"there is no clear winner: {_cannot_tell(compared) if compared.all_tied else reason}. The saved model is "
-        f"{best}, which had the highest validation score"
-    )
+    return f"there is no clear winner: {_cannot_tell(compared) if compared.all_tied else reason}. {why_saved(compared)}"
+
+
+def why_saved(compared: ComparedMethods) -> str:
+    """Return why the run folder holds the model that it does, without a full stop."""
+    reasons = {
+        "score": "which had the highest validation score",
+        "evidence": "which clearly beat the safe method on validation data",
+        "prudence": "the prudent choice: it corrects the imbalance that the training rows have, changes little where "
+        "they have none, and no method clearly beat it",
+        "bet": "and that is a bet: a weak model predicts the label from low-level cues, and the saved model discounts "
+        "those cues. That helps if they are a shortcut, and costs a few points if they are not. An attribute, even on "
+        "the test rows alone, would settle it",
+    }
+    return f"The saved model is {compared.recommended.method}, {reasons[compared.basis]}"
 
 
 def _cannot_tell(compared: ComparedMethods) -> str:

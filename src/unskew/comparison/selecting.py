@@ -1,0 +1,173 @@
+"""The one loop over test folds, labels and methods, for the commands and for the estimator."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from unskew.comparison.outcome import Label, MethodComparison, OutOfFold
+from unskew.comparison.recommending import has_skill, recommend
+from unskew.comparison.setup import Problems, Setup
+from unskew.engine.sources import Source
+from unskew.engine.trainer import Trainer
+from unskew.errors import UnskewError, listing
+from unskew.feedback import note, silenced, track, warn
+from unskew.methods.base import Attributes, Method
+from unskew.methods.early import early_groups
+from unskew.methods.xrm import xrm_groups
+from unskew.metrics.groups import Indices
+from unskew.selection.cross_validation import cross_validate
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+from unskew.selection.halving import with_halving
+from unskew.selection.inferred import InferredGroups
+from unskew.selection.multi_label import MultiLabelJob
+
+Fitted = dict[str, FittedMethod]  # by method
+
+
+def select(methods: Sequence[Method], setup: Setup, source: Source, trainer: Trainer) -> MethodComparison:
+    """Tune every method and recommend one. With test folds, first do all of that without each fold, and predict it.
+
+    A method's selected model does not depend on which other methods run.
+    """
+    inputs = setup.inputs(source, trainer, methods)
+    *test_folds, final = setup.plan
+    for number, fold in enumerate(test_folds, start=1):
+        if trainer.hardware.broadcast(f"folds/{number}" not in trainer.store):
+            note(f"Fold {number} of {len(test_folds)}")
+            prefix = f"fold {number}, "
+            with silenced() if setup.frozen else nullcontext():
+                comparison = _compare(methods, setup.problems(fold, inputs, trainer.hardware, prefix), trainer)
+            result = trainer.call(f"Testing fold {number}", partial(_predict_fold, comparison, fold.test))
+            trainer.save({f"folds/{number}": result}, drop=partial(_keys_under, prefix))
+    if test_folds:
+        note("All folds together, for the saved model")
+    comparison = _compare(methods, setup.problems(final, inputs, trainer.hardware), trainer)
+    if not test_folds:
+        return comparison
+    results = [trainer.store[f"folds/{number}"] for number in range(1, len(test_folds) + 1)]
+    return _with_test_folds(comparison, results, np.concatenate([fold.test for fold in test_folds]))
+
+
+def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) -> MethodComparison:
+    fitted, ranking = {}, dict(problems)
+    if len(problems) > 1 and not next(iter(problems.values())).frozen:
+        fitted = _fit_shared_network(methods, problems, trainer)
+    else:
+        for number, (finding, data) in enumerate(problems.items(), start=1):
+            if finding:
+                note(f"Finding {number} of {len(problems)}: {finding}")
+            fitted[finding], ranking[finding] = _fit(methods, data, trainer)
+
+    failures = (f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures)
+    if distinct_failures := dict.fromkeys(failures):
+        warn(f"Some trials ended early: {listing(distinct_failures, 4, '; ')}.")
+    names = [method.name for method in methods if all(by_name[method.name].best for by_name in fitted.values())]
+    if not names:
+        raise UnskewError("Every trial diverged before it was validated. Give a lower --learning-rate.")
+    labels = {key: Label(ranking[key], {name: fitted[key][name] for name in names}) for key in problems}
+    return MethodComparison(labels, recommend([(label.candidates, label.data) for label in labels.values()]))
+
+
+def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tuple[Fitted, TrainingData]:
+    """Fit each method for one label. Also return the data whose validation groups should rank the methods."""
+    inferred = {}
+    if any(method.needs is Attributes.NONE for method in methods):
+        inferred["early"] = trainer.hardware.broadcast(early_groups(data.without_attributes()))
+    data = replace(data, early_features=None)  # every job would carry them
+    if any(method.group_source == "xrm" for method in methods) and (
+        groups := xrm_groups(trainer, data.without_attributes())
+    ):
+        inferred["xrm"] = groups
+    given = data_for_methods(methods, data, inferred)
+
+    fitted = {}
+    if not data.cross_validates:
+        jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
+        trials = sum(len(job.trials) for job in jobs.values())
+        trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
+        fitted = {method.name: method.fit(trainer, given[method.name]) for method in methods}
+    else:
+        with track("Cross-validating", len(methods)) as advance:
+            for method in methods:
+                fitted[method.name] = cross_validate(method, trainer, given[method.name])
+                advance(1)
+
+    corrected = [name for name in fitted if fitted[name].best and fitted[name].selected_on == "inferred-groups"]
+    if corrected and data.selected_on != "attributes":
+        inferred_data = data.with_validation_groups(inferred["early"])
+        if has_skill({name: fitted[name].best[data.criterion] for name in corrected}, inferred_data):
+            return fitted, inferred_data
+    return fitted, data
+
+
+def data_for_methods(
+    methods: Sequence[Method], data: TrainingData, inferred: dict[str, InferredGroups]
+) -> dict[str, TrainingData]:
+    """Return the data that each method receives, with inferred groups in place of attributes where it gets none."""
+    inferred = {source: groups for source, groups in inferred.items() if groups.may_be_shortcut}
+    blind = data.without_attributes()
+    if "early" in inferred:
+        blind = blind.with_validation_groups(inferred["early"])
+    given = {}
+    for method in methods:
+        visible = blind if method.needs is Attributes.NONE else data
+        if method.group_source in inferred:
+            visible = blind.with_training_groups(inferred[method.group_source], by_value=method.uses_prior)
+        given[method.name] = method.prepare(visible)
+    return given
+
+
+def _fit_shared_network(methods: Sequence[Method], problems: Problems, trainer: Trainer) -> dict[str, Fitted]:
+    """Train one network for all findings in each trial, and return each finding's view of the selected ones."""
+    jobs = {}
+    for method in methods:
+        findings = [method.prepare(data) for data in problems.values()]
+        jobs[method.name] = [MultiLabelJob.like(job, findings) for job in method.jobs(findings[0])]
+    every_job = (job for sweep in jobs.values() for job in sweep)
+    trainer.run(with_halving(every_job, trainer), f"Training on {len(problems)} findings")
+    fitted: dict[str, Fitted] = {finding: {} for finding in problems}
+    for method in methods:
+        shared = FittedMethod.from_jobs(jobs[method.name], trainer)
+        for index, (finding, data) in enumerate(problems.items()):
+            view = jobs[method.name][0].for_finding(shared, index)
+            fitted[finding][method.name] = replace(view, best=method.adjust(view.best, data))
+    return fitted
+
+
+def _predict_fold(comparison: MethodComparison, rows: Indices, trainer: Trainer) -> dict[str, Any]:
+    outputs = {
+        finding: {name: label.outputs(name, rows, trainer) for name in label.fitted}
+        for finding, label in comparison.labels.items()
+    }
+    return {"recommended": comparison.choice.recommended, "outputs": outputs}
+
+
+def _keys_under(prefix: str, store: Any) -> set[str]:
+    return {key for key in store if key.startswith(prefix)}
+
+
+def _with_test_folds(comparison: MethodComparison, results: list[dict[str, Any]], rows: Indices) -> MethodComparison:
+    """Attach the predictions of the folds, which are for `rows`. A method that diverged in a fold is left out."""
+    choice, order = comparison.choice, torch.from_numpy(rows.argsort())
+    by_fold = [result["recommended"] for result in results]
+    finished = [next(iter(result["outputs"].values())) for result in results]
+    names = [name for name in comparison.methods if all(name in methods for methods in finished)]
+    if choice.recommended not in names:
+        raise UnskewError(f"Every trial of {choice.recommended} diverged in a fold. Give a lower --learning-rate.")
+
+    def pooled(finding: str, methods: list[str]) -> dict[str, torch.Tensor]:
+        parts = [result["outputs"][finding][name] for result, name in zip(results, methods, strict=True)]
+        return {key: torch.cat([part[key] for part in parts])[order] for key in parts[0]}
+
+    labels = {}
+    for finding, label in comparison.labels.items():
+        by_method = {name: pooled(finding, [name] * len(results)) for name in names}
+        out_of_fold = OutOfFold(np.sort(rows), by_method, pooled(finding, by_fold))
+        labels[finding] = Label(label.data, {name: label.fitted[name] for name in names}, out_of_fold)
+    return MethodComparison(labels, replace(choice, tied=[name for name in choice.tied if name in names]), by_fold)

@@ -1,0 +1,95 @@
+"""`early+`: inferring an attribute from a weak model that sees only the encoder's early layers.
+
+A shortcut such as a background, a tint or a mark shows in those layers, and what makes the class mostly does not. The
+weak model's held-out prediction, with its confidence, stands in for the attribute. This is close to uLA (Tsirigotis et
+al. 2023) and to logit correction (Liu et al. 2023).
+"""
+
+import numpy as np
+import torch
+from scipy.special import rel_entr
+from torch import Tensor, nn
+
+from unskew.engine.heads import STATISTICS_ROWS, Standardiser
+from unskew.engine.solver import solve
+from unskew.methods.lff import Q
+from unskew.metrics.groups import Indices
+from unskew.models.initial import seeded
+from unskew.objectives.cross_entropy import row_losses
+from unskew.selection.data import TrainingData
+from unskew.selection.inferred import InferredGroups
+
+DIRECTIONS, FINAL_DIRECTIONS = 64, 12  # of the early layers, and of the features where there are no early layers
+PENALTY = 10.0  # on the summed loss
+CONFIDENCE_QUANTILES = (0.08, 0.25)  # among the rows with one prediction, these divide the levels of confidence
+MIN_BITS = 0.13  # of information about the label. With two classes, that is an accuracy of 71%
+MIN_ERROR_DEPTH = 0.7
+
+
+def early_groups(data: TrainingData) -> InferredGroups:
+    """Return the weak model's prediction for each row, made without that row."""
+    assert data.early_features is not None
+    classes, labels = len(data.train.classes), data.targets
+    inputs = _main_directions(data, torch.cat([data.rows, data.validation_rows]))
+    train, validation = inputs[: len(data)], inputs[len(data) :]
+    folds = torch.from_numpy(data.folds())
+    logits = torch.zeros(len(inputs), classes)
+    for fold in folds.unique():
+        head = _weak_head(train[folds != fold], labels[folds != fold], classes)
+        logits[: len(data)][folds == fold] = train[folds == fold] @ head.T
+        logits[len(data) :] += validation @ head.T / len(folds.unique())
+
+    confidence, predictions = logits.log_softmax(dim=1).max(dim=1)
+    values = predictions * (len(CONFIDENCE_QUANTILES) + 1)
+    for predicted in predictions[: len(data)].unique():
+        is_predicted = predictions == predicted
+        edges = confidence[: len(data)][is_predicted[: len(data)]].quantile(torch.tensor(CONFIDENCE_QUANTILES))
+        values[is_predicted] += torch.bucketize(confidence[is_predicted], edges)
+    train_values, validation_values = values[: len(data)].numpy(), values[len(data) :].numpy()
+
+    may_be_shortcut = _bits(predictions[: len(data)].numpy(), data.train.labels, classes) >= MIN_BITS
+    if not data.has_early_layers:
+        # The main directions of final features mostly hold the class itself, and a model of the class errs only near
+        # its boundary. One that follows a shortcut is about as sure of its errors as of the rest.
+        best, second = logits[: len(data)].topk(2).values.T
+        is_wrong = predictions[: len(data)] != labels
+        depth = (best - second)[is_wrong].nanmedian() / (best - second)[~is_wrong].nanmedian()
+        may_be_shortcut &= bool(depth >= MIN_ERROR_DEPTH)
+    validation_values = train_values if data.cross_validates else validation_values
+    return InferredGroups(train_values, validation_values, len(CONFIDENCE_QUANTILES) + 1, may_be_shortcut)
+
+
+def _main_directions(data: TrainingData, rows: Tensor) -> Tensor:
+    """Return these rows' coordinates along the training rows' main directions, and a 1 for the bias."""
+    assert data.early_features is not None
+    classes, width = len(data.train.classes), data.early_features.shape[1]
+    sample = data.early_features[data.rows[:: 1 + len(data) // STATISTICS_ROWS]]
+    standardise = Standardiser(sample)
+    count = max(DIRECTIONS, 2 * classes)
+    if not data.has_early_layers:
+        standardise.scale.fill_(1)
+        count = max(classes - 1, min(FINAL_DIRECTIONS, width // 16))
+    with seeded(0):
+        _, lengths, axes = torch.svd_lowrank(standardise(sample)[:, :-1], min(count + 10, *sample.shape), niter=3)
+    axes = axes[:, :count] / (lengths[:count].square().mean() / len(sample)).sqrt().clamp(min=1e-20)
+    parts = [standardise(data.early_features[chunk])[:, :-1] @ axes for chunk in rows.split(STATISTICS_ROWS)]
+    return nn.functional.pad(torch.cat(parts), (0, 1), value=1.0)
+
+
+def _weak_head(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Fit a class-balanced head by generalised cross-entropy, which ignores the rows that contradict an easy rule."""
+    weights = nn.functional.normalize(1 / labels.bincount()[labels], p=1, dim=0)
+
+    def loss(logits: Tensor, _: object) -> Tensor:
+        return (1 - (-Q * row_losses(logits, labels)).exp()) / Q @ weights
+
+    return solve(inputs, loss, torch.zeros(classes, inputs.shape[1]), torch.tensor([PENALTY / max(len(labels), 500)]))[
+        0
+    ]
+
+
+def _bits(predictions: Indices, labels: Indices, classes: int) -> float:
+    """Return the mutual information of predictions and labels, as if all classes were equally common."""
+    counts = np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
+    given_label = counts[counts.any(axis=1)] / counts.sum(axis=1, keepdims=True)[counts.any(axis=1)]
+    return float(rel_entr(given_label, given_label.mean(axis=0)).sum(axis=1).mean() / np.log(2))

@@ -1,0 +1,73 @@
+"""Fitting a method's linear heads once per fold, selecting on their pooled predictions, and refitting on all rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from unskew.engine.callbacks import LogMetrics
+from unskew.engine.heads import apply_heads
+from unskew.engine.trainer import Trainer
+from unskew.feedback import silenced
+from unskew.metrics.rules import Criterion
+from unskew.selection.candidates import best_of, score_models
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod, Heads
+
+if TYPE_CHECKING:
+    from unskew.methods.base import Method
+
+
+def cross_validate(method: Method, trainer: Trainer, data: TrainingData) -> FittedMethod:
+    """Return the heads that are refitted on all rows. Their validation logits are the out-of-fold ones."""
+    folds = data.folds()
+    masks = [folds == fold for fold in np.unique(folds)]
+    fits = [_fit_heads(method, trainer, data, ~mask) for mask in masks]
+    in_every_fold = set.intersection(*(set(heads) for _, heads in fits))
+    scores = {}
+    for epoch in sorted({epoch for _, epoch in in_every_fold}):
+        trials = sorted(trial for trial, trial_epoch in in_every_fold if trial_epoch == epoch)
+        logits = torch.empty(len(trials), len(data.train.classes), len(data)).mT
+        for mask, (_, heads) in zip(masks, fits, strict=True):
+            features = data.learner.features({}, data.rows[mask], trainer.hardware)
+            logits[:, mask] = apply_heads(torch.stack([heads[trial, epoch] for trial in trials]), features)
+        scores[epoch] = trials, score_models(logits, trials, epoch, data)
+    best = method.adjust(best_of(epoch_scores.best for _, epoch_scores in scores.values()), data)
+
+    selected = frozenset(candidate.trial for candidate in best.values()) if method.is_convex else None
+    _, heads = _fit_heads(method, trainer, replace(data, only_trials=selected), np.ones(len(data), dtype=bool))
+    best = {
+        criterion: replace(candidate, head=heads.get((candidate.trial, candidate.epoch)))
+        for criterion, candidate in best.items()
+    }
+    has_diverged = any(candidate.head is None for candidate in best.values())
+    first, _ = fits[0]
+    if sweep := first.sweep and first.sweep.with_scores(scores, data):
+        LogMetrics(trainer.loggers).log(sweep.metrics(data), data.config.epochs)
+    return FittedMethod(
+        data.learner, {} if has_diverged else best, data.selected_on, first.trials, first.failures, sweep
+    )
+
+
+def _fit_heads(
+    method: Method, trainer: Trainer, data: TrainingData, rows: NDArray[np.bool_]
+) -> tuple[FittedMethod, Heads]:
+    """Fit the method on these rows alone. They are its validation set too, so that it sees no row of another fold."""
+    indices = np.flatnonzero(rows)
+    subset = replace(
+        data.validated_on(indices).subset(indices),
+        # A group that is large enough to set the size of downsampling should do so in every fold alike.
+        min_group=max(1, int(data.min_group * rows.mean())),
+        criterion=Criterion("as-given", "accuracy"),
+        rules=("accuracy",),
+        sensitivity=None,
+        keep_heads=True,
+    )
+    in_memory = Trainer(trainer.hardware)
+    with silenced():
+        fitted = method.fit(in_memory, subset)
+    return fitted, fitted.all_heads(subset.criterion, in_memory)
