@@ -44,7 +44,11 @@ def folds(hardware: Hardware) -> Iterator[Ratio]:
             environment = os.environ | {"UNSKEW_CACHE": f"{folder}/cache"}
             subprocess.run([sys.executable, "-m", "unskew", *words], env=environment, check=True, capture_output=True)
 
-        taken = seconds({"folds": partial(compare, "--folds", "5"), "split": compare}, rounds=1, warm=False)
+        taken = seconds(
+            {"folds": partial(compare, "--folds", "5"), "split": partial(compare, "--validation", "as-given")},
+            rounds=1,
+            warm=False,
+        )
     yield Ratio("compare --folds 5 on the clinic's table", "one split", taken["folds"], taken["split"], "seconds")
 
 

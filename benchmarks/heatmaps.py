@@ -120,6 +120,7 @@ def run_case(name: str, root: Path, work: Path) -> None:
         write_planted(root / "nih-cxr", data) if data.name == "xrays" else write_photos(root, data)
     if not is_run(work / name):
         unit = {"unit": "patient"} if data.name == "xrays" else {}
+        options |= {"select": "worst-group", "validation": "as-given"}
         unskew.compare(data / "table.csv", attributes="mark", precision="32", out=work / name, **unit, **options)
     run, recommended = open_run(work / name), unskew.load(work / name)
     erm = load_baseline(run, run.record.baseline, recommended).requires_grad_(False)

@@ -19,7 +19,7 @@ METHODS.append("xrm+group-dro")  # every xrm+ method adds the same twins to anot
 
 
 def dfr(hardware: Hardware) -> Iterator[Ratio]:
-    """Each command is timed once, as a whole. That of `dfr` includes the sweep of ERM that it starts from."""
+    """Each command is timed once, as a whole."""
     generator = np.random.default_rng(0)
     labels = np.arange(ROWS) % CLASSES
     site = np.where(generator.random(ROWS) < 0.7, labels % 2, 1 - labels % 2)

@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from unskew.comparison.methods import compare_methods
 
 from unskew.commands.settings import PretrainSettings, TrainSettings
 from unskew.commands.support.pretraining import PretrainingRun
+from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import decode
 from unskew.data.dataset import Data
@@ -90,12 +90,9 @@ def pretrained(dataset: Data, given: PretrainSettings, work: Path, hardware: Har
 
 
 def probed(task: ContrastiveTask, dataset: Data, balanced: Data, hardware: Hardware) -> float:
-    settings, start = TrainSettings(data=dataset.name, select="accuracy"), InitialModel("", task.encoder, True)
-    data = Setup(settings, Grouping(dataset, 1), start).training_data(
-        CachedImages(decode(dataset.images, SIZE)), hardware
-    )
-    trainer = Trainer(hardware)
-    model = compare_methods([ERM()], trainer, data).classifier("erm", trainer)
+    settings = TrainSettings(data=dataset.name, select="accuracy", validation="as-given", schedule="cosine")
+    setup, trainer = Setup(settings, Grouping(dataset, 1), InitialModel("", task.encoder, True)), Trainer(hardware)
+    model = select([ERM()], setup, CachedImages(decode(dataset.images, SIZE)), trainer).classifier("erm", trainer)
     logits = evaluate(model, CachedImages(decode(balanced.images, SIZE)), torch.arange(len(balanced)), hardware)
     groups = Groups.of(balanced.rows["label"], balanced.attributes, dataset.classes)
     return measure(groups, logits.argmax(dim=1).numpy()).group_mean_accuracy

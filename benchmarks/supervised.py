@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from torch.utils.data import DataLoader, TensorDataset
-from unskew.comparison.methods import compare_methods
 
 from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.commands.settings import CompareSettings
@@ -27,7 +26,8 @@ ROWS = 12_800
 
 def training_data(hardware: Hardware, **options: Any) -> TrainingData:
     run = prepare(CompareSettings.parse(options), decode)
-    return run.setup.training_data(run.source, hardware)
+    inputs = run.setup.inputs(run.source, Trainer(hardware), [])
+    return run.setup.problems(run.setup.plan[-1], inputs, hardware)[""]
 
 
 def group_dro(hardware: Hardware) -> Iterator[Ratio]:
@@ -57,13 +57,14 @@ def group_dro(hardware: Hardware) -> Iterator[Ratio]:
 
 def heads(hardware: Hardware) -> Iterator[Ratio]:
     """The paper's seven methods, trained and validated on features that are computed first if the cache lacks them."""
-    data = training_data(hardware, data="waterbirds", epochs=4)
+    data = training_data(hardware, data="waterbirds", epochs=4, validation="as-given")
     methods = [get_method(name) for name in PAPER_METHODS]
     trials = sum(len(job.trials) for method in methods for job in method.jobs(data))
 
     def sweep(width: int) -> None:
         data.learner.trials_per_job = width
-        compare_methods(methods, Trainer(hardware), data)
+        for method in methods:
+            method.fit(Trainer(hardware), data)
 
     taken = seconds({"together": partial(sweep, data.learner.trials_per_job)})
     taken |= seconds({"apart": partial(sweep, 1)}, rounds=1, warm=False)
