@@ -44,7 +44,7 @@ def inspect(
     main: dict[str, object] = {"attributes": attributes, "unit": unit, "features": features}
     settings = InspectSettings.parse({"data": data, **main, **options})
     with collect_warnings() as warnings:
-        dataset = open_data(settings, keep_copies=True).with_copies()
+        dataset = open_data(settings, keep_leaks=True).with_copies()
         grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, settings.validation)
         grouping.warn_of_thin_groups("auto")
         unreadable, identical = [], []

@@ -82,7 +82,7 @@ def scan(
     if settings.out:
         check_free(settings.out.expanduser(), overwrite=settings.overwrite)
     with collect_warnings() as warnings:
-        dataset = with_splits_of(settings.model, open_data(settings, keep_copies=True))
+        dataset = with_splits_of(settings.model, open_data(settings, keep_leaks=True))
         rows = rows_to_scan(dataset, settings.data_seed)
         inputs, pixels, encoder = _features(dataset, rows, settings)
         dataset, measurements = with_measurements(dataset)

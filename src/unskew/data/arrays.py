@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from unskew.data.attributes import check_groups
 from unskew.data.automatic_groups import band_numbers, with_automatic_groups
 from unskew.data.cells import as_text
-from unskew.data.checks import leaked_copies, warn_of_leaks
+from unskew.data.checks import leaked_copies, leaked_units
 from unskew.data.copies import Copies
 from unskew.data.dataset import MISSING, Data
 from unskew.data.folds import with_folds
@@ -33,7 +33,7 @@ def dataset_from_arrays(
     """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
 
     Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each cluster
-    whole. A validation row that is among the `copies` of a training row keeps its index, but is in no split.
+    whole. A validation row that shares its unit or its input with a training row keeps its index, but is in no split.
     """
     is_multi_label = parts[0][1].ndim == 2
     if len(classes) < 2:
@@ -74,15 +74,13 @@ def dataset_from_arrays(
         names[1] if len(names) == 2 and not is_multi_label else None,
     )
     dataset = Data("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
-    dataset = replace(
-        dataset, copies=copies or Copies.none(len(rows)), findings=findings, has_own_validation=len(parts) > 1
-    )
-    rows.loc[leaked_copies(dataset), "split"] = "copy"
-    if not folds and not len(dataset.where("validation")):
+    dataset = replace(dataset, copies=copies or Copies.none(len(rows)), findings=findings)
+    rows.loc[leaked_copies(dataset) | leaked_units(dataset, no_unit="units=None"), "split"] = "leaked"
+    dataset = replace(dataset, has_own_validation=len(dataset.where("validation")) > 0)
+    if not folds and not dataset.has_own_validation:
         train, shares = dataset.where("train"), [1 - validation_fraction, validation_fraction]
         held_out = split_rows(replace(dataset, attributes=banded), train, shares, seed) == 1
         rows.loc[train[held_out], "split"] = "validation"
-    warn_of_leaks(dataset)
     grouped = with_automatic_groups(dataset, min_group)
     grouped = with_folds(grouped, folds, seed) if folds else grouped
     return with_usable_findings(grouped, named=True) if is_multi_label else grouped

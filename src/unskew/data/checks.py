@@ -1,10 +1,13 @@
 """Checks of a dataset's splits that run before training."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
+from unskew.data.copies import NO_COPY, Ids
 from unskew.data.dataset import FOLD, SPLITS, Data
 from unskew.data.labels import classes_of
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
@@ -34,43 +37,69 @@ def check_splits(dataset: Data, *, labelled: bool) -> None:
 
 
 def warn_of_leaks(dataset: Data) -> None:
-    """Warn if a unit appears in more than one split."""
+    """Warn of the units that stay in several splits, as they do in a benchmark's official ones."""
     units = dataset.rows["unit"]
     for splits, shared in shared_between_splits(units[units != ""], dataset.rows["split"]).items():
-        subject = f"Unit {quoted(shared)} is" if len(shared) == 1 else f"Units {quoted(shared, most=8)} are"
-        feedback.warn(f"{subject} {splits}, so results will look better than they are. Keep each in one split.")
+        feedback.warn(f"{_units_are(shared)} {splits}, so results will look better than they are.")
 
 
 def leaked_copies(dataset: Data, *, has_folds: bool = False) -> NDArray[np.bool_]:
-    """Return a mask of the validation and test rows that have a copy in an earlier split, and warn of them.
-
-    With folds, validation rows are training rows. A row whose split is blank will follow its copies.
-    """
-    splits, leaked = dataset.rows["split"], np.zeros(len(dataset), dtype=bool)
-    if splits[splits != ""].nunique() < 2:
-        return leaked
-    ids = dataset.copy_ids()
-    for split in SPLITS[2 if has_folds else 1 :]:
-        earlier, rows = SPLITS[: SPLITS.index(split)], dataset.where(split)
-        copies = rows[np.isin(ids[rows], ids[splits.isin(earlier)])]
-        leaked[copies] = True
-        if len(copies):
-            feedback.warn(
-                f"{len(copies):,} of the {len(rows):,} {split} rows are copies of rows in {' or '.join(earlier)}, and "
-                f"are left out of the {split} figures."
-            )
-            if paths := [path for path in dataset.rows["path"].iloc[copies] if path]:  # a report may show no paths
-                feedback.note(f"  {listing(paths)}")
+    """Return a mask of the validation and test rows that have a copy in an earlier split, and warn of them."""
+    leaked = np.zeros(len(dataset), dtype=bool)
+    for split, earlier, rows in _repeated_rows(dataset, dataset.copy_ids(), has_folds=has_folds):
+        leaked[rows] = True
+        feedback.warn(
+            f"{len(rows):,} of the {len(dataset.where(split)):,} {split} rows are copies of rows in "
+            f"{' or '.join(earlier)}, and are left out of the {split} figures."
+        )
+        if paths := [path for path in dataset.rows["path"].iloc[rows] if path]:  # a report may show no paths
+            feedback.note(f"  {listing(paths)}")
     return leaked
 
 
-def without_leaked_copies(dataset: Data, *, has_folds: bool) -> Data:
-    """Leave out the `leaked_copies`. Raise an error if no test row remains."""
-    leaked, test = leaked_copies(dataset, has_folds=has_folds), dataset.where("test")
+def leaked_units(dataset: Data, *, has_folds: bool = False, no_unit: str = "--unit none") -> NDArray[np.bool_]:
+    """Return a mask of the validation and test rows whose unit is in an earlier split, and warn of them."""
+    units, leaked = dataset.rows["unit"], np.zeros(len(dataset), dtype=bool)
+    ids = np.where(units == "", NO_COPY, pd.factorize(units)[0])
+    for split, earlier, rows in _repeated_rows(dataset, ids, has_folds=has_folds):
+        leaked[rows] = True
+        for other in earlier:
+            shared = rows[np.isin(ids[rows], ids[dataset.where(other)])]
+            feedback.warn(
+                f"{_units_are(sorted(set(units.iloc[shared])))} in {other} and in {split}, so {len(shared):,} of the "
+                f"{len(dataset.where(split)):,} {split} rows are left out of the {split} figures. If the rows are "
+                f"independent, {no_unit} keeps them."
+            )
+    return leaked
+
+
+def _repeated_rows(dataset: Data, ids: Ids, *, has_folds: bool) -> Iterator[tuple[str, list[str], Ids]]:
+    """Yield each split that repeats ids of earlier splits, those splits, and its rows that do.
+
+    With folds, validation rows are training rows. A row whose split is blank will follow its unit and its copies.
+    """
+    for split in SPLITS[2 if has_folds else 1 :]:
+        rows = dataset.where(split)
+        rows = rows[ids[rows] != NO_COPY]
+        repeats = {name: np.isin(ids[rows], ids[dataset.where(name)]) for name in SPLITS[: SPLITS.index(split)]}
+        if earlier := [name for name, mask in repeats.items() if mask.any()]:
+            yield split, earlier, rows[np.any([*repeats.values()], axis=0)]
+
+
+def _units_are(units: list[str]) -> str:
+    return f"Unit {quoted(units)} is" if len(units) == 1 else f"Units {quoted(units, most=8)} are"
+
+
+def without_leaks(dataset: Data, *, has_folds: bool) -> Data:
+    """Leave out the `leaked_copies` and the `leaked_units`. Raise an error if no test row remains."""
+    copies, test = leaked_copies(dataset, has_folds=has_folds), dataset.where("test")
+    leaked = copies | leaked_units(dataset, has_folds=has_folds)
     if len(test) and leaked[test].all():
+        problem = "is a copy of" if copies[test].all() else "shares its unit or its input with"
+        remedy = "" if copies[test].all() else " If the rows are independent, add --unit none."
         raise UnskewError(
-            f"Every test row of {dataset.name} is a copy of a training or validation row, so none can test a model. "
-            "Give other test rows, or remove these so that unskew sets some aside."
+            f"Every test row of {dataset.name} {problem} a training or validation row, so none can test a model. "
+            f"Give other test rows, or remove these so that unskew sets some aside.{remedy}"
         )
     return dataset.take(np.flatnonzero(~leaked)) if leaked.any() else dataset
 

@@ -10,7 +10,7 @@ from unskew import feedback
 from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
 from unskew.data.automatic_groups import with_automatic_groups, with_provisional_bands
 from unskew.data.cells import TEXT, blanks
-from unskew.data.checks import check_splits, warn_of_leaks
+from unskew.data.checks import check_splits
 from unskew.data.dataset import Data
 from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
@@ -92,7 +92,6 @@ def finish(
             )
         dataset = limit_training(dataset, settings.limit, settings.data_seed)
     check_splits(dataset, labelled=labelled)
-    warn_of_leaks(dataset)
     return dataset
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.annotations import one_row_per_image
 from unskew.data.attributes import read_attributes
-from unskew.data.checks import without_leaked_copies
+from unskew.data.checks import leaked_units, warn_of_leaks, without_leaks
 from unskew.data.dataset import Data
 from unskew.data.folds import with_saved_folds
 from unskew.data.levels import ValueRange
@@ -30,12 +30,12 @@ _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "po
 
 
 def open_data(
-    settings: DataSettings, *, labelled: bool = True, folds: int | None = None, keep_copies: bool = False
+    settings: DataSettings, *, labelled: bool = True, folds: int | None = None, keep_leaks: bool = False
 ) -> Data:
     """Open a benchmark, a table or a folder, split and checked. `./celeba` is a path, and `celeba` the benchmark.
 
-    Validation and test rows that have a copy in an earlier split are left out, unless `keep_copies` is set or the
-    splits are a benchmark's.
+    Validation and test rows whose unit or input is also in an earlier split are left out, unless `keep_leaks` is set
+    or the splits are a benchmark's.
     """
     if settings.frame is not None:
         dataset = open_table(settings, labelled=labelled)
@@ -52,8 +52,12 @@ def open_data(
     pool_below = 1 if is_benchmark else min_group_of(settings)
     if not is_benchmark:
         dataset = dataset.with_copies()
-        if labelled and not keep_copies:
-            dataset = without_leaked_copies(dataset, has_folds=bool(folds))
+    if settings.data in BENCHMARKS:
+        warn_of_leaks(dataset)
+    elif keep_leaks:
+        leaked_units(dataset)
+    elif labelled:
+        dataset = without_leaks(dataset, has_folds=bool(folds))
     dataset = finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
     if not is_benchmark and every_file and dataset.image_files:
         not_test = dataset.image_files.paths[dataset.rows["split"] != "test"]
