@@ -58,19 +58,39 @@ def test_a_label_that_may_stand_for_a_missing_one_is_warned_of(labelled, said, m
     assert f'line 4: the label "{marker}" counts as a class' in said()
 
 
+OTHERS = ("COVID-19", "ARDS", "non-COVID-19", "no COVID-19", "No", '"ARDS, no COVID-19"', "COVID-19+")
+
+
 @pytest.mark.parametrize(
     "cell",
-    ["COVID-19, ARDS", "ARDS;COVID-19", "Viral/COVID-19", "ARDS + covid-19", "ARDS COVID-19"],
+    ["COVID-19, Sepsis", "Sepsis;COVID-19", "ARDS/COVID-19", "ARDS + covid-19", "ARDS COVID-19", "A|COVID-19, B"],
 )
-def test_a_list_that_hides_the_positive_class_is_warned_of_with_a_map_that_works(labelled, said, cell):
-    table = labelled("COVID-19", f'"{cell}"', f'"{cell}"', "ARDS", "non-COVID-19", "no COVID-19")
-    unsplit(table, positive="COVID-19")
-    assert f'2 rows list "COVID-19" with other text, and count as negative: "{cell}" (2).' in said()
-    recoding = shlex.split(re.search(r"add --map (.*)\.", said())[1])
-    labels = unsplit(table, positive="COVID-19", map=recoding).rows["label"]
-    assert labels.tolist() == ["COVID-19"] * 3 + ["not COVID-19"] * 3
+def test_a_cell_that_lists_the_positive_class_is_positive_and_one_that_negates_it_is_not(labelled, said, cell):
+    labels = unsplit(labelled(f'"{cell}"', f'"{cell}"', *OTHERS), positive="COVID-19").rows["label"]
+    assert labels.tolist() == ["COVID-19"] * 3 + ["not COVID-19"] * 6
+    assert f'2 rows list "COVID-19" in label, and count as positive: "{cell}" (2).' in said()
 
 
-def test_audit_counts_the_rows_that_hide_the_positive_class(csv, said):
-    judged(csv("label,score", "A,1", '"A, B",1', '"A, B",0', "C,0"), positive="A", score="score")
-    assert '2 rows list "A"' in said()
+@pytest.mark.parametrize(
+    "cell", ["Flu/COVID-19", "COVID-19, ruled out", "COVID-19 (mild)", "COVID-19?", "ARDS or COVID-19"]
+)
+def test_a_cell_with_two_readings_is_refused_with_a_map_for_each(labelled, cell):
+    table = labelled(f'"{cell}"', *OTHERS)
+    with pytest.raises(UnskewError, match="may or may not mean") as error:
+        unsplit(table, positive="COVID-19")
+    flags = re.search(r"add --map (.*)\. If they are negative, add --map (.*)\.", str(error.value)).groups()
+    readings = [unsplit(table, positive="COVID-19", map=shlex.split(flag)).rows["label"][0] for flag in flags]
+    assert readings == ["COVID-19", "not COVID-19"]
+
+
+def test_a_class_whose_name_has_a_comma_or_a_slash_stays_whole(labelled):
+    table = labelled("Nodule/Mass", '"Fracture, old"', "Mass", "Nodule")
+    assert unsplit(table, positive="Nodule/Mass").rows["label"].eq("Nodule/Mass").tolist() == [1, 0, 0, 0]
+    assert unsplit(table, positive="Fracture, old").rows["label"].eq("Fracture, old").tolist() == [0, 1, 0, 0]
+
+
+def test_audit_finds_the_positive_class_in_lists_of_labels_and_of_predictions(csv):
+    table = csv("label,prediction,p_flu", 'flu,"flu, ARDS",1', '"flu, ARDS",flu,1', '"flu, ARDS",cold,0', "cold,cold,0")
+    for rows in (judged(table, positive="flu"), judged(table, score="p_flu")):
+        assert rows.labels.tolist() == ["flu", "flu", "flu", "not flu"]
+        assert rows.predictions.tolist() == ["flu", "flu", "not flu", "not flu"]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.cells import category, map_distinct
+from unskew.data.lists import cells_that_list
 from unskew.data.shaping import list_counts, map_flag, match_value
 from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
@@ -20,7 +21,6 @@ _NEGATIONS = ("not", "no", "non", "without")
 _UNREMARKABLE = (*NEGATIVE_WORDS, "well", "ok", "none")
 _SYMBOL_PAIRS = {"1": ("0", "-1"), "+1": ("0", "-1"), "y": ("n",), "t": ("f",), "+": ("-",)}  # 1 beside 2 says nothing
 _MAX_SUGGESTED_MERGES = 20  # in one message
-_SEPARATOR = r"""\s*(?:[,;:/\\|+&\[\](){}'"\t\n、·•]|\s(?:and|with|-)\s)\s*"""
 MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
@@ -150,32 +150,31 @@ def find_positive(typed: str, classes: list[str], table_name: str) -> str:
     return positive
 
 
-def warn_of_listed_positive(labels: pd.Series, column: str, typed: str | None) -> None:
-    """Warn of labels such as `COVID-19, ARDS`, which list the positive class but count as negative.
+def split_at_positive(cells: pd.Series, column: str, typed: str | None, known: Sequence[str] = ()) -> pd.Series:
+    """Rewrite the cells that list the positive class, such as `COVID-19, ARDS`, with | between their items.
 
-    Only `|` is taken as a separator, because a comma or a slash can be part of one class's name.
+    `known` are further classes. Raise an error for a cell such as `Nodule/Mass`, which may be a class of its own.
     """
     if typed is None:
-        return
-    classes = classes_of(labels)
-    positive = match_value(typed, {finding for label in classes for finding in listed_classes(label)}) or category(
-        typed
-    )
-    item = re.compile(rf"(?:^|{_SEPARATOR}){re.escape(normalize(positive))}(?:$|{_SEPARATOR})")
-    folded = {normalize(label) for label in classes}
-
-    def lists_positive(label: str) -> bool:
-        words = normalize(label).split()  # a space separates only where every word is a class
-        return bool(item.search(normalize(re.sub(r"[\t\n]", ",", label)))) or (
-            normalize(positive) in words and folded >= {*words}
+        return cells
+    classes = sorted({*classes_of(cells), *known})
+    positive = match_value(typed, {name for label in classes for name in listed_classes(label)}) or category(typed)
+    lists, unclear = cells_that_list(positive, classes, column)
+    pending = {label for label in classes_of(cells) if positive not in listed_classes(label)}
+    if unclear := [label for label in unclear if label in pending]:
+        as_positive, as_negative = (
+            map_flag(column, ",".join(f"{label}={name}" for label in unclear)) for name in (positive, f"not {positive}")
         )
-
-    if listed := [label for label in classes if positive not in listed_classes(label) and lists_positive(label)]:
-        feedback.warn(
-            f'{labels.isin(listed).sum():,} rows list "{positive}" with other text, and count as negative: '
-            f"{list_counts(labels[labels.isin(listed)])}. If they are positive, add "
-            f"{map_flag(column, ','.join(f'{label}={positive}' for label in listed))}."
+        raise UnskewError(
+            f'{column} has cells that may or may not mean "{positive}": {list_counts(cells[cells.isin(unclear)])}. '
+            f"If they are positive, add {as_positive}. If they are negative, add {as_negative}."
         )
+    rewritten = {label: "|".join(items) for label, items in lists.items() if label in pending}
+    if (rows := cells.isin(rewritten)).any():
+        feedback.note(
+            f'{rows.sum():,} rows list "{positive}" in {column}, and count as positive: {list_counts(cells[rows])}.'
+        )
+    return map_distinct(cells, lambda label: rewritten.get(label, label))
 
 
 def needs_one_vs_rest(classes: list[str]) -> bool:

@@ -29,6 +29,12 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|true|false|nan|nul
 _MISSING = {"nan", "null", "na"}
 _MARKS = {"1": "1", "true": "1", "t": "1", "0": "0", "false": "0", "f": "0"}
 _MARKS |= dict.fromkeys(("-1", "none", *_MISSING), "?")
+_SEPARATORS = "|,;\t\n、·•"
+_SIGNS = r"[,;:/\\&()\[\]{}]|\+(?=\s*\w)|\s(?:and|with|or|vs\.?|-)\s"  # which may also be part of one name
+_DOUBTS = re.compile(
+    r"no|not|non|without|neg(ative)?|absent|excluded|ruled? out|resolved|unlikely|possibl[ey]|probabl[ey]|"
+    r"suspected|uncertain|unconfirmed"
+)
 _MANY_SUCCESSORS = 3  # a word that this many others follow does not merely begin a longer name
 
 
@@ -55,6 +61,40 @@ def split_lists(cells: Sequence[str], column: str, asked: Iterable[str] = ()) ->
     lists = {cell: [part for item in items for part in parts.get(item, [item])] for cell, items in lists.items()}
     lists = _by_position(lists, column) or lists
     return {cell: [item for item in items if item.casefold() not in _MISSING] for cell, items in lists.items()}
+
+
+def cells_that_list(name: str, cells: Sequence[str], column: str) -> tuple[Lists, list[str]]:
+    """Return the items of the cells that list the class `name`, and the cells that could be read either way.
+
+    A comma or a semicolon separates items. A sign such as / or a space does so only between names that also occur
+    alone. An item such as "suspected", or a question mark, may qualify the class.
+    """
+    items = {cell: _items(cell, _SEPARATORS, column) for cell in cells}
+    alone = {_key(item) for listed in items.values() for item in listed} | {_key(name)}
+    lists, unclear = {}, []
+    for cell, listed in items.items():
+        parts = [part for item in listed for part in ([item] if _key(item) == _key(name) else _parts(item, alone))]
+        if _key(name) not in (_key(part.rstrip("?")) for part in parts):
+            continue
+        is_item = _key(name) in map(_key, listed) and not re.fullmatch(r"\d+,\d+", cell)  # a decimal comma
+        are_names = alone.issuperset(map(_key, parts)) and not re.search(r"\?|^\d+,\d+$|\s(or|vs\.?)\s", cell)
+        if (is_item or are_names) and not any(_DOUBTS.fullmatch(part.casefold()) for part in parts):
+            lists[cell] = [name if _key(part) == _key(name) else part for part in parts]
+        else:
+            unclear.append(cell)
+    return lists, unclear
+
+
+def _key(text: str) -> Words:
+    return tuple(text.casefold().split())
+
+
+def _parts(item: str, names: set[Words]) -> list[str]:
+    """Split an item at its signs, or else at the spaces between other `names`, unless one of them negates the next."""
+    parts = [part.strip() for part in re.split(_SIGNS, item, flags=re.IGNORECASE) if part.strip()]
+    if parts != [item] or any(map(_DOUBTS.fullmatch, _key(item))):
+        return parts
+    return _joined(item.split(), _name_lengths(_key(item), names - {_key(item)}) or [len(_key(item))])
 
 
 def _items(cell: str, separators: str, column: str) -> list[str]:

@@ -15,7 +15,7 @@ from unskew.data.dataset import Data
 from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
 from unskew.data.folds import with_folds
-from unskew.data.labels import apply_positive, read_labels, require_labels, warn_of_listed_positive
+from unskew.data.labels import apply_positive, read_labels, require_labels, split_at_positive
 from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
 from unskew.data.multi_label import LABEL, is_multi_label, rarest_finding, read_findings, refuse_labels
 from unskew.data.properties import is_measured
@@ -151,6 +151,5 @@ def _read_label(table: Table, settings: DataSettings, *, labelled: bool) -> tupl
         return None, blanks(table.cells.index), None
     if labelled:
         require_labels(table, label)
-    labels = read_labels(table, label)
-    warn_of_listed_positive(labels, label, settings.positive)
+    labels = split_at_positive(read_labels(table, label), label, settings.positive)
     return label, *apply_positive(labels, settings.positive, table.name)

@@ -25,8 +25,8 @@ from unskew.data.labels import (
     read_labels,
     require_labels,
     scored_class,
+    split_at_positive,
     unknown_positive,
-    warn_of_listed_positive,
 )
 from unskew.data.listing import IMAGE_ROOT, Generated, table_images
 from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, PredictionSettings
@@ -83,8 +83,9 @@ def read_predictions(
     rows = table.keep(evaluated)
     require_labels(rows, label)
     given = read_labels(table, label)
-    settings = _with_scored_class(settings, table, classes_of(given))
-    warn_of_listed_positive(given, label, settings.positive)
+    written = classes_of(given)
+    settings = _with_scored_class(settings, table, written)
+    given = split_at_positive(given, label, settings.positive)
     train = (splits == "train") & ~evaluated & (given != "")
     attributes, attribute_sources = read_attributes(table, settings.attributes, label)
     deciding = (evaluated if test is None else test).to_numpy()  # nothing is trained, so test rows may decide groups
@@ -92,8 +93,10 @@ def read_predictions(
     external = external_site(splits, attributes, table.cells, settings.split)
     numbers = {**read_saved_numbers(table, settings.attributes), **numbers}
 
-    prediction = _prediction_column(rows, settings)
-    predicted = None if prediction is None else _predicted_classes(rows, prediction, classes_of(given), settings)
+    predicted = None
+    if prediction := _prediction_column(rows, settings):
+        predicted = _predicted_classes(rows, prediction, written, settings)
+        predicted = split_at_positive(predicted, prediction, settings.positive, written)
     labels, classes, positive = _two_classes(given, predicted, rows, settings)
     check_groups(labels[evaluated], attributes[evaluated])
     if not (_probability_columns(table) and table.find("unit")):  # a run has already pooled its own table's values

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from unskew.commands.settings import AuditSettings, DiscoverSettings
 from unskew.commands.support.audited_models import model_settings, open_audited
 from unskew.data.dataset import Data
-from unskew.data.labels import apply_positive
+from unskew.data.labels import apply_positive, split_at_positive
 from unskew.data.listing import IMAGE_ROOT
 from unskew.data.prediction_rows import one_row_per_image
 from unskew.data.predictions import PROBABILITY, Predictions, default_root, read_predictions
@@ -67,7 +67,8 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
         dataset = open_path(DataSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
         if len(dataset) > len(merged):
             dataset = dataset.take(table.cells.index.get_indexer(merged.cells.index))
-            labels = merged.values(merged.column(audit.label_column, "--label"))
+            column = merged.column(audit.label_column, "--label")
+            labels = split_at_positive(merged.values(column), column, dataset.positive)
             dataset.rows["label"] = apply_positive(labels, dataset.positive, merged.name)[0].to_numpy()
     splits = dataset.rows["split"]
     searched = (splits == predictions.split).to_numpy() if predictions.split else np.ones(len(splits), dtype=bool)
