@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import unskew
 from tests.data.builders import opened, scans, unsplit
 from unskew.data.attributes import check_groups
 from unskew.errors import UnskewError
@@ -44,9 +45,32 @@ def test_several_attributes_each_get_a_column_in_which_na_is_a_place_and_a_blank
     assert "line 3: region is blank" in said()
 
 
-def test_two_spellings_of_a_value_are_warned_of(csv, said):
-    unsplit(csv("path,label,site", "a,x,Ulm", "b,x,Ulm", "c,x,ULM"), attributes=["site"])
-    assert "--map site:ULM=Ulm" in said()
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["NORTH", "North", "North", "South"], ["North", "North", "North", "South"]),
+        (["St  Anne", "st anne", "st anne"], ["st anne"] * 3),
+        (["m", "M", "M", "F"], ["M", "M", "M", "F"]),
+        (["ulm", "Ulm", "Bonn"], ["Ulm", "Ulm", "Bonn"]),
+        (["Ulm", "ulm", "Bonn"], ["Ulm", "Ulm", "Bonn"]),
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
+    ],
+)
+def test_spellings_of_a_value_are_one_group_unless_only_case_tells_codes_apart(csv, said, cells, expected):
+    table = csv("path,label,site", *(f"{row}.png,x,{cell}" for row, cell in enumerate(cells)))
+    assert unsplit(table, attributes=["site"]).attributes["site"].tolist() == expected
+    assert ("--attribute 'site:.+' keeps them apart" in said()) == (cells != expected)
+    assert unsplit(table, attributes=["site:.+"]).attributes["site:.+"].tolist() == cells
+
+
+def test_audit_and_the_estimator_merge_spellings_too():
+    sites, labels = ["North", "North", "NORTH", "South", "South"] * 20, np.arange(100) % 2
+    audit = unskew.audit({"label": labels, "prediction": labels, "site": sites}, attributes="site")
+    assert [(group.attributes["site"], group.n) for group in audit.groups] == [("North", 30), ("South", 20)] * 2
+    features = np.random.default_rng(0).normal(size=(100, 2))
+    model = unskew.RobustClassifier("erm", weight_decay=1).fit(features, labels, attributes={"site": sites})
+    groups = model.results_.methods["erm"].validation.groups
+    assert [group.attributes["site"] for group in groups] == ["North", "South"] * 2
 
 
 def test_an_attribute_that_differs_in_nearly_every_row_is_refused_with_unit_as_a_hint(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.attributes import check_groups
+from unskew.data.attributes import check_groups, with_one_spelling
 from unskew.data.automatic_groups import band_numbers, with_automatic_groups
 from unskew.data.cells import as_text
 from unskew.data.checks import leaked_copies, leaked_units
@@ -63,10 +63,10 @@ def dataset_from_arrays(
         label_names = pd.Series(np.take(names, indices))
     if len(columns) == 2 and all(len(one.columns) for one in columns):
         columns[1] = _with_same_columns(*columns)
-    rows, attributes = (
-        pd.concat(frames, ignore_index=True).assign(label=label_names),
-        pd.concat(columns, ignore_index=True).fillna(MISSING),
-    )
+    rows = pd.concat(frames, ignore_index=True).assign(label=label_names)
+    attributes = pd.concat(columns, ignore_index=True).fillna(MISSING)
+    for name in attributes.columns:
+        attributes[name] = with_one_spelling(attributes[name], name)
     banded, _ = band_numbers(attributes, np.ones(len(rows), dtype=bool), quiet=True)
     check_groups(rows["label"], banded)
     images, positive = (

@@ -13,7 +13,7 @@ from unskew import feedback
 from unskew.data.cells import TEXT, category, map_distinct, to_numbers
 from unskew.data.dataset import FOLD, MISSING
 from unskew.data.features import FEATURE_ROW
-from unskew.data.labels import describe_spellings, other_spellings
+from unskew.data.labels import other_spellings
 from unskew.data.tables import Table, normalize
 from unskew.data.units import extract
 from unskew.errors import UnskewError, listing
@@ -21,6 +21,8 @@ from unskew.errors import UnskewError, listing
 MAX_GROUPS = 20_000
 PREFIX = "attribute:"  # see `safe_name`
 NUMBER = "number:"  # in a run's tables, this prefix marks the numbers behind a continuous attribute's bands
+AS_WRITTEN = ":.+"  # after a column's name, this pattern takes each value as a code
+_MAX_CODE_LENGTH = 3
 _BAND_EDGES = re.compile(r"[-+−\s.,]*\d[-+−\d\s.,eE]*")  # what else follows a column's name is a regular expression
 
 
@@ -45,13 +47,28 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
             columns += filter(None, (column, numbers))
         if repeated:
             raise UnskewError(f"--attribute names {source} twice. Give it once.")
-        if source == column and (variants := other_spellings(values)):
-            named, flag = describe_spellings(column, variants)
-            feedback.warn(f"{named}, and they count as different values. If they are the same, add {flag}.")
+        values = with_one_spelling(values, name)
         if (blank := (table.cells[column] == "") | (values == "")).any():
             feedback.note(f"{table.locate(blank)}: {problem}, which counts as the value {MISSING}.")
         attributes[name] = map_distinct(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
+
+
+def with_one_spelling(values: pd.Series, name: str) -> pd.Series:
+    """Give the values that differ only in letter case or spacing their most common spelling.
+
+    They stay apart under a name such as `site:.+`, and if they are short codes that nothing else tells apart, as the
+    genotypes AA, Aa and aa are.
+    """
+    distinct = sorted(set(values.unique()) - {"", MISSING})
+    folded = set(map(normalize, distinct))
+    are_codes = len(folded) == 1 and max(map(len, folded)) <= _MAX_CODE_LENGTH
+    if len(folded) == len(distinct) or are_codes or name.endswith(AS_WRITTEN):
+        return values
+    variants = other_spellings(values.sort_values())  # sorted, so that the order of the rows decides no tie
+    merged = listing((f'"{rare}" as "{usual}"' for rare, usual in variants.items()), most=4)
+    feedback.note(f"In {name}, taking {merged}. {attribute_flag(name + AS_WRITTEN)} keeps them apart.")
+    return map_distinct(values, lambda value: variants.get(value, value))
 
 
 def read_saved_numbers(table: Table, specs: Sequence[str]) -> dict[str, NDArray[np.float64]]:

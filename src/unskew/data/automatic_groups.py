@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.attributes import attribute_flag, band_names, cut, suggest_edges
+from unskew.data.attributes import AS_WRITTEN, attribute_flag, band_names, cut, suggest_edges
 from unskew.data.cells import to_numbers
 from unskew.data.dataset import Data
 from unskew.data.shaping import map_flag
@@ -70,7 +70,7 @@ def band_numbers(attributes: pd.DataFrame, deciding: Mask, *, quiet: bool = Fals
             feedback.note(
                 f"{name} is continuous. The reliance table uses its numbers, and groups use the bands "
                 f"{listing(band_names(edges))}. Set the edges as in {attribute_flag(name, edges)}, or use "
-                f"{attribute_flag(name + ':.+')} if the numbers are codes."
+                f"{attribute_flag(name + AS_WRITTEN)} if the numbers are codes."
             )
     return banded, numbers
 

@@ -100,9 +100,10 @@ def read_labels(table: Table, column: str) -> pd.Series:
     """Return the labels, and raise an error if a class is spelled in two ways."""
     labels = table.values(column)
     if variants := other_spellings(labels):
-        named, flag = describe_spellings(column, variants)
+        named = listing((f'"{rare}" beside "{usual}"' for rare, usual in variants.items()), most=4)
+        flag = map_flag(column, ",".join(map("=".join, islice(variants.items(), _MAX_SUGGESTED_MERGES))))
         raise UnskewError(
-            f"{table.locate(labels.isin(variants))}: {named}. If they are one class, add {flag}; "
+            f"{table.locate(labels.isin(variants))}: {column} has {named}. If they are one class, add {flag}; "
             "if they are two, give one of them another name in the same way."
         )
     for marker in (label for label in classes_of(labels) if normalize(label) in MISSING_MARKERS):
@@ -116,16 +117,9 @@ def read_labels(table: Table, column: str) -> pd.Series:
 def other_spellings(values: pd.Series) -> dict[str, str]:
     """Map each value that differs only in case or spacing from a more common value to that value."""
     usual: dict[str, str] = {}
-    spellings = {value: usual.setdefault(normalize(value), value) for value in values.value_counts().index.tolist()}
+    by_count = values.value_counts(sort=False).sort_values(ascending=False, kind="stable").index.tolist()
+    spellings = {value: usual.setdefault(normalize(value), value) for value in by_count}
     return {rare: common for rare, common in spellings.items() if rare != common}
-
-
-def describe_spellings(column: str, variants: dict[str, str]) -> tuple[str, str]:
-    """Return a description of the result of `other_spellings`, and the --map flag that merges the spellings."""
-    named = listing((f'"{rare}" beside "{usual}"' for rare, usual in variants.items()), most=4)
-    return f"{column} has {named}", map_flag(
-        column, ",".join(map("=".join, islice(variants.items(), _MAX_SUGGESTED_MERGES)))
-    )
 
 
 def classes_of(labels: pd.Series) -> list[str]:

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unskew.data.attributes import with_one_spelling
 from unskew.data.automatic_groups import MAX_LEVELS, OTHER, band_numbers
 from unskew.data.cells import category, map_distinct, to_numbers
 from unskew.data.properties import is_measured
 from unskew.data.units import is_id_name, is_unit_name
+from unskew.feedback import silenced
 from unskew.metrics.groups import MISSING, Indices
 
 MIN_ROWS = 5  # rarer values are pooled
@@ -45,7 +47,8 @@ class EncodedColumn:
 
 def standard_cells(cells: pd.Series) -> pd.Series:
     """Spell a column's values as an attribute's are spelled."""
-    return map_distinct(cells, lambda cell: category(cell) or MISSING)
+    with silenced():  # the command that takes the column as an attribute gives the note
+        return with_one_spelling(map_distinct(cells, lambda cell: category(cell) or MISSING), str(cells.name))
 
 
 def encode(cells: pd.Series) -> EncodedColumn:

@@ -11,7 +11,7 @@ import pandas as pd
 from unskew.commands.options import DataArgument
 from unskew.commands.settings import ExplainSettings
 from unskew.commands.support.run_data import open_run_data
-from unskew.data.attributes import safe_name
+from unskew.data.attributes import safe_name, with_one_spelling
 from unskew.data.listing import find_images, is_table
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
@@ -100,7 +100,7 @@ def given_rows(images: DataArgument, record: SupervisedRecord, settings: Explain
         for name in record.data.attributes:  # a column of raw numbers does not match the run's ranges, and is left out
             values = _column(table, safe_name(name), default=pd.Series("", index=rows.index))
             if values.isin({group.attributes.get(name) for group in groups}).any():
-                attributes[name] = values.replace("", MISSING)
+                attributes[name] = with_one_spelling(values.replace("", MISSING), name)
     if not (unknown := (~labels.isin(classes)).sum()):
         rows["label"] = labels
     elif unknown < len(rows):
