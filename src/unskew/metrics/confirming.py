@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binom, hypergeom, mannwhitneyu
 
 from unskew.metrics.groups import Indices
-from unskew.metrics.intervals import Tally
+from unskew.metrics.intervals import Tally, holm
 from unskew.metrics.slices import Mask, Outcomes, Region, region_masks
 
 MIN_SHARE_RATIO = 2  # the required ratio of class shares; fitting the head to the training rows causes smaller changes
@@ -25,9 +25,7 @@ def confirm(regions: list[Region], held_out: Outcomes, training: Outcomes | None
     p_values = np.array(
         [p_value(region.label, inside, held_out, share, is_mark=region.is_mark) for region, inside, share in parts]
     )
-    order = p_values.argsort()
-    p_values[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
-    return p_values.clip(max=1).tolist()
+    return holm(p_values).tolist()
 
 
 def p_value(

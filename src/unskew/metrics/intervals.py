@@ -92,5 +92,12 @@ def shared_unit_inflation(
     return float(np.sqrt(max(1.0, together / apart))) if apart > 1e-15 else 1.0
 
 
+def holm(p_values: Floats) -> Floats:
+    """Return the p-values with Holm's correction for their number."""
+    order = np.argsort(p_values)
+    steps = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(steps, 1)[np.argsort(order)]
+
+
 def _ratio(top: NDArray[np.number] | float, bottom: NDArray[np.number]) -> Floats:
     return np.divide(top, bottom, out=np.full(bottom.shape, np.nan), where=bottom > 0)

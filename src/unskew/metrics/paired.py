@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from unskew.metrics.groups import Groups, Indices
-from unskew.metrics.intervals import ALPHA, Floats, Tally
+from unskew.metrics.intervals import ALPHA, Floats, Tally, holm
 from unskew.metrics.results import Interval, Result
 
 MetricName = Literal["accuracy", "auroc", "sensitivity", "specificity"]
@@ -76,7 +76,7 @@ def paired_differences(
 
     # A subgroup's sensitivity is also a group's accuracy. It is one object, and counts as one test.
     tests = {id(estimate): estimate.p_value for *_, estimate in found if estimate.fewest >= min_group}
-    corrected = dict(zip(tests, _holm(np.array([*tests.values()])), strict=True))
+    corrected = dict(zip(tests, holm(np.array([*tests.values()])), strict=True))
     return [_difference(*one, corrected.get(id(one[-1])), tolerance) for one in found]
 
 
@@ -126,12 +126,6 @@ def _subgroups(groups: Groups) -> Iterator[tuple[dict[str, str], Indices]]:
         ids = codes[groups.subgroup_ids]
         for values, rows in zip(distinct, np.split(ids.argsort(), np.bincount(ids).cumsum()), strict=False):
             yield dict(zip(chosen, values, strict=True)), rows
-
-
-def _holm(p_values: Floats) -> Floats:
-    order = np.argsort(p_values)
-    steps = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(steps, 1)[np.argsort(order)]
 
 
 def _difference(
