@@ -13,6 +13,7 @@ from unskew.data.checks import shared_between_splits
 from unskew.data.dataset import Data
 from unskew.data.units import is_id_name
 from unskew.errors import listing
+from unskew.metrics.independence import chi_squared, design_effect, independence_p_value
 
 _FALSE_ALARM_RATE = 0.01  # the chance of suggesting any column of a table in which none is correlated with the label
 _MIN_CRAMERS_V = 0.1
@@ -79,14 +80,12 @@ def suggested_attributes(dataset: Data) -> list[Suggestion]:
 
     A column that determines the label gets a warning instead, because half of its groups would have no rows.
     """
-    from scipy.special import chdtrc
-
     train = dataset.take(dataset.where("train"))
     not_test = dataset.take(np.flatnonzero(dataset.rows["split"] != "test"))
     labels, units = train.rows["label"], train.rows["unit"]
     if labels.nunique() < 2:
         return []
-    suggestions = []
+    unit_numbers, suggestions = train.unit_numbers(), []
     for name in train.others.columns:
         values, edges = as_attribute(train.others[name])
         if not 1 < values.nunique() <= min(_MAX_VALUES, len(values) / _MIN_ROWS_PER_VALUE):
@@ -94,8 +93,8 @@ def suggested_attributes(dataset: Data) -> list[Suggestion]:
         if name == dataset.label_column or _is_identifier(name, train.others[name], units):
             continue
         counts = _contingency_table(values, labels)
-        degrees_of_freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-        p_value = chdtrc(degrees_of_freedom, _chi_squared(counts) / _design_effect(values, labels, units))
+        inflation = design_effect(pd.factorize(values)[0], pd.factorize(labels)[0], unit_numbers)
+        p_value = independence_p_value(counts, inflation)
         strength = _strength(name, counts)
         if p_value >= _FALSE_ALARM_RATE / train.others.shape[1] or strength.cramers_v < _MIN_CRAMERS_V:
             continue
@@ -155,32 +154,11 @@ def _strength(name: str, counts: NDArray[np.float64]) -> Strength:
     )
 
 
-def _chi_squared(counts: NDArray[np.float64]) -> float:
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    return float(((counts - expected) ** 2 / expected).sum())
-
-
 def _cramers_v(counts: NDArray[np.float64]) -> float:
     """Return Cramér's V with Bergsma's correction, without which many values on few rows look correlated."""
     n, (height, width) = counts.sum(), counts.shape
     if min(height, width) < 2 or max(height, width) >= n:
         return 0.0
-    phi_squared = max(0, _chi_squared(counts) / n - (height - 1) * (width - 1) / (n - 1))
+    phi_squared = max(0, chi_squared(counts) / n - (height - 1) * (width - 1) / (n - 1))
     smaller = min(side - (side - 1) ** 2 / (n - 1) for side in (height, width))
     return float(min(1, np.sqrt(phi_squared / (smaller - 1))))
-
-
-def _design_effect(values: pd.Series, labels: pd.Series, units: pd.Series) -> float:
-    """Estimate the factor by which similar rows within a unit inflate the χ² of unrelated columns."""
-    sizes = units[units != ""].value_counts().to_numpy()
-    pairs = (sizes * (sizes - 1)).sum()
-    if not pairs:
-        return 1.0
-
-    def agreement(column: pd.Series) -> float:
-        """Return how much more often than chance two rows of one unit have the same value."""
-        alike = _counts_of_pairs(column[units != ""], units[units != ""]).to_numpy()
-        chance = (column.value_counts(normalize=True) ** 2).sum()
-        return max(0, ((alike * (alike - 1)).sum() / pairs - chance) / (1 - chance))
-
-    return 1 + pairs / len(units) * agreement(values) * agreement(labels)

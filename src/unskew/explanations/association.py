@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import chdtrc, xlogy
 
 from unskew.metrics.groups import Indices
+from unskew.metrics.independence import design_effect, independence_p_value
 
 FOLDS = 5
 _PRIOR_ROWS = 5  # a value's class shares are shrunk toward those of all rows, as if it had this many more
@@ -38,12 +37,6 @@ class FoldedRows:
         order = shuffled[rarest[shuffled].argsort(kind="stable")]
         return cls(labels, units, (order.argsort() % FOLDS)[units])
 
-    @property
-    def unit_pairs(self) -> int:
-        """The number of ordered pairs of different rows that share a unit."""
-        sizes = np.bincount(self.units)
-        return int((sizes * (sizes - 1)).sum())
-
 
 def association(values: Indices, rows: FoldedRows) -> Auroc:
     """Score each row by the class shares of its value in the other folds. The AUROC is the mean over the classes."""
@@ -62,28 +55,6 @@ def association(values: Indices, rows: FoldedRows) -> Auroc:
     if not (scored := pairs > 0).any():
         return Auroc(0.5, 1)
     value = float(np.mean(concordant[scored] / pairs[scored]))
-    return Auroc(value, _independence_p_value(total, _design_effect(values, rows)) if value > 0.5 else 1)
-
-
-def _independence_p_value(counts: NDArray[np.float64], inflation: float) -> float:
-    """Test a table of counts with the smaller of Pearson's χ² and G, since each overstates some sparse tables."""
-    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    statistic = min(((counts - expected) ** 2 / expected).sum(), 2 * xlogy(counts, counts / expected).sum())
-    return float(chdtrc((counts.shape[0] - 1) * (counts.shape[1] - 1), statistic / inflation))
-
-
-def _design_effect(values: Indices, rows: FoldedRows) -> float:
-    """Return the factor by which similar rows within a unit inflate the χ² of unrelated columns (Rao and Scott)."""
-    if not (pairs := rows.unit_pairs):
-        return 1.0
-    sizes, class_sizes = np.bincount(rows.units), np.bincount(rows.labels)
-    shares, n = np.bincount(values) / len(values), len(values)
-    # Both are weighted by one over each value's share, as χ² weights them.
-    (_, value), alike = np.unique(np.stack([rows.units, values]), axis=1, return_counts=True)
-    agreement = ((alike * (alike - 1)) / shares[value]).sum() / pairs
-    plain = ((alike * (alike - 1)).sum() / pairs - shares @ shares) / (1 - shares @ shares)
-    correlation = np.clip(max((agreement - 1) / (np.count_nonzero(shares) - 1), plain), 0, 1)
-    (_, label), alike = np.unique(np.stack([rows.units, rows.labels]), axis=1, return_counts=True)
-    spread = ((alike**2 / class_sizes[label]).sum() - sizes @ sizes / n) / (np.count_nonzero(class_sizes) - 1)
-    return float(max(1, 1 + correlation * (spread - 1)))
+    if value <= 0.5:
+        return Auroc(value, 1)
+    return Auroc(value, independence_p_value(total, design_effect(values, rows.labels, rows.units)))

@@ -60,10 +60,11 @@ def _auroc(targets: Matrix, ranks: Matrix, rows: FoldedRows) -> Auroc | None:
     excess = (targets * ranks).sum()
     target_products, rank_products = targets.T @ targets, ranks.T @ ranks
     variance = (target_products * rank_products).sum() / len(ranks)
-    if rows.unit_pairs:
+    unit_sizes = np.bincount(rows.units)
+    if unit_pairs := unit_sizes @ (unit_sizes - 1):  # ordered pairs of different rows that share a unit
         unit_targets, unit_ranks = _sums(targets, rows.units), _sums(ranks, rows.units)
         shared = (unit_targets.T @ unit_targets - target_products) * (unit_ranks.T @ unit_ranks - rank_products)
-        variance += max(0, shared.sum() / rows.unit_pairs)
+        variance += max(0, shared.sum() / unit_pairs)
     # Each pair of folds contributes twice, once with each fold held out, which can double the variance.
     error = np.sqrt(2 * variance * units / (units - classes))
     p_value = stdtr(units - classes, -excess / error) if error else 1

@@ -9,8 +9,8 @@ from unskew.data.dataset import Data
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.feedback import warn
-from unskew.metrics.alignment import aligned_rows
 from unskew.metrics.groups import Groups
+from unskew.metrics.independence import aligned_rows
 from unskew.metrics.measure import auroc
 from unskew.models.encoder import Encoder
 from unskew.results import SpeedCurve

@@ -14,6 +14,7 @@ from unskew.data.properties import Measurements
 from unskew.explanations.candidates import EncodedColumn
 from unskew.explanations.duplicates import CopyPair
 from unskew.metrics.groups import Indices
+from unskew.metrics.independence import expected_counts
 from unskew.results import ShortcutCandidate
 from unskew.runs import layout
 from unskew.runs.record import Example, ValueEvidence
@@ -71,7 +72,7 @@ def _counts(column: EncodedColumn, labels: pd.Series) -> pd.DataFrame:
 
 def _most_different(counts: pd.DataFrame) -> list[str]:
     """Return the values with the largest excess and the largest lack of one class, by Pearson's residuals."""
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.to_numpy().sum()
+    expected = expected_counts(counts.to_numpy())
     residuals = (counts - expected) / np.sqrt(expected)
     of_class = residuals[residuals.max().idxmax()]
     return [str(of_class.idxmax()), str(of_class.idxmin())]

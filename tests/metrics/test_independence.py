@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unskew.metrics.alignment import aligned_rows
 from unskew.metrics.groups import Groups
+from unskew.metrics.independence import aligned_rows
 
 
 def aligned_groups(sizes):
