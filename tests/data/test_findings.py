@@ -61,10 +61,10 @@ def test_the_labels_own_column_is_no_finding(tmp_path, said):
     assert "determines" not in said()
 
 
-def test_copies_are_reported_only_across_splits_and_unread_images_are_not_copies(tmp_path):
+def test_copies_are_reported_only_across_splits_and_unread_images_are_not_copies(tmp_path, said):
     splits = ["train", "test", "train", "train", "train", "test"]
     dataset = training(tmp_path, sizes=(6, 0, 0, 0), split=splits)
-    [found] = identical_images(dataset, np.array([b"a", b"a", b"b", b"b", b"", b""], dtype="S16"))
-    assert found.copies == [["0000.png", "0001.png"]]
-    assert found.warning.startswith("An identical image is in train and in test: 0000.png = 0001.png")
+    copies = identical_images(dataset, np.array([b"a", b"a", b"b", b"b", b"", b""], dtype="S16"))
+    assert copies == [["0000.png", "0001.png"]]
+    assert said().startswith("An identical image is in train and in test: 0000.png = 0001.png")
     assert identical_images(dataset, np.zeros(6, dtype="S16")) == []

@@ -1,6 +1,5 @@
 """`unskew inspect`: check the data before training."""
 
-from dataclasses import asdict
 from typing import Unpack
 
 import numpy as np
@@ -14,7 +13,7 @@ from unskew.data.grouping import Grouping, finding_groupings
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
-from unskew.results import AttributeStrength, Inspection, SuggestedAttribute
+from unskew.results import Inspection
 
 
 def inspect(
@@ -50,22 +49,18 @@ def inspect(
         unreadable, identical = [], []
         if dataset.image_files is not None:
             check = check_images_once(dataset.image_files)
+            if unreadable := check.problems:
+                warn(describe_problems(unreadable, len(dataset)))
             ids = dataset.copy_ids()
             digests = np.where(np.bincount(ids)[ids] > 1, check.digests, b"")  # blank images are not copies
-            unreadable, identical = check.problems, findings.identical_images(dataset, digests)
-        if unreadable:
-            warn(describe_problems(unreadable, len(dataset)))
-        for found in identical:
-            warn(found.warning)
+            identical = findings.identical_images(dataset, digests)
         if settings.data not in BENCHMARKS:
             leaked_copies(dataset)
         warn_of_conflicting_labels(dataset)
-        by_finding = {name or None: one.dataset for name, one in finding_groupings(grouping).items()}
-        suggestions = [
-            SuggestedAttribute(flag=found.flag, finding=name, **asdict(found.strength))
-            for name, one in by_finding.items()
-            for found in findings.suggested_attributes(one)
-        ]
+        strengths, suggestions = [], []
+        for name, of_finding in finding_groupings(grouping).items():
+            strengths += findings.attribute_strengths(of_finding.dataset, name or None)
+            suggestions += findings.suggested_attributes(of_finding.dataset, name or None)
         if suggestions:
             flags = " ".join(list(dict.fromkeys(suggestion.flag for suggestion in suggestions))[:3])
             warn(
@@ -76,13 +71,9 @@ def inspect(
             classes=dataset.classes,
             positive=None if dataset.is_multi_label else grouping.positive,
             splits=grouping.sizes(),
-            attributes=[
-                AttributeStrength(finding=name, **asdict(strength))
-                for name, one in by_finding.items()
-                for strength in findings.attribute_strengths(one)
-            ],
+            attributes=strengths,
             suggestions=suggestions,
             unreadable=[*(image.problem for image in dataset.skipped), *unreadable],
-            identical_images=[paths for found in identical for paths in found.copies],
+            identical_images=identical,
             warnings=warnings,
         )

@@ -1,7 +1,5 @@
 """What `inspect` looks for: identical images in different splits, and columns that predict the label."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -14,6 +12,7 @@ from unskew.data.dataset import Data
 from unskew.data.units import is_id_name
 from unskew.errors import listing
 from unskew.metrics.independence import chi_squared, design_effect, independence_p_value
+from unskew.results import AttributeStrength, SuggestedAttribute
 
 _FALSE_ALARM_RATE = 0.01  # the chance of suggesting any column of a table in which none is correlated with the label
 _MIN_CRAMERS_V = 0.1
@@ -22,60 +21,31 @@ _MAX_VALUES = 100
 _MIN_ROWS_PER_VALUE = 5
 
 
-@dataclass(frozen=True)
-class IdenticalImages:
-    """Sets of paths with identical pixels that all span the same splits, and the warning about them."""
-
-    copies: list[list[str]]
-    warning: str
-
-
-@dataclass(frozen=True)
-class Strength:
-    """How well a column alone predicts the label of the `n` training rows. `baseline` is the largest class's share."""
-
-    attribute: str
-    n: int
-    accuracy: float
-    baseline: float
-    balanced_accuracy: float
-    cramers_v: float
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """A column that could be used as an attribute, and the flag that selects it."""
-
-    column: str
-    flag: str
-    strength: Strength
-
-
-def identical_images(dataset: Data, digests: NDArray[np.bytes_]) -> list[IdenticalImages]:
-    """Find different files with the same pixels in two splits. An empty digest marks an unreadable image."""
+def identical_images(dataset: Data, digests: NDArray[np.bytes_]) -> list[list[str]]:
+    """Return the sets of files with the same pixels in two splits, and warn of them. An empty digest matches none."""
     images = pd.Series(np.unique(digests, return_inverse=True)[1])[digests != b""]
-    paths = dataset.rows["path"]
-    found = []
+    paths, identical = dataset.rows["path"], []
     for splits, shared in shared_between_splits(images, dataset.rows["split"]).items():
         repeated = images[images.isin(shared)]
         sets = (sorted(set(same)) for _, same in paths[repeated.index].groupby(repeated))
         if copies := sorted(same for same in sets if len(same) > 1):
             subject = "An identical image is" if len(copies) == 1 else f"{len(copies):,} identical images are"
             named = listing((listing(same, most=3, separator=" = ") for same in copies), most=5, separator="; ")
-            found.append(IdenticalImages(copies, f"{subject} {splits}: {named}. Keep each in one split."))
-    return found
+            feedback.warn(f"{subject} {splits}: {named}. Keep each in one split.")
+            identical += copies
+    return identical
 
 
-def attribute_strengths(dataset: Data) -> list[Strength]:
+def attribute_strengths(dataset: Data, finding: str | None = None) -> list[AttributeStrength]:
     """Measure how well each attribute alone predicts the label of the training rows."""
     train = dataset.take(dataset.where("train"))
     return [
-        _strength(str(name), _contingency_table(values, train.rows["label"]))
+        _strength(str(name), _contingency_table(values, train.rows["label"]), finding)
         for name, values in train.attributes.items()
     ]
 
 
-def suggested_attributes(dataset: Data) -> list[Suggestion]:
+def suggested_attributes(dataset: Data, finding: str | None = None) -> list[SuggestedAttribute]:
     """Return the unused columns that are significantly correlated with the training labels, strongest first.
 
     A column that determines the label gets a warning instead, because half of its groups would have no rows.
@@ -95,7 +65,7 @@ def suggested_attributes(dataset: Data) -> list[Suggestion]:
         counts = _contingency_table(values, labels)
         inflation = design_effect(pd.factorize(values)[0], pd.factorize(labels)[0], unit_numbers)
         p_value = independence_p_value(counts, inflation)
-        strength = _strength(name, counts)
+        strength = _strength(name, counts, finding)
         if p_value >= _FALSE_ALARM_RATE / train.others.shape[1] or strength.cramers_v < _MIN_CRAMERS_V:
             continue
         if _determines_label(not_test.others[name], not_test.rows["label"]):
@@ -105,8 +75,8 @@ def suggested_attributes(dataset: Data) -> list[Suggestion]:
                 "add rows in which the two disagree."
             )
         else:
-            suggestions.append(Suggestion(name, attribute_flag(name, edges), strength))
-    return sorted(suggestions, key=lambda suggestion: (-suggestion.strength.cramers_v, suggestion.column))
+            suggestions.append(SuggestedAttribute(flag=attribute_flag(name, edges), **dict(strength)))
+    return sorted(suggestions, key=lambda suggestion: (-suggestion.cramers_v, suggestion.attribute))
 
 
 def as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
@@ -142,10 +112,11 @@ def _contingency_table(values: pd.Series, labels: pd.Series) -> NDArray[np.float
     return _counts_of_pairs(values, labels).unstack(fill_value=0).to_numpy(dtype=float)
 
 
-def _strength(name: str, counts: NDArray[np.float64]) -> Strength:
+def _strength(name: str, counts: NDArray[np.float64], finding: str | None) -> AttributeStrength:
     n, class_sizes = int(counts.sum()), counts.sum(axis=0)
-    return Strength(
+    return AttributeStrength(
         attribute=name,
+        finding=finding,
         n=n,
         accuracy=float(counts.max(axis=1).sum() / n),
         baseline=float(class_sizes.max() / n),

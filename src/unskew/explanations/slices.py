@@ -1,6 +1,6 @@
 """Finding slices, which are subsets of a class with many errors, on half of the rows and testing them on the rest."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -135,4 +135,4 @@ def _is_mark(data: SearchData, region: Region, proposing: Mask) -> bool:
 def _matches(columns: pd.DataFrame, members: Mask) -> list[ColumnMatch]:
     # The raw numbers of a continuous attribute would repeat the column of its bands.
     columns = columns.loc[:, [not name.startswith(NUMBER) for name in columns.columns]]
-    return [ColumnMatch(**asdict(match)) for match in matching_columns(columns, members)[:MAX_MATCHES]]
+    return matching_columns(columns, members)[:MAX_MATCHES]
