@@ -34,7 +34,7 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError, listing, quoted
 from unskew.explanations.association import FoldedRows
-from unskew.explanations.duplicates import CopyPair, near_duplicates
+from unskew.explanations.duplicates import near_duplicates
 from unskew.explanations.ranking import rank_columns
 from unskew.feedback import collect_warnings, warn
 from unskew.metrics.groups import Indices
@@ -88,8 +88,8 @@ def scan(
         dataset, measurements = with_measurements(dataset)
         columns, folded = ScannedColumns.of(dataset, rows, settings), _folded(dataset, rows, settings.data_seed)
         candidates = [columns.with_flags(one) for one in rank_columns(columns.cells, columns.encoded, inputs, folded)]
-        copies = near_duplicates(dataset) if measurements else []
-        duplicates = _duplicates(dataset, copies)
+        copies = near_duplicates(dataset) if measurements else {}
+        duplicates = list(copies.values())
         _warn(candidates, duplicates, dataset)
     folder = settings.out.expanduser() if settings.out else default_folder(settings.data, "scan")
     results = Scan(
@@ -108,7 +108,7 @@ def scan(
         if settings.features is None:
             save_features(staged, dataset)
         shown = None if settings.no_images else measurements
-        evidence, pictures = save_evidence(staged, dataset, rows, columns, candidates, copies, shown)
+        evidence, pictures = save_evidence(staged, dataset, rows, columns, candidates, list(copies), shown)
         record = ScanRecord(
             command_line=command_line("scan", [settings.data], settings, folder),
             settings=settings.model_dump(mode="json") | encoder,
@@ -149,19 +149,6 @@ def _folded(dataset: Data, rows: Indices, seed: int) -> FoldedRows:
     """Divide the rows into folds. Rows that share a unit or an image stay together."""
     labels = pd.factorize(dataset.rows["label"].iloc[rows], sort=True)[0]
     return FoldedRows.of(labels, dataset.with_copies().take(rows).clusters(), seed)
-
-
-def _duplicates(dataset: Data, copies: list[CopyPair]) -> list[NearDuplicate]:
-    paths, splits = (dataset.rows[name].to_numpy() for name in ("path", "split"))
-    return [
-        NearDuplicate(
-            path=paths[pair.row],
-            other=paths[pair.other],
-            splits=(splits[pair.row], splits[pair.other]),
-            similarity=pair.similarity,
-        )
-        for pair in copies
-    ]
 
 
 def _warn(candidates: list[ShortcutCandidate], duplicates: list[NearDuplicate], dataset: Data) -> None:

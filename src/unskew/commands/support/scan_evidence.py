@@ -12,7 +12,6 @@ from unskew.data.automatic_groups import OTHER
 from unskew.data.dataset import Data
 from unskew.data.properties import Measurements
 from unskew.explanations.candidates import EncodedColumn
-from unskew.explanations.duplicates import CopyPair
 from unskew.metrics.groups import Indices
 from unskew.metrics.independence import expected_counts
 from unskew.results import ShortcutCandidate
@@ -28,7 +27,7 @@ def save_evidence(
     rows: Indices,
     columns: ScannedColumns,
     candidates: list[ShortcutCandidate],
-    copies: list[CopyPair],
+    copies: list[tuple[int, int]],
     measurements: Measurements | None,
 ) -> tuple[dict[str, list[ValueEvidence]], list[Example]]:
     """Describe the first flagged candidates and the first pairs of copies. Without `measurements`, save no image."""
@@ -57,7 +56,7 @@ def save_evidence(
             for value, by_class in counts.to_dict("index").items()
         ]
     shown = copies[:SHOWN_COPIES] if measurements else []
-    return evidence, [save(row) for pair in shown for row in (pair.row, pair.other)]
+    return evidence, [save(row) for pair in shown for row in pair]
 
 
 def _counts(column: EncodedColumn, labels: pd.Series) -> pd.DataFrame:
