@@ -39,6 +39,5 @@ class RepeatedSampler(EpochSampler):
         return {"epoch": self.epoch, "sampler": self.sampler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state:  # empty in checkpoints of version 0.1.0
-            self.epoch = state["epoch"]
-            self.sampler.load_state_dict(state["sampler"])
+        self.epoch = state["epoch"]
+        self.sampler.load_state_dict(state["sampler"])

@@ -23,8 +23,6 @@ from unskew.runs.record import AnyRecord, DataSummary, MultiLabelRecord, Pretrai
 # These settings may change when a run resumes. Fingerprints make sure that the data and the model stay the same.
 FREE_TO_CHANGE = {"data", "root", "features", "model", "weights", "out", "overwrite", "resume", "no_images"}
 FREE_TO_CHANGE |= {"device", "devices", "nodes", "compile", "deterministic", "loggers", "dry_run", *SLURM_FIELDS}
-# The defaults of these have changed between releases, which must not make a finished run look like another one.
-CHANGED_DEFAULTS = {"epochs", "optimizer", "schedule"}
 
 
 def choose_folder(settings: RunSettings, command: str) -> Path:
@@ -118,8 +116,6 @@ class Workspace:
         """Return everything that determines the result, under the names that a user knows."""
         fields = type(self.settings).model_fields
         now, given = self._stored(), self.given.model_fields_set
-        if now.keys() - stored.keys():  # the run is from an earlier release
-            stored = {name: value for name, value in stored.items() if name in given or name not in CHANGED_DEFAULTS}
         # A setting that is newer than the stored run had its default there, which `settings` may have filled in.
         flags = {
             self.settings.flag(name): stored.get(name, fields[name].default if name in given else now[name])
