@@ -78,36 +78,28 @@ def inspect(data: DataArgument, *, json: bool, **options: Any) -> None:
 @with_flags(settings.ScanSettings)
 def scan(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Rank the columns, image properties and DICOM tags that could be shortcuts, and find near-duplicates."""
-    with reporting():
-        result = unskew.scan(data, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.scan(data, **options), json)
 
 
 @app.command()
 @with_flags(settings.CompareSettings)
 def compare(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train every method that applies, and recommend one."""
-    with reporting(resumable=True):
-        result = unskew.compare(data, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.compare(data, **options), json, resumable=True)
 
 
 @app.command()
 @with_flags(settings.TrainSettings)
 def train(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train one method, tuned on validation data."""
-    with reporting(resumable=True):
-        result = unskew.train(data, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.train(data, **options), json, resumable=True)
 
 
 @app.command()
 @with_flags(settings.PretrainSettings)
 def pretrain(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train an encoder without labels, sampling slowly learned images more often."""
-    with reporting(resumable=True):
-        result = unskew.pretrain(data, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.pretrain(data, **options), json, resumable=True)
 
 
 @app.command()
@@ -135,9 +127,7 @@ def audit(
 @with_flags(settings.DiscoverSettings)
 def discover(run: Run, *, json: bool, **options: Any) -> None:
     """Find unannotated groups on which a run's model fails."""
-    with reporting():
-        result = unskew.discover(run, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.discover(run, **options), json)
 
 
 @app.command()
@@ -152,9 +142,7 @@ def explain(
     **options: Any,
 ) -> None:
     """Draw heatmaps of where a run's baseline and recommended model look."""
-    with reporting():
-        result = unskew.explain(run, images, **options)
-    _show_run(result, json)
+    _run_and_show(lambda: unskew.explain(run, images, **options), json)
 
 
 @app.command()
@@ -212,12 +200,11 @@ def reproduce(
     """Rerun a paper's tables and figures, and show the results beside the published ones."""
     if listed:
         _list_recipes(json)
-        return
-    with reporting(resumable=True):
-        if recipe is None:
+    elif recipe is not None:
+        _run_and_show(lambda: unskew.reproduce(recipe, **options), json, resumable=True)
+    else:
+        with reporting():
             raise unskew.UnskewError("Name a recipe or a TOML file. unskew reproduce --list shows the recipes.")
-        result = unskew.reproduce(recipe, **options)
-    _show_run(result, json)
 
 
 @app.command()
@@ -231,7 +218,9 @@ def report(
     _show(result, json, lambda: [plain(f"Wrote {result.file}.")])
 
 
-def _show_run(result: "Saved | Estimate", json: bool) -> None:
+def _run_and_show(command: Callable[[], "Saved | Estimate"], json: bool, *, resumable: bool = False) -> None:
+    with reporting(resumable=resumable):
+        result = command()
     from unskew.cli.views.runs import result_view
 
     _show(result, json, lambda: result_view(result))

@@ -31,6 +31,9 @@ NoImages = Annotated[
 Device = Annotated[
     str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
 ]
+Precision = Annotated[
+    str | None, Flag("Hardware", "32|bf16"), Field(description=HardwareSettings.model_fields["precision"].description)
+]
 ImageSize = Annotated[
     int | None,
     Flag("Model", "PIXELS"),
@@ -149,9 +152,7 @@ class ScanSettings(OutputSettings, DataSettings):
     )
     image_size: ImageSize = None
     device: Device = None
-    precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
-        None, description=HardwareSettings.model_fields["precision"].description
-    )
+    precision: Precision = None
     no_images: NoImages = False
 
 
@@ -192,9 +193,7 @@ class DiscoverSettings(OutputSettings):
         None, description="Your own words for --describe, with one English word or phrase per line."
     )
     device: Device = None
-    precision: Annotated[str | None, Flag("Hardware", "32|bf16")] = Field(
-        None, description=HardwareSettings.model_fields["precision"].description
-    )
+    precision: Precision = None
     no_images: NoImages = False
 
     @model_validator(mode="after")
