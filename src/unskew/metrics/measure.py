@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from unskew.metrics.clinical import BinaryOutcomes
 from unskew.metrics.groups import Groups, Indices
@@ -106,14 +104,6 @@ def measure(
     return Metrics(**dict(metrics) | details)
 
 
-def auroc(is_positive: NDArray[np.bool_], scores: Floats, ids: Indices, count: int) -> list[float | None]:
-    """Return the AUROC of each of `count` sets of rows, counting ties as half, or None if a set lacks a class."""
-    ranks = pd.Series(scores).groupby(ids).rank().to_numpy()
-    positives, negatives = np.bincount(ids, is_positive, count), np.bincount(ids, ~is_positive, count)
-    wins = np.bincount(ids, ranks * is_positive, count) - positives * (positives + 1) / 2
-    return _shares(wins, positives * negatives)
-
-
 def _by_group(
     groups: Groups, tally: Tally, train_sizes: Indices | None, min_group: int, *, has_units: bool
 ) -> list[GroupMetrics]:
@@ -166,7 +156,3 @@ def _reliance(
     if table := reliance_table(groups, scores, units=units, numbers=numbers, min_group=min_group, tables=tables):
         return {"reliance": table}
     return {"reliance_note": "Reliance cannot be measured, because no attribute varies within a class."}
-
-
-def _shares(parts: NDArray[np.number], wholes: NDArray[np.number]) -> list[float | None]:
-    return [float(part / whole) if whole else None for part, whole in zip(parts, wholes, strict=True)]

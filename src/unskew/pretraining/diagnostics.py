@@ -9,9 +9,9 @@ from unskew.data.dataset import Data
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.feedback import warn
+from unskew.metrics.concordance import RankedScores
 from unskew.metrics.groups import Groups
 from unskew.metrics.independence import aligned_rows
-from unskew.metrics.measure import auroc
 from unskew.models.encoder import Encoder
 from unskew.results import SpeedCurve
 
@@ -39,7 +39,7 @@ def speed_curves(train: Data, speeds: NDArray[np.float32]) -> tuple[list[SpeedCu
         curves += [curve(rows[labels[rows] == label], label, kind) for label in sorted(set(labels[rows]))]
     if aligned is None:
         return curves, None
-    return curves, auroc(~aligned, -speeds[-1, labelled].astype(float), np.zeros(len(labelled), dtype=np.intp), 1)[0]
+    return curves, RankedScores(-speeds[-1, labelled].astype(float), None).auroc(~aligned)[0]
 
 
 def spectrum(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> list[float]:
