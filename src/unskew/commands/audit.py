@@ -14,7 +14,7 @@ from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fi
 from unskew.data.finding_predictions import finding_tables
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
 from unskew.data.multi_label import is_multi_label
-from unskew.data.prediction_rows import one_row_per_image
+from unskew.data.prediction_rows import one_row_per_image, repeated_images
 from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
 from unskew.data.tables import Table, path_or_frame
@@ -90,7 +90,8 @@ def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | 
 
 
 def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: AuditSettings) -> MultiLabelRecord:
-    tables, findings = list(finding_tables(table, settings)), dict[str, AuditRecord]()
+    tables = list(finding_tables(table, settings, repeated_images(table, settings)))
+    findings: dict[str, AuditRecord] = {}
     for name, own, columns in tables:
         with silenced() if findings else nullcontext():  # the notes would repeat those of the first finding
             findings[name], warnings = _record(source, own, [columns], settings, len(tables)), current_warnings()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unskew import feedback, files
 from unskew.data.dataset import FOLD, Data
-from unskew.data.multi_label import MASKED, NEGATIVE, rarest_finding
+from unskew.data.multi_label import merged_findings, rarest_finding
 from unskew.errors import UnskewError, quoted
 
 
@@ -20,7 +20,7 @@ def one_row_per_image(dataset: Data) -> Data:
     if images.is_unique:
         return dataset
     if dataset.is_multi_label:
-        findings = _merged_findings(dataset.findings, images, from_lists=len(dataset.finding_sources) == 1)
+        findings = merged_findings(dataset.findings, images, from_lists=len(dataset.finding_sources) == 1)
         merged = replace(dataset, findings=findings, rows=dataset.rows.assign(label=rarest_finding(findings)))
     else:
         merged = replace(dataset, rows=dataset.rows.assign(label=_merged_labels(dataset, images)))
@@ -49,14 +49,6 @@ def _image_ids(dataset: Data) -> pd.Series:
         digests = [files.digest(features.matrix[row].tobytes()) for row in features.index[repeated]]
         paths.iloc[repeated] = paths.iloc[repeated] + np.array(digests)
     return pd.Series(pd.factorize(paths)[0], name="image")
-
-
-def _merged_findings(findings: pd.DataFrame, images: pd.Series, *, from_lists: bool) -> pd.DataFrame:
-    merged = findings.groupby(images).transform("max")  # positive outranks negative, which outranks masked
-    if from_lists:  # a row that lists another finding does not settle an uncertain one
-        uncertain = (findings == MASKED) & (findings != MASKED).any(axis=1).to_numpy()[:, None]
-        merged = merged.mask(uncertain.groupby(images).transform("any") & (merged == NEGATIVE), MASKED)
-    return merged
 
 
 def _merged_labels(dataset: Data, images: pd.Series) -> pd.Series:

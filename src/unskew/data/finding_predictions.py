@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import pandas as pd
+
 from unskew.data.attributes import read_attributes
 from unskew.data.labels import SCORE_WORDS, class_named_in, words_of
-from unskew.data.multi_label import MASKED, NEGATIVE, finding_labels, read_finding, read_findings, refuse_labels
-from unskew.data.prediction_rows import repeated_images, thresholds_by_column
+from unskew.data.multi_label import MASKED, finding_labels, merged_findings, read_finding, read_findings, refuse_labels
+from unskew.data.prediction_rows import thresholds_by_column
 from unskew.data.predictions import PROBABILITY
 from unskew.data.settings import ModelColumns, PredictionSettings
 from unskew.data.shaping import require_filled
@@ -15,13 +17,17 @@ from unskew.errors import UnskewError, listing, quoted
 from unskew.feedback import note, silenced
 
 
-def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, Table, PredictionSettings]]:
-    """Yield each finding's name, the rows where its label is known, and the settings that read them."""
+def finding_tables(
+    table: Table, settings: ModelColumns, images: pd.Series | None
+) -> Iterator[tuple[str, Table, PredictionSettings]]:
+    """Yield each finding's name, the rows where its label is known, and the settings that read them.
+
+    `images` numbers the images of a table that has a row per annotation.
+    """
     findings, sources = read_findings(table, settings)
-    if (images := repeated_images(table, settings)) is not None:
-        mentioned = findings.mask(findings == NEGATIVE).groupby(images).transform("max")  # positive outranks masked
+    if images is not None:
         table = table.keep(~images.duplicated())
-        findings = mentioned.fillna(NEGATIVE).loc[table.cells.index]
+        findings = merged_findings(findings, images, from_lists=len(sources) == 1).loc[table.cells.index]
     names = list(findings.columns)
     with silenced():
         refuse_labels(read_attributes(table, settings.attributes, None)[1], sources)

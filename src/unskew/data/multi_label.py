@@ -63,6 +63,15 @@ def rarest_finding(findings: pd.DataFrame) -> pd.Series:
     return positive.idxmax(axis=1).where(positive.any(axis=1), "no finding").astype(TEXT)
 
 
+def merged_findings(findings: pd.DataFrame, images: pd.Series, *, from_lists: bool) -> pd.DataFrame:
+    """Give each row the findings of its image, which is positive if any of its rows is."""
+    merged = findings.groupby(images).transform("max")  # positive outranks negative, which outranks masked
+    if from_lists:  # a row that lists another finding does not settle an uncertain one
+        uncertain = (findings == MASKED) & (findings != MASKED).any(axis=1).to_numpy()[:, None]
+        merged = merged.mask(uncertain.groupby(images).transform("any") & (merged == NEGATIVE), MASKED)
+    return merged
+
+
 def finding_labels(values: pd.Series, name: str) -> pd.Series:
     """Return the two classes of one finding, `name` and `not name`. Masked rows must be left out by the caller."""
     return pd.Series(np.where(values == POSITIVE, name, f"not {name}"), index=values.index, dtype=TEXT)
