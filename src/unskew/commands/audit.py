@@ -8,14 +8,18 @@ import pandas as pd
 
 from unskew.commands.options import AuditOptions, DataArgument, Names, PathLike
 from unskew.commands.settings import AuditSettings
-from unskew.commands.support.audited_models import model_settings, open_audited, read_models, read_validation
-from unskew.commands.support.audited_table import save_audited
+from unskew.commands.support.audited_table import (
+    model_settings,
+    open_audited,
+    read_models,
+    read_validation,
+    save_audited,
+)
 from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
-from unskew.data.finding_predictions import finding_tables
+from unskew.data.annotations import one_prediction_per_image, repeated_images
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
 from unskew.data.multi_label import is_multi_label
-from unskew.data.prediction_rows import one_row_per_image, repeated_images
-from unskew.data.predictions import Predictions
+from unskew.data.predictions import Predictions, finding_tables
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
 from unskew.data.tables import Table, path_or_frame
 from unskew.feedback import collect_warnings, current_warnings, silenced, warn
@@ -76,7 +80,9 @@ def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | 
         if is_multi_label(opened, settings):
             record = _multi_label_record(source, opened, settings)
         else:
-            record = _record(source, one_row_per_image(opened, settings), model_settings(opened, settings), settings)
+            record = _record(
+                source, one_prediction_per_image(opened, settings), model_settings(opened, settings), settings
+            )
     results = record.results.model_copy(update={"folder": folder, "warnings": warnings})
     record = record.model_copy(update={"results": results})
     if folder:

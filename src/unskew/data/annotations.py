@@ -1,4 +1,4 @@
-"""Tables with one row per annotation, in which an image has several rows."""
+"""Tables with one row per annotation, in which an image has several rows: merging them for training and for `audit`."""
 
 from dataclasses import replace
 
@@ -6,8 +6,14 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback, files
+from unskew.data.attributes import read_attributes
+from unskew.data.cells import TEXT
 from unskew.data.dataset import FOLD, Data
 from unskew.data.multi_label import merged_findings, rarest_finding
+from unskew.data.predictions import PROBABILITY, image_column, is_from_a_run
+from unskew.data.settings import ModelColumns
+from unskew.data.splits import read_splits
+from unskew.data.tables import Table
 from unskew.errors import UnskewError, quoted
 
 
@@ -71,3 +77,52 @@ def _conflict(dataset: Data, values: pd.Series, images: pd.Series) -> str | None
     row, others = int(differs.argmax()), images[differs].nunique() - 1
     image = dataset.rows["path"][row] + (f" (like {others:,} more images)" if others else "")
     return f"In {dataset.name}, {image} has several rows, with {quoted(values[images == images[row]].unique())}"
+
+
+def repeated_images(table: Table, settings: ModelColumns) -> pd.Series | None:
+    """Number the images of a table that has a row per annotation, or return None if each row is an image of its own.
+
+    Rows are of one image if they have the same image, split and attributes. They must then have the same predictions.
+    """
+    column = image_column(table, settings.image)
+    if column is None or is_from_a_run(table):
+        return None
+    names = table.cells[column]
+    if (names == "").any() or names.is_unique:
+        return None
+    with feedback.silenced():
+        attributes = read_attributes(table, settings.attributes, None)[0]
+    keys = [names, read_splits(table, settings.split), *(values for _, values in attributes.items())]
+    images = names.groupby(keys).ngroup()
+    outputs = [table.find(name) for name in [*settings.score, *settings.prediction] or ["prediction"]]
+    outputs += [name for name in table.cells.columns if name.lower().startswith(PROBABILITY)]
+    differs = (table.cells[list(set(filter(None, outputs)))].groupby(images).transform("nunique") > 1).any(axis=1)
+    if differs.any() and settings.multi_label:
+        raise UnskewError(
+            f'{table.locate(differs)}: the image "{names[differs].iloc[0]}" has several rows with different '
+            "predictions. Give each finding's scores a column, or name the column of image ids with --image."
+        )
+    if differs.any() or images.is_unique:
+        return None
+    feedback.note(
+        f"{table.name} has several rows per {column}. Its {len(table):,} rows count as {images.nunique():,} images."
+    )
+    return images
+
+
+def one_prediction_per_image(table: Table, settings: ModelColumns) -> Table:
+    """Merge the rows of each image. Its label then lists all their classes, as in `Edema|Effusion`."""
+    images = repeated_images(table, settings)
+    if images is None:
+        return table
+    column = table.column(settings.label_column, "--label")
+    annotations = pd.DataFrame({"image": images, "label": table.values(column)}).drop_duplicates()
+    annotations = annotations[annotations["label"] != ""].sort_values("label")
+    joined = ("|" + annotations["label"]).astype(object).groupby(annotations["image"]).sum()
+    merged = images.map(joined).fillna("").astype(TEXT).str.removeprefix("|")
+    if (several := merged.str.contains("|", regex=False)).any() and not (settings.positive or settings.score):
+        raise UnskewError(
+            f"{table.locate(several)}: one image has several rows with different labels. "
+            "Set one class against the rest with --positive, or audit each with --multi-label."
+        )
+    return table.with_column(column, merged).keep(~images.duplicated())

@@ -1,9 +1,9 @@
-"""Reading a table of any model's predictions for `audit`."""
+"""Reading a table of any model's predictions for `audit`. Multi-label ones become a table of two classes per finding."""
 
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,9 @@ from unskew.data.attributes import check_groups, read_attributes, read_saved_num
 from unskew.data.automatic_groups import band_numbers, pool_rare_values
 from unskew.data.cells import TEXT, category, map_distinct, to_numbers
 from unskew.data.labels import (
+    SCORE_WORDS,
     apply_positive,
+    class_named_in,
     classes_of,
     default_positive,
     evident_positive,
@@ -27,18 +29,22 @@ from unskew.data.labels import (
     scored_class,
     split_at_positive,
     unknown_positive,
+    words_of,
 )
 from unskew.data.listing import IMAGE_ROOT, Generated, table_images
-from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, PredictionSettings
+from unskew.data.multi_label import MASKED, finding_labels, merged_findings, read_finding, read_findings, refuse_labels
+from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, ModelColumns, PredictionSettings
 from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
 from unskew.data.sites import external_site
 from unskew.data.splits import read_splits
 from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import read_units
 from unskew.errors import UnskewError, listing, quoted
+from unskew.feedback import note, silenced
 from unskew.results import ExternalSite
 
 PROBABILITY = "probability:"
+_MIDPOINTS = (0, 50)  # of logits and of percentages
 _IMAGE_NAME = re.compile(r"(?:image|img|file)[\W_]*(?:id|index|name|path)?|sopinstanceuid", re.I)
 
 
@@ -334,3 +340,103 @@ def _units(table: Table, settings: PredictionSettings, labels: pd.Series, used: 
     lines = table.cells.index.to_series().astype(TEXT)
     row_names = table.cells[image].where(table.cells[image] != "", lines) if image else lines
     return read_units(table, spec, row_names, labels, used)
+
+
+def thresholds_by_column(table: Table, columns: Sequence[str], given: Sequence[float]) -> list[float]:
+    """Return the thresholds to use. One --threshold for logits or percentages does not apply to probabilities."""
+    if len(given) != 1 or len(columns) < 2:
+        return list(given)
+    [threshold] = given
+    scores = [to_numbers(table.cells[table.column(name, "--score")]) for name in columns]
+    has_negatives = np.array([(values < 0).any() for values in scores])
+    is_probability = ~has_negatives & np.array([not (values > 1).any() for values in scores])
+    mixes_probabilities = is_probability.any() and not is_probability.all()
+    mixes_percentages = threshold == 0 and has_negatives.any() and not (has_negatives | is_probability).all()
+    if mixes_percentages or (mixes_probabilities and threshold not in _MIDPOINTS):
+        raise UnskewError(
+            f"The scores {listing(columns)} are on different scales, so --threshold {threshold:g} cannot serve them "
+            "all. Give one --threshold for each --score, in the same order."
+        )
+    if not mixes_probabilities:
+        return [threshold]
+    feedback.note(
+        f"The probabilities in {listing(np.array(columns)[is_probability])} keep the threshold {DEFAULT_THRESHOLD}, "
+        f"and --threshold {threshold:g} applies to the other scores."
+    )
+    return np.where(is_probability, DEFAULT_THRESHOLD, threshold).tolist()
+
+
+def finding_tables(
+    table: Table, settings: ModelColumns, images: pd.Series | None
+) -> Iterator[tuple[str, Table, PredictionSettings]]:
+    """Yield each finding's name, the rows where its label is known, and the settings that read them.
+
+    `images` numbers the images of a table that has a row per annotation.
+    """
+    findings, sources = read_findings(table, settings)
+    if images is not None:
+        table = table.keep(~images.duplicated())
+        findings = merged_findings(findings, images, from_lists=len(sources) == 1).loc[table.cells.index]
+    names = list(findings.columns)
+    with silenced():
+        refuse_labels(read_attributes(table, settings.attributes, None)[1], sources)
+    in_order = len(settings.label) > 1 or bool(settings.findings)
+    scores = _columns_by_finding(table, settings.score, names, "--score", in_order=in_order)
+    predictions = _columns_by_finding(table, settings.prediction, names, "--prediction", in_order=in_order)
+    if not (scores or predictions):
+        scores = {name: column for name in names if (column := table.find(PROBABILITY + name))}
+        if len(scores) < len(names):
+            raise UnskewError(
+                f"{table.name} has no column {PROBABILITY}{next(name for name in names if name not in scores)}. "
+                f"Give --score once for each finding: {listing(names, most=20)}."
+            )
+    names = list(scores or predictions)
+    if len(settings.threshold) not in (0, 1, len(names)):
+        raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
+    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold)
+    for index, name in enumerate(names):
+        own = [scores.get(name), predictions.get(name)]
+        unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)]
+        one = replace(table, cells=table.cells.drop(columns=[header for header in unused if header not in own]))
+        one = one.with_column("label", finding_labels(findings[name], name)).keep(findings[name] != MASKED)
+        if not len(one):
+            raise UnskewError(f"{table.name} has no known label for {name}. Leave that finding out.")
+        if name in predictions:
+            require_filled(one, predictions[name])
+            predicted = read_finding(one, predictions[name], settings.positive)
+            one = one.with_column(predictions[name], finding_labels(predicted, name))
+        columns = {"label": ["label"], "positive": name, "score": own[0], "prediction": own[1]}
+        threshold = thresholds[index % len(thresholds)] if thresholds else None
+        yield name, one, settings.models[0].model_copy(update=columns | {"threshold": threshold})
+
+
+def _columns_by_finding(
+    table: Table, given: list[str], names: list[str], flag: str, *, in_order: bool
+) -> dict[str, str]:
+    """Match columns to findings by name, or else in the order that the user listed, unless a name contradicts it."""
+    columns = [table.column(name, flag) for name in given]
+    named = [class_named_in(column, names) or "" for column in columns]
+    if not columns or (all(named) and len(set(named)) == len(named) and (not in_order or len(named) == len(names))):
+        return dict(zip(named, columns, strict=True))
+    if in_order and len(columns) == len(names):
+        for name, column, owner in zip(names, columns, named, strict=True):
+            alike = [owner] if owner else [other for other in names if _shares_a_word(column, other)]
+            if alike and name not in alike:
+                raise UnskewError(
+                    f'{flag} {column} stands in the place of "{name}", but its name is like "{alike[0]}". '
+                    f"Give {flag} in the order of the findings, {quoted(names, most=20)}, or rename the columns."
+                )
+        pairs = (f"{column} for {name}" for column, name in zip(columns, names, strict=True))
+        note(f"Pairing {flag} with the findings in order: {listing(pairs)}.")
+        return dict(zip(names, columns, strict=True))
+    remedy = "in the same order" if in_order else "and name the findings in the same order with --finding"
+    raise UnskewError(
+        f"{flag} gives {quoted(columns)} for the findings {quoted(names, most=20)}. Give one for each, {remedy}."
+    )
+
+
+def _shares_a_word(column: str, finding: str) -> bool:
+    """Return whether a word of either name is a part of the other, as in `p_cardio` and "Cardiomegaly"."""
+    column_words = [word for word in words_of(column) if word not in SCORE_WORDS]
+    pairs = ((first, second) for first in column_words for second in words_of(finding))
+    return any(min(len(first), len(second)) >= 3 and (first in second or second in first) for first, second in pairs)

@@ -1,4 +1,4 @@
-"""The copy of its table that an `audit` run keeps, so that `discover` can examine it. Nothing here imports torch."""
+"""The table of an `audit`: each model's rows, and the copy that its run keeps for `discover`. This imports no torch."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,20 +10,65 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from unskew.commands.settings import AuditSettings, DiscoverSettings
-from unskew.commands.support.audited_models import model_settings, open_audited
+from unskew.data.annotations import one_prediction_per_image
 from unskew.data.dataset import Data
 from unskew.data.labels import apply_positive, split_at_positive
 from unskew.data.listing import IMAGE_ROOT
-from unskew.data.prediction_rows import one_row_per_image
-from unskew.data.predictions import PROBABILITY, Predictions, default_root, read_predictions
-from unskew.data.settings import DataSettings
-from unskew.data.tables import normalize, read_table
-from unskew.datasets.opening import open_path
+from unskew.data.predictions import (
+    PROBABILITY,
+    Predictions,
+    default_root,
+    open_predictions,
+    read_predictions,
+    thresholds_by_column,
+)
+from unskew.data.settings import DataSettings, ModelColumns, PredictionSettings
+from unskew.data.tables import Table, normalize, read_table
+from unskew.datasets.opening import generated_images, open_path
 from unskew.errors import UnskewError
-from unskew.feedback import note, silenced, warn
-from unskew.metrics.slices import Mask
+from unskew.feedback import current_warnings, note, silenced, warn
 from unskew.runs import layout
 from unskew.runs.reading import Run
+
+
+def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Table:
+    return open_predictions(source, settings, lambda paths: generated_images(paths, "The table", settings.root))
+
+
+def model_settings(table: Table, settings: ModelColumns) -> list[PredictionSettings]:
+    """Return each model's settings, with a threshold that suits the scale of its scores."""
+    thresholds = thresholds_by_column(table, settings.score, settings.threshold)
+    return settings.model_copy(update={"threshold": thresholds}).models
+
+
+def read_models(table: Table, models: list[PredictionSettings]) -> list[Predictions]:
+    """Read each model's predictions for the same rows."""
+    found = [read_predictions(table, models[0])]
+    for settings in models[1:]:
+        with silenced():  # its notes would repeat those of the first model
+            rows, warnings = read_predictions(table, settings), current_warnings()
+        for text in warnings:
+            warn(text)
+        if rows.positive != found[0].positive:
+            raise UnskewError(
+                f'The first model\'s scores are for "{found[0].positive}", and the second\'s for "{rows.positive}". '
+                "Give two columns that score the same class, and name it with --positive."
+            )
+        found.append(rows)
+    return found
+
+
+def read_validation(table: Table, settings: PredictionSettings, test: Predictions) -> Predictions | None:
+    """Read the validation rows, to compare the test rows with. A fault in them does not stop the audit."""
+    if test.split is None:
+        return None
+    try:
+        with silenced():
+            return read_predictions(table, settings, "validation")
+    except UnskewError as error:
+        if test.external is not None and test.external.validation:
+            warn(f"There are no internal results, because the validation rows cannot be evaluated. {error}")
+        return None
 
 
 def save_audited(folder: Path, source: str | pd.DataFrame, settings: AuditSettings) -> None:
@@ -38,7 +83,7 @@ def save_audited(folder: Path, source: str | pd.DataFrame, settings: AuditSettin
     cells.assign(**{column or IMAGE_ROOT: roots}).to_parquet(folder / layout.AUDITED_TABLE, index=False)
 
 
-def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tuple[Data, Predictions, Mask]:
+def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tuple[Data, Predictions, NDArray[np.bool_]]:
     """Return an audit's rows, the predictions to search, and a mask of their rows."""
     file = run.folder / layout.AUDITED_TABLE
     if not file.is_file():
@@ -56,7 +101,7 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
                 "--image, or give --features with one row per table row."
             )
         table = open_audited(str(file), audit.models[0].model_copy(update={"image": image, "root": root}))
-        merged, model = one_row_per_image(table, audit), model_settings(table, audit)[0]
+        merged, model = one_prediction_per_image(table, audit), model_settings(table, audit)[0]
         try:
             predictions = read_predictions(merged, model, "validation")
         except UnskewError:  # the table has no validation rows, or no predictions for them
