@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from unskew.sampling.weighted import independent_draw, systematic_draw
+from unskew.sampling.learning_speed import independent_draw, systematic_draw
 
 
 def seeded(seed=0):

@@ -22,9 +22,8 @@ from unskew.pretraining.resolution import growing_size
 from unskew.pretraining.settings import ContrastiveSettings
 from unskew.sampling import defaults
 from unskew.sampling.conditional import ConditionalSampler
-from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds
+from unskew.sampling.learning_speed import LearningSpeedSampler, effective_size, learning_speeds, support
 from unskew.sampling.uniform import UniformSampler
-from unskew.sampling.weighted import effective_size, support
 
 BATCH_SIZE = 256
 MIN_BATCHES = 16  # per epoch, at the default batch size

@@ -1,4 +1,4 @@
-"""The base class of all samplers, whose draws depend only on the seed and the epoch number."""
+"""The base classes of all samplers, whose draws depend only on the seed and the epoch number."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -65,3 +65,21 @@ def rows_by_group(groups: Tensor) -> tuple[Tensor, ...]:
     """
     groups = torch.as_tensor(groups)
     return groups.argsort(stable=True).split(groups.unique(return_counts=True)[1].tolist())
+
+
+class ShuffledSampler(EpochSampler):
+    """Yields the same row indices, `rows`, in a new order in every epoch.
+
+    >>> sorted(ShuffledSampler(torch.tensor([7, 3, 7])))
+    [3, 7, 7]
+    """
+
+    def __init__(self, rows: Tensor, seed: int = 0) -> None:
+        super().__init__(seed)
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def draw(self, epoch: int) -> Tensor:
+        return self.rows[torch.randperm(len(self.rows), generator=self.generator(epoch))]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from unskew.sampling.shuffled import ShuffledSampler
+from unskew.sampling.base import ShuffledSampler
 
 
 class BoostedSampler(ShuffledSampler):

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from unskew.sampling.base import rows_by_group
-from unskew.sampling.shuffled import ShuffledSampler
+from unskew.sampling.base import ShuffledSampler, rows_by_group
 
 
 class DownsampleSampler(ShuffledSampler):

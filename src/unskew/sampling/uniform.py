@@ -2,7 +2,7 @@
 
 import torch
 
-from unskew.sampling.shuffled import ShuffledSampler
+from unskew.sampling.base import ShuffledSampler
 
 
 class UniformSampler(ShuffledSampler):
