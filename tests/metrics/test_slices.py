@@ -3,10 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from unskew.metrics.confirming import confirm
-from unskew.metrics.measured_slices import MeasurementSearch
-from unskew.metrics.proposing import propose
-from unskew.metrics.slices import Axis, Outcomes, assign
+from unskew.metrics.slices import Axis, MeasurementSearch, Outcomes, assign, confirm, propose
 
 ROWS = 1200
 

@@ -8,9 +8,8 @@ from unskew.engine.hardware import Hardware
 from unskew.explanations.examples import units_first
 from unskew.explanations.heatmaps import heatmaps
 from unskew.feedback import track
-from unskew.metrics.contrasts import MIN_ERRORS
 from unskew.metrics.intervals import Floats
-from unskew.metrics.slices import Mask, Outcomes
+from unskew.metrics.slices import MIN_ERRORS, Mask, Outcomes
 from unskew.models.encoder import Classifier
 
 IMAGES = 4  # of each class. Each costs about 23 forward passes

@@ -4,24 +4,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import chdtrc
 
 from unskew.data.attributes import NUMBER
 from unskew.data.dataset import Data
-from unskew.data.matching import matching_columns
+from unskew.data.findings import as_attribute
 from unskew.data.splitting import assign_splits
 from unskew.explanations.measurements import MeasuredImages
-from unskew.metrics.confirming import confirm
-from unskew.metrics.contrasts import contrast
 from unskew.metrics.intervals import ALPHA, Floats, Tally
-from unskew.metrics.measured_slices import MeasurementSearch
-from unskew.metrics.proposing import propose
-from unskew.metrics.slices import Axis, Mask, Outcomes, Region, assign
+from unskew.metrics.slices import Axis, Mask, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
 from unskew.results import ColumnMatch, Slice
 
 MAX_MATCHES = 3
 MIN_OVERLAP = 0.9  # the intersection over the union of two slices that count as the same
 # A mark is a small artefact, such as a side marker. This is the lowest z-score of its association with the label.
 MIN_MARK_CONTRAST = 5  # by chance, the strongest of all image statistics reaches about 4
+
+_FALSE_ALARM_RATE = 0.01
+_MIN_CORRELATION = 0.3  # between having the value and being in the set
 
 
 @dataclass(frozen=True)
@@ -136,3 +137,19 @@ def _matches(columns: pd.DataFrame, members: Mask) -> list[ColumnMatch]:
     # The raw numbers of a continuous attribute would repeat the column of its bands.
     columns = columns.loc[:, [not name.startswith(NUMBER) for name in columns.columns]]
     return matching_columns(columns, members)[:MAX_MATCHES]
+
+
+def matching_columns(columns: pd.DataFrame, members: NDArray[np.bool_]) -> list[ColumnMatch]:
+    """Return each column's value that is most correlated with `members`, if significant. The strongest is first."""
+    found = []
+    for name, cells in columns.items() if 0 < members.sum() < len(members) else []:
+        codes, values = pd.factorize(as_attribute(cells)[0])
+        share = np.bincount(codes) / len(codes)
+        inside, outside = (np.bincount(codes, side) / side.sum() for side in (members, ~members))
+        correlation = (inside - outside) * members.std() / np.sqrt(share * (1 - share)).clip(min=1e-9)
+        best = int(correlation.argmax())
+        p_value = chdtrc(1, len(codes) * correlation[best] ** 2) * len(values) * columns.shape[1]
+        if correlation[best] >= _MIN_CORRELATION and inside[best] * members.sum() >= 5 and p_value < _FALSE_ALARM_RATE:
+            match = ColumnMatch(column=str(name), value=values[best], inside=inside[best], outside=outside[best])
+            found.append((correlation[best], match))
+    return [match for _, match in sorted(found, key=lambda pair: -pair[0])]
