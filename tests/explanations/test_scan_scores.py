@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 
 from unskew.data.cells import as_text, blanks
-from unskew.explanations.association import FoldedRows, association
 from unskew.explanations.candidates import encode, reason_to_skip, standard_cells
-from unskew.explanations.detectability import detectability
-from unskew.explanations.ranking import rank_columns
+from unskew.explanations.ranking import FoldedRows, association, detectability, rank_columns
 
 
 def cells_of(**columns):

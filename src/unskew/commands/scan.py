@@ -9,20 +9,24 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from unskew.commands.options import DataArgument, Features, PathLike, ScanOptions
 from unskew.commands.report import write_record
 from unskew.commands.settings import ScanSettings
+from unskew.commands.support.artifacts import MAX_EXAMPLE_SIZE
 from unskew.commands.support.earlier_run import with_splits_of
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.commands.support.run_data import save_features
-from unskew.commands.support.scan_evidence import save_evidence
 from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
 from unskew.commands.support.workspace import default_folder
+from unskew.data.automatic_groups import OTHER
 from unskew.data.cache import Pixels, decode, typical_size
+from unskew.data.checks import near_duplicates
 from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
+from unskew.data.properties import Measurements
 from unskew.data.saving import splits_frame
 from unskew.data.tables import write_table
 from unskew.datasets.catalog import BENCHMARKS
@@ -33,16 +37,18 @@ from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError, listing, quoted
-from unskew.explanations.association import FoldedRows
-from unskew.explanations.duplicates import near_duplicates
-from unskew.explanations.ranking import rank_columns
+from unskew.explanations.candidates import EncodedColumn
+from unskew.explanations.ranking import FoldedRows, rank_columns
 from unskew.feedback import collect_warnings, warn
 from unskew.metrics.groups import Indices
+from unskew.metrics.independence import expected_counts
 from unskew.results import NearDuplicate, Scan, ShortcutCandidate
 from unskew.runs import layout
 from unskew.runs.initial_model import named_model
-from unskew.runs.record import ScanRecord
+from unskew.runs.record import Example, ScanRecord, ValueEvidence
 from unskew.runs.writing import check_free, publishing, working_in
+
+SHOWN_CANDIDATES, PICTURES_PER_VALUE, SHOWN_COPIES = 3, 6, 4
 
 
 @out_of_memory_as_error("Use --limit, another --device, or a machine with more memory.")
@@ -178,3 +184,68 @@ def _compare_flags(
         "model": _model_name(settings),
     } | {name: getattr(settings, name) for name in ("image_size", "min_group", "device", "precision")}
     return [*flags, *(word for name, value in given.items() if value for word in (settings.flag(name), str(value)))]
+
+
+def save_evidence(
+    folder: Path,
+    dataset: Data,
+    rows: Indices,
+    columns: ScannedColumns,
+    candidates: list[ShortcutCandidate],
+    copies: list[tuple[int, int]],
+    measurements: Measurements | None,
+) -> tuple[dict[str, list[ValueEvidence]], list[Example]]:
+    """Describe the first flagged candidates and the first pairs of copies. Without `measurements`, save no image."""
+
+    def save(row: int) -> Example:
+        size = min(MAX_EXAMPLE_SIZE, max(dataset.images.shape(row)))
+        (folder / layout.EXAMPLES).mkdir(exist_ok=True)
+        Image.fromarray(dataset.images.read(row, size)).save(folder / layout.EXAMPLES / f"{row}.png")
+        path, label, split = dataset.rows[["path", "label", "split"]].iloc[row]
+        return Example(file=f"{row}.png", path=path, label=label, attributes={"split": split}, value=0)
+
+    scanned = dataset.rows.iloc[rows].reset_index(drop=True)
+    readable = np.zeros(len(dataset), dtype=bool)
+    if measurements:
+        readable = measurements.properties["image.brightness"].notna().to_numpy()
+    evidence = {}
+    for name in [one.name for one in candidates if one.flagged][:SHOWN_CANDIDATES]:
+        column = columns.encoded[name]
+        counts = _counts(column, scanned["label"])
+        examples = {
+            value: [save(rows[row]) for row in _varied(scanned[(column.values == value) & readable[rows]])]
+            for value in _most_different(counts)
+        }
+        evidence[name] = [
+            ValueEvidence(value=value, counts=by_class, examples=examples.get(str(value), []))
+            for value, by_class in counts.to_dict("index").items()
+        ]
+    shown = copies[:SHOWN_COPIES] if measurements else []
+    return evidence, [save(row) for pair in shown for row in pair]
+
+
+def _counts(column: EncodedColumn, labels: pd.Series) -> pd.DataFrame:
+    """Count the rows by value and class. Bands come in rising order, and categories with the most common first."""
+    counts = pd.crosstab(column.values, labels)
+    if column.numbers is None:
+        order = -counts.sum(axis=1).mask(counts.index == OTHER, 0)
+    else:
+        order = pd.Series(column.numbers).groupby(column.values).min()
+    return counts.loc[order.sort_values(kind="stable").index]
+
+
+def _most_different(counts: pd.DataFrame) -> list[str]:
+    """Return the values with the largest excess and the largest lack of one class, by Pearson's residuals."""
+    expected = expected_counts(counts.to_numpy())
+    residuals = (counts - expected) / np.sqrt(expected)
+    of_class = residuals[residuals.max().idxmax()]
+    return [str(of_class.idxmax()), str(of_class.idxmin())]
+
+
+def _varied(rows: pd.DataFrame) -> list[int]:
+    """Choose a few rows at random, taking the classes in turn and different units first."""
+    shuffled = rows.sample(frac=1, random_state=0)
+    repeated = shuffled.duplicated(["label", "unit"]) & (shuffled["unit"] != "")
+    shuffled = shuffled.loc[repeated.sort_values(kind="stable").index]
+    chosen = shuffled.groupby("label").cumcount().sort_values(kind="stable").index[:PICTURES_PER_VALUE]
+    return shuffled.loc[chosen].sort_values("label", kind="stable").index.tolist()
