@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.cache import check_images_once
-from unskew.data.clusters import copy_ids
-from unskew.data.copies import NO_COPY, Ids, image_copies_once, similarity
+from unskew.data.copies import NO_COPY, Ids, copy_ids, image_copies_once, similarity
 from unskew.data.dataset import FOLD, SPLITS, Data
 from unskew.data.labels import classes_of
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE

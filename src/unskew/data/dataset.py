@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.cache import check_images_once
-from unskew.data.clusters import cluster_ids, copy_ids, unit_numbers
-from unskew.data.copies import Copies, feature_copies, image_copies_once
+from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies_once, unit_numbers
 from unskew.data.features import FeatureRows
 from unskew.data.levels import ValueRange
 from unskew.data.sources import ImageFiles, ImageSource
