@@ -20,7 +20,7 @@ from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line,
 from unskew.commands.support.run_data import save_features
 from unskew.commands.support.scanned_columns import ScannedColumns, rows_to_scan, with_measurements
 from unskew.commands.support.workspace import default_folder
-from unskew.data.automatic_groups import OTHER
+from unskew.data.attributes import OTHER
 from unskew.data.cache import Pixels, decode, typical_size
 from unskew.data.checks import near_duplicates
 from unskew.data.dataset import Data

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.attributes import check_groups, with_one_spelling
-from unskew.data.automatic_groups import band_numbers, with_automatic_groups
+from unskew.data.attributes import band_numbers, check_groups, with_automatic_groups, with_one_spelling
 from unskew.data.cells import as_text
 from unskew.data.checks import leaked_copies, leaked_units
 from unskew.data.copies import Copies

@@ -7,8 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
-from unskew.data.automatic_groups import with_automatic_groups, with_provisional_bands
+from unskew.data.attributes import (
+    check_groups,
+    read_attributes,
+    read_saved_numbers,
+    with_automatic_groups,
+    with_provisional_bands,
+)
 from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits
 from unskew.data.dataset import Data

@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.attributes import check_groups, read_attributes, read_saved_numbers
-from unskew.data.automatic_groups import band_numbers, pool_rare_values
+from unskew.data.attributes import band_numbers, check_groups, pool_rare_values, read_attributes, read_saved_numbers
 from unskew.data.cells import TEXT, category, map_distinct, to_numbers
 from unskew.data.labels import (
     SCORE_WORDS,

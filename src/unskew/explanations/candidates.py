@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.attributes import with_one_spelling
-from unskew.data.automatic_groups import MAX_LEVELS, OTHER, band_numbers
+from unskew.data.attributes import MAX_LEVELS, OTHER, band_numbers, with_one_spelling
 from unskew.data.cells import category, map_distinct, to_numbers
 from unskew.data.properties import is_measured
 from unskew.data.units import is_id_name, is_unit_name

@@ -8,8 +8,7 @@ import pandas as pd
 from unskew.data.attributes import NUMBER
 from unskew.data.cache import check_images, sample_rows
 from unskew.data.dataset import Data
-from unskew.data.dicom_tags import dicom_tags
-from unskew.data.properties import Measurements, as_cells, measure_images
+from unskew.data.properties import Measurements, as_cells, dicom_tags, measure_images
 from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
 from unskew.data.shaping import SHAPED_BY
