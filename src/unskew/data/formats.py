@@ -1,10 +1,11 @@
-"""Readers for table formats. Each returns text cells, indexed by line number."""
+"""Readers for table formats. Each returns text cells, indexed by line number, and any images that the table holds."""
 
 import csv
 import gzip
+import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -13,10 +14,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unskew import feedback
-from unskew.data import embedded
+from unskew import feedback, files
 from unskew.data.cells import TEXT, as_text
 from unskew.errors import UnskewError, import_extra
+
+_MIN_IMAGE_BYTES = 65  # shorter values are text, ids or hashes
+_BATCH_ROWS = 64
+_NAMES = "names.json"
 
 MAX_ROWS = 20_000_000
 MAX_LIST = 100  # values in one cell
@@ -27,11 +31,73 @@ _CHUNK_ROWS = 100_000  # rows that are held as Python strings at one time
 
 
 @dataclass(frozen=True)
+class EmbeddedImages:
+    """A column of encoded images, as in Hugging Face's files. Each cell is bytes, or a dict of `bytes` and `path`."""
+
+    read: Callable[[], Iterable[Any]]
+    fingerprint: Callable[[], str]
+
+    def extract(self) -> tuple[Path, list[str]]:
+        """Return a folder of the cache, and each row's file in it, or "" for a row that holds no bytes."""
+        folder = files.cache_entry(files.cache_folder("extracted") / self.fingerprint(), self._write)
+        return folder.resolve(), json.loads((folder / _NAMES).read_bytes())
+
+    def _write(self, folder: Path) -> None:
+        names: list[str] = []
+        written: dict[str, str] = {}  # rows with the same bytes and name share a file
+        for row, cell in enumerate(self.read()):
+            contents, key = _contents(cell), _digest(cell)
+            if contents and key not in written:
+                name = re.sub(r"[^\w.-]", "_", re.split(r"[/\\]", image_name(cell))[-1])[-60:]
+                written[key] = f"{row}-{name}" if name else str(row)
+                (folder / written[key]).write_bytes(contents)
+            names.append(written.get(key, ""))
+        (folder / _NAMES).write_text(json.dumps(names), encoding="utf-8")
+
+
+def is_image(cell: Any) -> bool:
+    if isinstance(cell, dict):
+        return "bytes" in cell
+    return isinstance(cell, bytes) and len(cell) >= _MIN_IMAGE_BYTES
+
+
+def image_name(cell: Any) -> str:
+    """Return the path that is stored with an image, or ""."""
+    return (cell.get("path") or "") if isinstance(cell, dict) else ""
+
+
+def in_series(column: pd.Series) -> EmbeddedImages:
+    return EmbeddedImages(lambda: column, lambda: files.digest(*map(_digest, column)))
+
+
+def in_parquet(path: Path, column: str) -> EmbeddedImages:
+    from pyarrow import parquet
+
+    def read() -> Iterator[Any]:
+        with parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=[column]):
+                yield from batch.column(0).to_pylist()
+
+    status = path.stat()
+    version = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return EmbeddedImages(read, lambda: files.digest(str(path.resolve()), column, version))
+
+
+def _contents(cell: Any) -> bytes:
+    contents = cell.get("bytes") if isinstance(cell, dict) else cell
+    return contents if isinstance(contents, bytes) else b""
+
+
+def _digest(cell: Any) -> str:
+    return files.digest(_contents(cell), image_name(cell))
+
+
+@dataclass(frozen=True)
 class Contents:
     """A table's text cells, its columns of images, and the columns of long lists that were left out."""
 
     cells: pd.DataFrame
-    images: dict[str, embedded.EmbeddedImages] = field(default_factory=dict)
+    images: dict[str, EmbeddedImages] = field(default_factory=dict)
     unread: list[str] = field(default_factory=list)
 
 
@@ -101,8 +167,8 @@ def read_parquet(path: Path) -> Contents:
             if types.is_nested(column.type) or "binary" in str(column.type):
                 batches = (batch.column(0).drop_null() for batch in file.iter_batches(64, columns=[name]))
                 first = next((values[0].as_py() for values in batches if len(values)), None)
-            if embedded.is_image(first):
-                images[name] = embedded.in_parquet(path, name)
+            if is_image(first):
+                images[name] = in_parquet(path, name)
                 has_names = isinstance(first, dict) and "path" in first
                 cells = (
                     file.read([f"{name}.path"]).column(0).to_pylist() if has_names else [b""] * file.metadata.num_rows
@@ -124,8 +190,8 @@ def read_frame(frame: pd.DataFrame) -> Contents:
     images, unread = {}, []
     for name, column in list(frame.items()):
         first = column[column.first_valid_index()] if column.dtype == object and column.notna().any() else None
-        if embedded.is_image(first):
-            images[str(name)] = embedded.in_series(column)
+        if is_image(first):
+            images[str(name)] = in_series(column)
             frame[name] = _image_names(column)
         elif _is_vector(first):
             unread.append(str(name))
@@ -135,7 +201,7 @@ def read_frame(frame: pd.DataFrame) -> Contents:
 
 def _image_names(column: pd.Series) -> pd.Series:
     """Return the paths that are stored with images, or else their row numbers."""
-    return pd.Series([embedded.image_name(cell) or str(row) for row, cell in enumerate(column)])
+    return pd.Series([image_name(cell) or str(row) for row, cell in enumerate(column)])
 
 
 def _is_vector(cell: Any) -> bool:

@@ -26,7 +26,7 @@ from unskew.data.cells import (
     normalize_cells,
     to_numbers,
 )
-from unskew.data.embedded import EmbeddedImages
+from unskew.data.formats import EmbeddedImages
 from unskew.errors import UnskewError, listing, nearest
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
