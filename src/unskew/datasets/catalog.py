@@ -6,7 +6,7 @@ from typing import Literal
 
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.datasets import celeba, celeba_cut, colored_mnist, corrupted_cifar10, mimic_cxr, ten_color_mnist, waterbirds
+from unskew.datasets import celeba, colored_mnist, corrupted_cifar10, mimic_cxr, ten_color_mnist, waterbirds
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ BENCHMARKS: dict[str, Benchmark] = {
         ),
         Benchmark("waterbirds", waterbirds.load, attribute="background"),
         Benchmark("celeba", celeba.load, views="celeba", takes=("label", "attributes")),
-        Benchmark("celeba-cut", celeba_cut.load, views="celeba", attribute=celeba.ATTRIBUTE),
+        Benchmark("celeba-cut", celeba.load_cut, views="celeba", attribute=celeba.ATTRIBUTE),
         Benchmark("mimic-cxr", mimic_cxr.load, views="mimic-cxr", attribute="age"),
     )
 }

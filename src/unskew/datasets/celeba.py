@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from unskew.data.dataset import SPLITS, Data
@@ -15,6 +16,8 @@ ATTRIBUTE = "Male"
 FOLDERS = ("celeba", "CelebA", "celeba-dataset", "celebA_v1.0")
 IMAGES = "img_align_celeba"
 _VALUE_NAMES = {LABEL: ("not blond", "blond"), ATTRIBUTE: ("female", "male")}
+
+KEPT_SHARE = 4297 / 71629
 
 
 def load(settings: DataSettings) -> Data:
@@ -90,3 +93,16 @@ def _column(name: str, annotations: pd.DataFrame, flag: str) -> str:
             f"It has: {listing(columns.values(), 40)}."
         )
     return columns[name.casefold()]
+
+
+def load_cut(settings: DataSettings) -> Data:
+    """Keep few training women who are not blond, so that each class has a minority (*Bridging*, appendix A.3)."""
+    whole = load(settings)
+    group = np.flatnonzero(
+        (whole.rows["split"] == "train")
+        & (whole.rows["label"] == "not blond")
+        & (whole.attributes[ATTRIBUTE] == "female")
+    )
+    kept = max(1, round(KEPT_SHARE * len(group)))
+    dropped = np.random.default_rng(settings.data_seed).permutation(group)[kept:]
+    return whole.take(np.delete(np.arange(len(whole)), dropped))
