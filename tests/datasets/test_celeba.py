@@ -2,7 +2,7 @@ import pytest
 
 from tests.trees import celeba_tree
 from unskew.data.settings import DataSettings
-from unskew.datasets import celeba_cut
+from unskew.datasets import celeba
 from unskew.errors import UnskewError
 
 GROUPS = [("not blond", "female"), ("not blond", "male"), ("blond", "female"), ("blond", "male")]
@@ -50,7 +50,7 @@ def test_a_column_that_cannot_be_the_label_is_named(label, message, root, opened
 
 def test_the_cut_gives_table_5_of_bridging(tmp_path, group_sizes):
     whole = ((71629, 66874, 22880, 1387), (8535, 8276, 2874, 182), (9767, 7535, 2480, 180))
-    dataset = celeba_cut.load(DataSettings(data="celeba-cut", root=celeba_tree(tmp_path, whole, images=False)))
+    dataset = celeba.load_cut(DataSettings(data="celeba-cut", root=celeba_tree(tmp_path, whole, images=False)))
     for split, sizes in zip(("train", "validation", "test"), [(4297, *whole[0][1:]), *whole[1:]], strict=True):
         assert group_sizes(dataset, split) == dict(zip(GROUPS, sizes, strict=True))
 

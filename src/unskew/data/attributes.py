@@ -19,7 +19,6 @@ from unskew.data.shaping import map_flag
 from unskew.data.tables import Table, normalize
 from unskew.data.units import extract, is_id_name
 from unskew.errors import UnskewError, listing, quoted
-from unskew.metrics.groups import MISSING
 
 MAX_GROUPS = 20_000
 PREFIX = "attribute:"  # see `safe_name`

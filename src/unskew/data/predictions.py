@@ -1,4 +1,4 @@
-"""Reading a table of any model's predictions for `audit`. Multi-label ones become a table of two classes per finding."""
+"""Reading a table of any model's predictions for `audit`. Multi-label ones become one table per finding."""
 
 import re
 import shlex

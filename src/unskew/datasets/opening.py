@@ -1,4 +1,4 @@
-"""Opening the DATA argument, which is a benchmark's name, a table or a folder, as a data set that is split and checked."""
+"""Opening the DATA argument (a benchmark's name, a table or a folder) as a data set that is split and checked."""
 
 from dataclasses import replace
 from functools import partial
