@@ -40,7 +40,7 @@ def check_splits(dataset: Data, *, labelled: bool) -> None:
 
 
 def warn_of_leaks(dataset: Data) -> None:
-    """Warn of the units that stay in several splits, as they do in a benchmark's official ones."""
+    """Warn of the units that stay in several splits: a benchmark's, or one whose blank rows follow a copy elsewhere."""
     units = dataset.rows["unit"]
     for splits, shared in shared_between_splits(units[units != ""], dataset.rows["split"]).items():
         feedback.warn(f"{_units_are(shared)} {splits}, so results will look better than they are.")
@@ -49,6 +49,8 @@ def warn_of_leaks(dataset: Data) -> None:
 def leaked_copies(dataset: Data, *, has_folds: bool = False) -> NDArray[np.bool_]:
     """Return a mask of the validation and test rows that have a copy in an earlier split, and warn of them."""
     leaked = np.zeros(len(dataset), dtype=bool)
+    if len(classes_of(dataset.rows["split"])) < 2:
+        return leaked
     for split, earlier, rows in _repeated_rows(dataset, dataset.copy_ids(), has_folds=has_folds):
         leaked[rows] = True
         feedback.warn(

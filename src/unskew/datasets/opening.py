@@ -73,13 +73,14 @@ def open_data(
     pool_below = 1 if is_benchmark else min_group_of(settings)
     if not is_benchmark:
         dataset = dataset.with_copies()
-    if settings.data in BENCHMARKS:
-        warn_of_leaks(dataset)
-    elif keep_leaks:
-        leaked_units(dataset)
-    elif labelled:
-        dataset = without_leaks(dataset, has_folds=bool(folds))
+    if labelled and settings.data not in BENCHMARKS:
+        if keep_leaks:
+            leaked_units(dataset)
+        else:
+            dataset = without_leaks(dataset, has_folds=bool(folds))
     dataset = finish(dataset, settings, labelled=labelled, pool_below=pool_below, folds=folds)
+    if settings.data in BENCHMARKS or (labelled and not keep_leaks):
+        warn_of_leaks(dataset)
     if not is_benchmark and every_file and dataset.image_files:
         not_test = dataset.image_files.paths[dataset.rows["split"] != "test"]
         value_range = common_range(every_file, pd.Index(every_file.paths).isin(not_test))
