@@ -200,12 +200,6 @@ def _chunks(count: int) -> list[slice]:
     return [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
 
 
-def unit_numbers(rows: pd.DataFrame) -> Ids:
-    """Number the units from 0, whatever the order of the rows. A row without a unit is named after its path."""
-    names = ("unit " + rows["unit"]).where(rows["unit"] != "", "path " + rows["path"])
-    return pd.factorize(names, sort=True)[0]
-
-
 def cluster_ids(units: Ids, paths: pd.Series, copies: Copies) -> Ids:
     """Merge the units that share a path or a copy, unless that would leave too little to split."""
     clusters = _merged(units, _path_ids(paths))

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew.data.cache import check_images_once
-from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies_once, unit_numbers
+from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies_once
 from unskew.data.features import FeatureRows
 from unskew.data.levels import ValueRange
 from unskew.data.sources import ImageFiles, ImageSource
@@ -96,11 +96,11 @@ class Data:
         return copy_ids(self.rows["path"], self._copies)
 
     def unit_numbers(self) -> NDArray[np.intp]:
-        """Return an id per row that is equal within a unit."""
-        if (self.rows["path"] != "").any():
-            return unit_numbers(self.rows)
-        units = self.rows["unit"]  # rows in memory have no paths, so they are numbered in their order
-        return pd.factorize(("unit " + units).where(units != "", units.index.to_series().astype(str)))[0]
+        """Number the units from 0, whatever the order of the rows. A row without a unit is named after its path."""
+        units, paths = self.rows["unit"], self.rows["path"]
+        has_paths = bool((paths != "").any())  # rows in memory have none, so they are numbered in their order
+        row_names = "path " + paths if has_paths else units.index.to_series().astype(str)
+        return pd.factorize(("unit " + units).where(units != "", row_names), sort=has_paths)[0]
 
     def with_copies(self) -> Self:
         """Return the dataset with its `copies`, so that those made from it need not look for them again."""
