@@ -5,8 +5,15 @@ import pandas as pd
 import pytest
 
 from unskew.data.cells import as_text, blanks
-from unskew.explanations.candidates import encode, reason_to_skip, standard_cells
-from unskew.explanations.ranking import FoldedRows, association, detectability, rank_columns
+from unskew.explanations.ranking import (
+    FoldedRows,
+    association,
+    detectability,
+    encode,
+    rank_columns,
+    reason_to_skip,
+    standard_cells,
+)
 
 
 def cells_of(**columns):

@@ -37,8 +37,7 @@ from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError, listing, quoted
-from unskew.explanations.candidates import EncodedColumn
-from unskew.explanations.ranking import FoldedRows, rank_columns
+from unskew.explanations.ranking import EncodedColumn, FoldedRows, rank_columns
 from unskew.feedback import collect_warnings, warn
 from unskew.metrics.groups import Indices
 from unskew.metrics.independence import expected_counts

@@ -12,7 +12,7 @@ from unskew.data.dataset import FOLD, Data
 from unskew.data.multi_label import merged_findings, rarest_finding
 from unskew.data.predictions import PROBABILITY, image_column, is_from_a_run
 from unskew.data.settings import ModelColumns
-from unskew.data.splits import read_splits
+from unskew.data.splitting import read_splits
 from unskew.data.tables import Table
 from unskew.errors import UnskewError, quoted
 

@@ -10,7 +10,7 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.decoding import IMAGE_SUFFIXES
 from unskew.data.dicom import is_dicom
-from unskew.data.splits import split_named
+from unskew.data.splitting import split_named
 from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing
 

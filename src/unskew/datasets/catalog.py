@@ -6,7 +6,7 @@ from typing import Literal
 
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.datasets import celeba, colored_mnist, corrupted_cifar10, mimic_cxr, ten_color_mnist, waterbirds
+from unskew.datasets import celeba, corrupted_cifar10, mimic_cxr, mnist, ten_color_mnist, waterbirds
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Benchmark:
 BENCHMARKS: dict[str, Benchmark] = {
     benchmark.name: benchmark
     for benchmark in (
-        Benchmark("colored-mnist", colored_mnist.load, "mlp", "small-cnn", "digits", aligned=0.9, attribute="color"),
+        Benchmark("colored-mnist", mnist.load_colored, "mlp", "small-cnn", "digits", aligned=0.9, attribute="color"),
         Benchmark(
             "ten-color-mnist", ten_color_mnist.load, "small-cnn", "small-cnn", "digits", aligned=0.95, attribute="color"
         ),

@@ -4,13 +4,19 @@ import gzip
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unskew.data.dataset import Data
+from unskew.data.settings import DataSettings
+from unskew.data.sources import ImageArray
 from unskew.datasets.download import Remote, fetch_files
-from unskew.datasets.roots import find
+from unskew.datasets.roots import benchmark_root, find
+from unskew.datasets.synthetic import Variant, make_splits
+from unskew.datasets.tables import assemble
 from unskew.errors import UnskewError
 
 _MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
@@ -22,6 +28,10 @@ REMOTES = (
 )
 FOLDERS = ("mnist", "MNIST/raw", "raw")  # ours, then torchvision's
 VALIDATION_SHARE = 0.2
+
+CLASSES = ("0-4", "5-9")
+COLORS = {"red": (255, 0, 0), "green": (0, 255, 0)}
+HELD_OUT_FLIP = 0.9
 
 
 @dataclass(frozen=True)
@@ -70,3 +80,23 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
         return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise UnskewError(f"{path} cannot be read ({error}). Delete it to have it downloaded again.") from error
+
+
+def load_colored(settings: DataSettings) -> Data:
+    """Return MNIST in which most training digits below five are red, and the others green (*Bridging*, A.1)."""
+    variant = Variant.of(settings)
+    mnist = open_mnist(benchmark_root(settings))
+    classes = (mnist.digits >= 5).astype(np.intp)
+    splits = make_splits(mnist.digits, mnist.train_rows, VALIDATION_SHARE, variant)
+    flip_probability = np.where(splits == "train", 1 - variant.aligned, HELD_OUT_FLIP)
+    colors = classes ^ (variant.generator("flips").random(len(classes)) < flip_probability)
+    pixels = partial(tint, mnist, tuple(COLORS.values()), colors)
+    return assemble(
+        variant.name,
+        paths=variant.paths(len(classes)),
+        splits=splits,
+        labels=np.take(CLASSES, classes),
+        attributes={"color": np.take(list(COLORS), colors)},
+        images=ImageArray(variant.key(mnist.files), pixels, np.arange(len(classes))),
+        positive=CLASSES[1],
+    )

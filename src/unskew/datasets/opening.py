@@ -38,8 +38,7 @@ from unskew.data.settings import USER_MIN_GROUP, DataSettings, MultiLabelSetting
 from unskew.data.shaping import filter_and_recode, with_applied_flags
 from unskew.data.skipping import skip_unreadable
 from unskew.data.sources import ImageSource
-from unskew.data.splits import read_splits
-from unskew.data.splitting import complete_splits, limit_training
+from unskew.data.splitting import complete_splits, limit_training, read_splits
 from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import NO_UNIT, read_units
 from unskew.data.value_range import common_range, with_range

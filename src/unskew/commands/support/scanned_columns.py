@@ -13,7 +13,7 @@ from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
 from unskew.data.shaping import SHAPED_BY
 from unskew.data.tables import normalize
-from unskew.explanations.candidates import EncodedColumn, encode, reason_to_skip, standard_cells
+from unskew.explanations.ranking import EncodedColumn, encode, reason_to_skip, standard_cells
 from unskew.feedback import note, warn
 from unskew.metrics.groups import Indices
 from unskew.results import ShortcutCandidate
