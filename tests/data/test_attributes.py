@@ -59,7 +59,7 @@ def test_several_attributes_each_get_a_column_in_which_na_is_a_place_and_a_blank
 def test_spellings_of_a_value_are_one_group_unless_only_case_tells_codes_apart(csv, said, cells, expected):
     table = csv("path,label,site", *(f"{row}.png,x,{cell}" for row, cell in enumerate(cells)))
     assert unsplit(table, attributes=["site"]).attributes["site"].tolist() == expected
-    assert ("--attribute 'site:.+' keeps them apart" in said()) == (cells != expected)
+    assert ("--attribute site:.+ keeps them apart" in said()) == (cells != expected)
     assert unsplit(table, attributes=["site:.+"]).attributes["site:.+"].tolist() == cells
 
 

@@ -90,7 +90,8 @@ def test_an_identifier_of_unknown_meaning_is_left_to_the_user():
 @pytest.mark.parametrize(("unit", "is_kept_whole"), [(None, True), ("none", False)])
 def test_training_keeps_patients_whole_and_a_run_remembers_that_they_were_declined(tmp_path, unit, is_kept_whole):
     features = np.random.default_rng(0).normal(size=(240, 2))
-    run = unskew.train(ROWS.assign(patient_id=ROW // 4), features=features, unit=unit, epochs=1, out=tmp_path)
+    table = ROWS.assign(patient_id=ROW // 4)
+    run = unskew.train(table, features=features, unit=unit, epochs=1, validation="as-given", out=tmp_path)
     splits = pd.read_csv(run.folder / "splits.csv")
     assert (splits.groupby("patient_id")["split"].nunique().max() == 1) == is_kept_whole
     assert (unskew.audit(run.folder / "splits.csv").units is not None) == is_kept_whole

@@ -27,7 +27,7 @@ def saved(folder, values, write=lambda path, image: picture(path, image.astype(n
 
 def probabilities(model, values, black, white):
     gray = torch.tensor((values - black) * 255 / (white - black)).round().float() / 255
-    return model(gray[:, None].expand(-1, 3, -1, -1)).softmax(dim=1)[:, 1].tolist()
+    return model.probabilities(model(gray[:, None].expand(-1, 3, -1, -1)))[:, 1].tolist()
 
 
 def predicted(run, images, out):
