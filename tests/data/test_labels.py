@@ -71,9 +71,7 @@ def test_a_cell_that_lists_the_positive_class_is_positive_and_one_that_negates_i
     assert f'2 rows list "COVID-19" in label, and count as positive: "{cell}" (2).' in said()
 
 
-@pytest.mark.parametrize(
-    "cell", ["Flu/COVID-19", "COVID-19, ruled out", "COVID-19 (mild)", "COVID-19?", "ARDS or COVID-19"]
-)
+@pytest.mark.parametrize("cell", ["Flu/COVID-19", "COVID-19, ruled out", "COVID-19 (mild)", "ARDS or COVID-19"])
 def test_a_cell_with_two_readings_is_refused_with_a_map_for_each(labelled, cell):
     table = labelled(f'"{cell}"', *OTHERS)
     with pytest.raises(UnskewError, match="may or may not mean") as error:

@@ -67,17 +67,17 @@ def cells_that_list(name: str, cells: Sequence[str], column: str) -> tuple[Lists
     """Return the items of the cells that list the class `name`, and the cells that could be read either way.
 
     A comma or a semicolon separates items. A sign such as / or a space does so only between names that also occur
-    alone. An item such as "suspected", or a question mark, may qualify the class.
+    alone. An item such as "suspected" may qualify the class.
     """
     items = {cell: _items(cell, _SEPARATORS, column) for cell in cells}
     alone = {_key(item) for listed in items.values() for item in listed} | {_key(name)}
     lists, unclear = {}, []
     for cell, listed in items.items():
         parts = [part for item in listed for part in ([item] if _key(item) == _key(name) else _parts(item, alone))]
-        if _key(name) not in (_key(part.rstrip("?")) for part in parts):
+        if _key(name) not in map(_key, parts):
             continue
         is_item = _key(name) in map(_key, listed) and not re.fullmatch(r"\d+,\d+", cell)  # a decimal comma
-        are_names = alone.issuperset(map(_key, parts)) and not re.search(r"\?|^\d+,\d+$|\s(or|vs\.?)\s", cell)
+        are_names = alone.issuperset(map(_key, parts)) and not re.search(r"^\d+,\d+$|\s(or|vs\.?)\s", cell)
         if (is_item or are_names) and not any(_DOUBTS.fullmatch(part.casefold()) for part in parts):
             lists[cell] = [name if _key(part) == _key(name) else part for part in parts]
         else:
