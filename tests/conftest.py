@@ -69,6 +69,14 @@ def comparison(table, tmp_path_factory):
     return unskew.compare(table, attributes="hospital", unit="patient", out=out, **scenes.QUICK)
 
 
+@pytest.fixture(scope="session")
+def wide_comparison(table, tmp_path_factory):
+    """The same with methods of every kind, which are selected by their worst group."""
+    out = tmp_path_factory.mktemp("runs") / "wide"
+    options = {"methods": scenes.EVERY_KIND, "select": "worst-group", **scenes.QUICK}
+    return unskew.compare(table, attributes="hospital", unit="patient", out=out, **options)
+
+
 @pytest.fixture
 def no_network(monkeypatch):
     def refuse(*_):
@@ -117,7 +125,6 @@ def desk(table, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.commands.support.pretraining.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.models.finding.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
     monkeypatch.setattr("unskew.models.hub.is_reachable", lambda name: False)
-    monkeypatch.setattr("unskew.engine.linear.STEPS", 5)
     monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
     for name in ("HEADS", "CROSS_VALIDATED_HEADS", "FROM_SCRATCH", "ADAMW_SMALL_CNN", "USER_MODULE"):
         grid = getattr(grids, name)

@@ -7,6 +7,7 @@ from PIL import Image
 TINTS = {"North": (1.0, 0.6, 0.6), "South": (0.6, 0.6, 1.0)}
 SIZES = {"train": (90, 12), "validation": (24, 24), "test": (24, 24)}  # of each class: aligned, conflicting
 QUICK = {"model": "mlp", "epochs": 3, "learning_rate": 0.05, "weight_decay": 0.001, "precision": "32"}
+EVERY_KIND = ["erm", "erm+threshold", "downsample", "margin-scaling", "group-dro", "dfr", "jtt", "afr", "xrm+group-dro"]
 
 
 def stripes(label, hospital, generator, size=8, noise=0.25):
@@ -48,3 +49,14 @@ def embeddings(rows, correlation, seed):
     labels = generator.integers(2, size=rows)
     hospital = np.where(generator.random(rows) < correlation, labels, 1 - labels)
     return np.c_[labels, 3 * hospital] + generator.normal(scale=0.5, size=(rows, 2)), labels, hospital
+
+
+def vectors(rows, *, seed, width=8, agreement=0.9, signal=1.0, shortcut=2.0, prevalence=0.5):
+    """Return a table of labels and sites, and unit normal features. The label moves the first, and the site the second."""
+    generator = np.random.default_rng(seed)
+    is_sick = generator.random(rows) < prevalence
+    is_south = is_sick == (generator.random(rows) < agreement)
+    features = generator.normal(size=(rows, width))
+    features[:, :2] += np.c_[np.where(is_sick, signal, -signal), np.where(is_south, shortcut, -shortcut)]
+    table = pd.DataFrame({"label": np.where(is_sick, "sick", "healthy"), "site": np.where(is_south, "South", "North")})
+    return table, features.astype(np.float32)

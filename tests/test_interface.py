@@ -326,7 +326,7 @@ def test_every_released_recipe_is_listed(cli):
 
 def test_every_released_method_runs_under_its_name(tmp_path):
     methods = [name for name in RELEASED["methods"] if name != "as-is"]  # it needs a classifier: see below
-    run = unskew.compare("scans.csv", model=STORED / "glance", methods=methods, out=tmp_path, **QUICK)
+    run = unskew.compare("scans.csv", model=STORED / "pretrain", methods=methods, out=tmp_path, **QUICK)
     assert set(methods) <= set(run.methods)
 
 
@@ -373,7 +373,7 @@ def test_the_estimator_keeps_its_parameters_and_fitted_attributes():
     assert classifier.classes_.tolist() == ["healthy", "sick"] and classifier.n_features_in_ == 2
     assert set(classifier.folds_) == {0, 1, 2} and classifier.out_of_fold_proba_.shape == (200, 2)
     logits = classifier.module_(torch.tensor(X, dtype=torch.float32))
-    np.testing.assert_allclose(logits.softmax(dim=1).detach(), classifier.predict_proba(X), atol=1e-5)
+    np.testing.assert_allclose(classifier.module_.probabilities(logits).detach(), classifier.predict_proba(X), atol=1e-5)
     assert missing_from_type("FitResults", classifier.results_) == []
     assert missing_from_document("FitResults", classifier.results_.model_dump(mode="json")) == []
 

@@ -32,32 +32,36 @@ def drawn(request, tmp_path_factory):
 
 
 def recorded_with_images(table, run):
-    recorded = pd.read_csv(run.folder / "predictions.csv", index_col="path")
+    """Return the test rows, because a cross-validated run predicts its validation rows with other heads."""
+    recorded = pd.read_csv(run.folder / "predictions.csv", index_col="path").query("split == 'test'")
     pixels = np.stack([Image.open(table.parent / path) for path in recorded.index]).transpose(0, 3, 1, 2)
     return recorded, torch.from_numpy(pixels) / 255
 
 
-def assert_same(probabilities, recorded):
+def assert_same(probabilities, logits, recorded):
     expected = recorded.filter(like="probability:")
     assert expected.std().min() > 1e-3
     np.testing.assert_allclose(probabilities, expected, atol=2e-5, rtol=0)
     classes = expected.columns.str.removeprefix("probability:")
-    assert classes[np.asarray(probabilities).argmax(axis=1)].tolist() == recorded["prediction"].tolist()
+    assert classes[np.asarray(logits).argmax(axis=1)].tolist() == recorded["prediction"].tolist()
 
 
 def test_predict_and_load_give_the_recorded_probabilities(drawn, tmp_path):
     table, run = drawn
     recorded, images = recorded_with_images(table, run)
     predicted = pd.read_csv(unskew.predict(run, table, out=tmp_path / "out.csv").file, index_col="path")
-    assert_same(predicted.loc[recorded.index].filter(like="probability:"), recorded)
-    assert_same(unskew.load(run)(images).softmax(dim=1).detach(), recorded)
+    columns = recorded.filter(regex="^prediction|^probability").columns
+    pd.testing.assert_frame_equal(predicted.loc[recorded.index, columns], recorded[columns], atol=2e-5, rtol=0)
+    model = unskew.load(run)
+    logits = model(images).detach()
+    assert_same(model.probabilities(logits), logits, recorded)
 
 
 def test_onnx_gives_the_recorded_probabilities(onnxruntime, drawn, tmp_path):
     recorded, images = recorded_with_images(*drawn)
     exported = unskew.export(drawn[1], out=tmp_path / "model.onnx")
-    logits = onnxruntime.InferenceSession(exported.file).run(None, {"images": images.numpy()})[0]
-    assert_same(torch.from_numpy(logits).softmax(dim=1), recorded)
+    logits, probabilities = onnxruntime.InferenceSession(exported.file).run(None, {"images": images.numpy()})
+    assert_same(probabilities, logits, recorded)
     assert not exported.changed_predictions
 
 
@@ -69,15 +73,15 @@ def test_an_audit_of_the_predictions_gives_the_run_s_figures(drawn):
     assert [group.auroc for group in audit.subgroups] == pytest.approx([group.auroc for group in run.test.subgroups])
 
 
-def test_export_counts_the_validation_predictions_that_float32_changes(onnxruntime, cli, tmp_path):
+def test_export_counts_the_test_predictions_that_float32_changes(onnxruntime, cli, tmp_path):
     table = scans(tmp_path / "data", {"train": (10, 10), "validation": (5, 5), "test": (2, 2)}, noise=0.05)
     run = unskew.train(table, model="mlp", freeze=True, precision="bf16", epochs=1, out=tmp_path / "run")
-    recorded, images = recorded_with_images(table, run)
-    # Rounding seldom changes a prediction, so record three validation rows and one test row as changed.
-    predictions = unskew.load(run)(images).argmax(dim=1)
-    predictions[[0, 5, 19, 20]] ^= 1
+    recorded = pd.read_csv(run.folder / "predictions.csv", index_col="path")
+    # Rounding seldom changes a prediction, so record one validation row and three test rows as changed.
+    predictions = np.append(np.zeros(20, dtype=int), unskew.load(run)(recorded_with_images(table, run)[1]).argmax(dim=1))
+    predictions[[19, 20, 23, 27]] ^= 1
     recorded.assign(prediction=np.array(["healthy", "sick"])[predictions]).to_csv(run.folder / "predictions.csv")
-    assert "3 of 20 validation predictions change" in cli("export", run.folder, "--out", tmp_path / "a.onnx").stdout
+    assert "3 of 8 test predictions change" in cli("export", run.folder, "--out", tmp_path / "a.onnx").stdout
 
     shutil.rmtree(tmp_path / "data")
     exported = unskew.export(run, out=tmp_path / "b.onnx")

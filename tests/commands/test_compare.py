@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 import unskew
-from tests.scenes import QUICK, edited, scans
+from tests.scenes import EVERY_KIND, QUICK, edited, scans
 from unskew.runs.reading import open_run
 
 SEVEN = [
@@ -30,16 +30,19 @@ def weights(result):
     return load_file(result.folder / "model.safetensors")
 
 
-def test_every_method_runs_and_the_best_validation_score_is_recommended(comparison):
-    assert {*SEVEN, "erm+threshold", "logit-adjustment", "dfr", "jtt", "afr", "xrm+group-dro"} <= set(
-        comparison.methods
-    )
-    scores = {name: method.validation_score for name, method in comparison.methods.items()}
-    assert scores[comparison.recommended] == max(scores.values()) > scores["erm"]
-    assert comparison.recommended not in comparison.tied
-    assert all(
-        m.validation_score == pytest.approx(m.validation.worst_group_accuracy) for m in comparison.methods.values()
-    )
+def test_the_papers_methods_run_by_default_and_the_safe_one_is_recommended(comparison):
+    assert set(comparison.methods) == {*SEVEN, "balanced-adjustment"}
+    assert (comparison.recommended, comparison.basis) == ("balanced-adjustment", "prudence")
+    for method in comparison.methods.values():
+        assert method.validation_score == pytest.approx(np.mean([group.accuracy for group in method.validation.groups]))
+
+
+def test_a_named_metric_recommends_the_best_validation_score(wide_comparison):
+    methods, recommended = wide_comparison.methods, wide_comparison.recommended
+    scores = {name: method.validation_score for name, method in methods.items()}
+    assert list(methods) == EVERY_KIND and scores[recommended] == max(scores.values()) > scores["erm"]
+    assert recommended not in wide_comparison.tied and wide_comparison.basis == "score"
+    assert all(m.validation_score == pytest.approx(m.validation.worst_group_accuracy) for m in methods.values())
 
 
 def test_the_run_folder_holds_what_is_promised_and_no_unfinished_work(comparison):
@@ -52,13 +55,15 @@ def test_the_run_folder_holds_what_is_promised_and_no_unfinished_work(comparison
     assert (comparison.folder / "predictions.csv").read_text().splitlines()[0] == header
 
 
-def test_each_method_gets_the_same_epochs_and_the_chosen_one_is_its_best(comparison):
+@pytest.mark.parametrize(("run", "rule"), [("comparison", "auto"), ("wide_comparison", "worst-group")])
+def test_each_method_gets_the_same_epochs_and_the_chosen_one_is_its_best(run, rule, request):
+    comparison = request.getfixturevalue(run)
     history = pd.read_csv(comparison.folder / "history.csv")
     assert set(history.groupby(["method", "trial"]).size()) == {3}
-    for name in SEVEN:
+    for name in comparison.methods.keys() & SEVEN:
         rows, method = history[history["method"] == name], comparison.methods[name]
         best = rows.sort_values(
-            ["as-given:worst-group", "as-given:group-mean", "epoch", "trial"], ascending=[False] * 3 + [True]
+            [f"as-given:{rule}", "as-given:group-mean", "epoch", "trial"], ascending=[False] * 3 + [True]
         )
         assert (method.settings.trial, method.settings.epoch) == tuple(best.iloc[0][["trial", "epoch"]])
         assert method.trials == rows["trial"].nunique()
@@ -85,12 +90,12 @@ def test_shuffled_test_labels_change_no_setting_epoch_or_recommendation(table, c
 
 
 def test_other_test_images_change_no_normalisation(table, tmp_path):
-    def repeat_one_image(frame):
-        frame.loc[frame["split"] == "test", "path"] = frame["path"].iloc[-1]
+    def keep_one_site(frame):
+        return frame[(frame["split"] != "test") | (frame["hospital"] == "North")]
 
     runs = [
         unskew.train(data, attributes="hospital", method="upsample", out=tmp_path / data.stem, **FROZEN)
-        for data in (table, edited(table, "one-image.csv", repeat_one_image))
+        for data in (table, edited(table, "one-test-site.csv", keep_one_site))
     ]
     torch.testing.assert_close(*map(weights, runs), rtol=0, atol=0)
 
@@ -113,6 +118,7 @@ def test_erm_is_recommended_on_an_exact_tie(tmp_path):
         scans(tmp_path, noise=0.01),
         attributes="hospital",
         methods=SEVEN[:3],
+        select="worst-group",
         out=tmp_path / "run",
         **QUICK | {"epochs": 12},
     )
@@ -124,8 +130,9 @@ def test_three_classes_and_two_attributes(tmp_path):
     data = edited(
         scans(tmp_path, labels=["healthy", "sick", "unsure"]), "two.csv", lambda f: f.assign(age=f.index % 2 * 50)
     )
-    result = unskew.compare(data, attributes=["hospital", "age:40"], out=tmp_path / "run", **FROZEN | {"epochs": 1})
-    assert result.skipped == {"erm+threshold": "it needs two classes"}
+    options = {"attributes": ["hospital", "age:40"], "methods": "all", "validation": "as-given", "epochs": 1}
+    result = unskew.compare(data, out=tmp_path / "run", **FROZEN | options)
+    assert result.skipped["erm+threshold"] == "it needs two classes"
     assert all(len(method.test.groups) == 12 and not method.test.subgroups for method in result.methods.values())
 
 

@@ -116,14 +116,16 @@ def test_an_audit_is_examined_and_a_region_defines_the_slice(marked, tmp_path, c
     assert (len(page(found).images("image/jpeg")) >= 16, page("private").images("image/")) == (True, [])
 
 
-def test_a_trained_models_heatmap_points_to_the_region(marked, tmp_path):
+@pytest.mark.parametrize("options", [QUICK, {"model": "mlp", "freeze": True}], ids=["network", "cross-validated"])
+def test_a_trained_models_heatmap_points_to_the_region(marked, options, tmp_path):
     table = pd.read_csv(marked).assign(split=["train"] * 140 + ["validation"] * 150 + ["test"] * 10)
     table["label"] = np.where((table["dot"] == "yes") | (table.index % 10 == 0), "sick", "healthy")
     for path, dot in zip(table["path"], table["dot"], strict=True):
         pixels = np.array(Image.open(marked.parent / path)) // 8
         pixels[:4, 12:] = 255 * (dot == "yes")
         Image.fromarray(pixels).save(tmp_path / path)
-    run = unskew.train(table, root=tmp_path, out=tmp_path / "erm", **QUICK)
+    run = unskew.train(table, root=tmp_path, out=tmp_path / "erm", **options)
+    assert open_run(run).record.cross_validated == ("freeze" in options)
     first = unskew.discover(run, out=tmp_path / "slices").slices[0]
     assert first.confirmed and first.rule.box == (0.75, 0, 1, 0.25)
     assert first.rule.heatmap_share > 3 / 16
@@ -187,6 +189,7 @@ def test_with_folds_every_out_of_fold_prediction_is_searched(data, tmp_path):
     # Errors that the saved model does not make: it has fitted these rows.
     failing = out_of_fold & (predictions["label"] == "sick") & (pd.read_csv(data)["hospital"] == "North")
     sick = np.where((predictions["label"] == "sick") & ~failing, 0.9, 0.1 + 0.3 * failing)
+    predictions["prediction"] = np.where(sick > 0.5, "sick", "healthy")
     predictions.assign(**{"probability:sick": sick, "probability:healthy": 1 - sick}).to_csv(
         run.folder / "predictions.csv", index=False
     )
@@ -194,3 +197,15 @@ def test_with_folds_every_out_of_fold_prediction_is_searched(data, tmp_path):
     assert (found.searched, found.fitting_rows + found.confirming_rows, found.errors) == ("out-of-fold", 670, 65)
     assert found.slices[0].confirmed and set(rows_of(found)["hospital"]) == {"North"}
     assert "--folds 3" in page(found).text
+
+
+def test_a_cross_validated_runs_held_out_predictions_are_searched_and_its_model_is_explained(data, tmp_path):
+    run = unskew.train(data, unit="patient", model="mlp", freeze=True, weight_decay=3, out=tmp_path / "erm")
+    rows = pd.read_csv(run.folder / "predictions.csv").query("split == 'validation'")
+    found = unskew.discover(run, no_images=True, out=tmp_path / "slices")
+    assert open_run(run).record.cross_validated
+    assert (found.searched, found.fitting_rows + found.confirming_rows) == ("validation", 360)
+    assert found.errors == (rows["label"] != rows["prediction"]).sum()
+    assert found.slices[0].confirmed and found.slices[0].matches[0].column == "hospital"
+    explanation = unskew.explain(run, limit=2, no_images=True, out=tmp_path / "heatmaps")
+    assert (list(explanation.models), explanation.available) == (["erm"], 360)

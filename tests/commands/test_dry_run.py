@@ -4,17 +4,18 @@ from collections import Counter
 import pytest
 
 import unskew
-from tests.scenes import QUICK
+from tests.scenes import EVERY_KIND, QUICK
 
 
-def test_it_lists_the_trials_that_the_run_then_trains_and_writes_nothing(table, comparison, tmp_path, empty_cache):
-    estimate = unskew.compare(table, attributes="hospital", unit="patient", dry_run=True, out=tmp_path / "run", **QUICK)
+def test_it_lists_the_trials_that_the_run_then_trains_and_writes_nothing(table, wide_comparison, tmp_path, empty_cache):
+    options = {"attributes": "hospital", "unit": "patient", "methods": EVERY_KIND, **QUICK}
+    estimate = unskew.compare(table, dry_run=True, out=tmp_path / "run", **options)
     planned = Counter(trial.method for trial in estimate.trials)
     refits = {"erm+threshold", "dfr", "afr"}
-    trained = {name: method.trials for name, method in comparison.methods.items() if name not in refits}
+    trained = {name: method.trials for name, method in wide_comparison.methods.items() if name not in refits}
     assert planned == trained | {"xrm, twins": 1, "jtt, first stage": 1, "afr, first stage": 1}
-    assert estimate.cache_bytes == 396 * 3 * 8 * 8
-    assert estimate.run_bytes > (comparison.folder / "model.safetensors").stat().st_size
+    assert estimate.cache_bytes > 396 * 3 * 8 * 8  # the images, and the features from which groups are inferred
+    assert estimate.run_bytes > (wide_comparison.folder / "model.safetensors").stat().st_size
     assert not (tmp_path / "run").exists() and not any(path.is_file() for path in empty_cache.rglob("*"))
 
 
@@ -24,7 +25,8 @@ def test_what_the_cache_holds_is_not_counted_again(table, tmp_path, empty_cache)
     unskew.train(table, **options)
     after = unskew.train(table, dry_run=True, **options)
     assert [stage.name for stage in before.stages] == ["Reading images", "Encoding images", "erm"]
-    assert (before.cache_bytes, after.cache_bytes) == (396 * (3 * 8 * 8 + 128 * 4), 0)
+    # 128 features, and a mean and a deviation for each of the 32 and 64 channels of two early layers
+    assert (before.cache_bytes, after.cache_bytes) == (396 * (3 * 8 * 8 + (128 + 2 * 96) * 4), 0)
     assert [stage.name for stage in after.stages] == ["erm"]
 
 

@@ -10,7 +10,7 @@ from tests.scenes import embeddings
 
 FEATURES, LABELS, HOSPITAL = embeddings(1500, correlation=0.85, seed=0)
 FRAME = pd.DataFrame({"label": np.array(["no", "yes"])[LABELS], "hospital": HOSPITAL, "year": np.arange(1500) % 5})
-OPTIONS = {"attributes": "hospital", "where": "year=0,1,2,3", "epochs": 2}
+OPTIONS = {"attributes": "hospital", "where": "year=0,1,2,3", "epochs": 2, "validation": "as-given"}
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,7 @@ def files(run):
 
 def test_files_on_the_command_line_give_what_arrays_give(run, files, cli, tmp_path):
     flags = ["--attribute", "hospital", "--where", "year=0,1,2,3", "--epochs", 2, "--method", "group-dro"]
+    flags += ["--validation", "as-given"]
     assert cli("train", files[0], "--features", files[1], *flags, "--out", tmp_path).exit_code == 0
     assert run.recommended == "group-dro" and run.methods["group-dro"].test.worst_group_accuracy > 0.7
     assert (tmp_path / "predictions.csv").read_text() == (run.folder / "predictions.csv").read_text()
@@ -37,7 +38,8 @@ def test_predict_and_load_take_feature_vectors_and_give_the_runs_probabilities(r
     stored = pd.read_csv(run.folder / "predictions.csv")
     assert cli("predict", run.folder, "--features", files[1], "--out", tmp_path / "a.csv").exit_code == 0
     unskew.predict(run, FRAME, features=FEATURES, out=tmp_path / "b.csv")
-    loaded = unskew.load(run)(torch.from_numpy(FEATURES).float()).softmax(dim=1)[:, 1].detach().numpy()
+    model = unskew.load(run)
+    loaded = model.probabilities(model(torch.from_numpy(FEATURES).float()))[:, 1].detach().numpy()
     for values in (
         *(pd.read_csv(tmp_path / name)["probability:yes"].to_numpy() for name in ("a.csv", "b.csv")),
         loaded,
@@ -50,7 +52,7 @@ def test_predict_and_load_take_feature_vectors_and_give_the_runs_probabilities(r
 
 
 def test_discover_takes_the_features_again_and_refuses_others(tmp_path):
-    erm = unskew.train(FRAME, features=FEATURES, out=tmp_path / "erm", **OPTIONS | {"attributes": None})
+    erm = unskew.train(FRAME, features=FEATURES, out=tmp_path / "erm", where="year=0,1,2,3")
     found = unskew.discover(erm, features=FEATURES, out=tmp_path / "slices")
     assert found.slices and found.warnings == []
     with pytest.raises(unskew.UnskewError, match="--features"):

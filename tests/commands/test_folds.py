@@ -82,7 +82,8 @@ def test_a_tables_own_test_split_stays_the_test_and_the_saved_model_predicts_it(
     rows = predictions(run)
     assert (run.validation.n, run.test.n) == (240, 120) and run.validation.subgroups[1].recall > 0.8
     assert rows["split"].tolist() == ["validation"] * 240 + ["test"] * 120 and rows["fold"][240:].isna().all()
-    saved = unskew.load(run)(torch.from_numpy(X[240:]).float()).softmax(dim=1)[:, 1].tolist()
+    model = unskew.load(run)
+    saved = model.probabilities(model(torch.from_numpy(X[240:]).float()))[:, 1].tolist()
     assert saved == pytest.approx(rows["probability:1"][240:].tolist(), abs=1e-4)
 
 
@@ -103,7 +104,7 @@ def test_networks_use_one_inner_split_and_resume_after_the_last_finished_fold(ta
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr("unskew.comparison.cross_validation.note", interrupt)
+        patch.setattr("unskew.comparison.selecting.note", interrupt)
         unskew.compare(data, out=tmp_path / "run", **options)
     assert [path.name for path in (tmp_path / "run").rglob("*.pt")] == ["1.pt"]
     assert unskew.compare(data, out=tmp_path / "run", resume=True, **options).methods == whole.methods
@@ -112,10 +113,8 @@ def test_networks_use_one_inner_split_and_resume_after_the_last_finished_fold(ta
 def test_a_group_that_is_too_small_in_any_one_fold_still_counts_in_selection():
     rare = np.flatnonzero((Y == 1) & (HOSPITAL == 0))
     rows = np.setdiff1d(np.arange(360), rare[12:])
-    results = (
-        unskew.RobustClassifier("erm", folds=3, epochs=2).fit(X[rows], Y[rows], attributes=HOSPITAL[rows]).results_
-    )
-    erm = results.methods["erm"]
+    model = unskew.RobustClassifier("erm", folds=3, select="worst-group", weight_decay=0.1)
+    erm = model.fit(X[rows], Y[rows], attributes=HOSPITAL[rows]).results_.methods["erm"]
     assert erm.validation.worst_group.n == 12 and erm.validation_score == pytest.approx(
         erm.validation.worst_group_accuracy
     )

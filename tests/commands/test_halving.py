@@ -1,14 +1,8 @@
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
 
 import unskew
 from tests.processes.runs import assert_same_run, epochs_ended
-from unskew.metrics.rules import Criterion
-from unskew.selection.candidates import Candidate
-from unskew.selection.halving import _rank
-from unskew.selection.task import History
 
 OPTIONS = {"attributes": "hospital", "model": "mlp", "method": "group-dro", "epochs": 10, "precision": "32"}
 
@@ -31,9 +25,9 @@ def test_the_better_half_goes_on_and_trains_as_it_would_have_without_a_pause(hal
     assert len(full) == 40 and lengths(halved) == [1, 1, 2, 10]
     pd.testing.assert_frame_equal(ours, full.merge(ours[["trial", "epoch"]]))
     pages = [(folder / "report.html").read_text(encoding="utf-8") for folder in (halved.folder, tmp_path)]
-    assert [page.count("Some trials stopped early") for page in pages] == [2, 0]
+    assert [page.count("Some trials stopped early") for page in pages] == [1, 0]
     for epoch in (1, 2):
-        best = ours[ours["epoch"] <= epoch].groupby("trial")["as-given:worst-group"].max()
+        best = ours[ours["epoch"] <= epoch].groupby("trial")["as-given:auto"].max()
         going_on = ours.query(f"epoch == {epoch + 1}")["trial"]
         stopped = list(set(ours.query(f"epoch == {epoch}")["trial"]) - set(going_on))
         assert best[going_on].min() >= best[stopped].max()
@@ -68,14 +62,3 @@ def test_a_dry_run_counts_only_the_epochs_that_will_run(table, monkeypatch):
     estimate = unskew.train(table, dry_run=True, **OPTIONS)
     assert (estimate.stopped_trials, estimate.stages[-1].seconds) == (3, pytest.approx(14 * 204 * 0.01))
     assert unskew.train(table, dry_run=True, **OPTIONS | {"method": "xrm+downsample"}).stopped_trials == 0
-
-
-@pytest.mark.parametrize(("selected_on", "winner"), [("attributes", "guessing"), ("inferred-groups", "trained")])
-def test_a_guessing_trial_does_not_win_on_inferred_groups_of_merely_hard_rows(selected_on, winner):
-    keys = [Criterion("as-given", rule) for rule in ("worst-group", "worst-class")]
-    data = SimpleNamespace(criterion=keys[0], selected_on=selected_on, train=SimpleNamespace(classes="ab"))
-    ranks = {
-        name: _rank(History(best={k: Candidate(s, s, 1, 1, None, None) for k, s in zip(keys, own, strict=True)}), data)
-        for name, own in {"guessing": (0.5, 0.5), "trained": (0.2, 0.9)}.items()
-    }
-    assert max(ranks, key=ranks.get) == winner

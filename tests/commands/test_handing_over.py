@@ -21,30 +21,31 @@ PROBABILITIES = ["probability:healthy", "probability:sick"]
     ("make_model", "options", "tolerance"),
     [
         (lambda folder: "small-cnn", {"precision": "32", "epochs": 2, "sensitivity": 0.9, "pair": "0.05,0"}, 0.001),
-        (timm_folder, {"precision": "32", "epochs": 2}, 0.001),
-        (transformers_folder, {"precision": "bf16", "epochs": 2}, 0.03),
+        (timm_folder, {"precision": "32"}, 0.001),
+        (transformers_folder, {"precision": "bf16"}, 0.03),
     ],
 )
 def test_a_moved_run_reproduces_its_predictions_offline(
     onnxruntime, tmp_path, empty_cache, no_network, make_model, options, tolerance
 ):
-    table = scans(tmp_path / "data", size=16)
+    table = scans(tmp_path / "data", {"train": (30, 6), "validation": (12, 12), "test": (12, 12)}, size=16)
     unskew.train(table, model=str(make_model(tmp_path / "model")), image_size=16, out=tmp_path / "run", **options)
     run = shutil.move(tmp_path / "run", tmp_path / "moved")
     for folder in (empty_cache, tmp_path / "model"):
         shutil.rmtree(folder, ignore_errors=True)
-    recorded = pd.read_csv(tmp_path / "moved/predictions.csv", index_col="path")[PROBABILITIES]
+    recorded = pd.read_csv(tmp_path / "moved/predictions.csv", index_col="path").query("split == 'test'")
+    recorded = recorded[PROBABILITIES]
     assert recorded.std().min() > 0.001
 
     unskew.predict(run, table, out=tmp_path / "predicted.csv")
     pixels = np.stack([Image.open(table.parent / path) for path in recorded.index]).transpose(0, 3, 1, 2)
-    images = torch.from_numpy(pixels) / 255
+    images, model = torch.from_numpy(pixels) / 255, unskew.load(run)
     session = onnxruntime.InferenceSession(unskew.export(run, out=tmp_path / "model.onnx").file)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["healthy", "sick"]
     for probabilities in (
         pd.read_csv(tmp_path / "predicted.csv", index_col="path").loc[recorded.index, PROBABILITIES],
-        unskew.load(run)(images).softmax(dim=1).detach(),
-        torch.from_numpy(session.run(None, {"images": images.numpy()})[0]).softmax(dim=1),
+        model.probabilities(model(images)).detach(),
+        session.run(["probabilities"], {"images": images.numpy()})[0],
     ):
         np.testing.assert_allclose(probabilities, recorded, atol=tolerance, rtol=0)
 
@@ -70,7 +71,7 @@ def test_a_loaded_model_squeezes_any_size_as_predict_does(comparison, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (21, 30, 3), dtype=np.uint8)
     predicted = unskew.predict(comparison, picture(tmp_path / "wide.png", pixels), out=tmp_path / "out.csv")
     logits = unskew.load(comparison)(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
-    assert logits.softmax(dim=1)[0].tolist() == pytest.approx(
+    assert unskew.load(comparison).probabilities(logits)[0].tolist() == pytest.approx(
         pd.read_csv(predicted.file).loc[0, PROBABILITIES].tolist(), abs=0.001
     )
 

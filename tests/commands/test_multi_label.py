@@ -20,13 +20,14 @@ MASKED = RANDOM.random(600) < 0.2
 FRAME = pd.DataFrame({"Edema": TRUTH[:, 0] * 1, "view": VIEW, "patient": np.arange(600) // 2}).assign(
     mass=np.where(MASKED, RANDOM.choice(["", "-1"], 600), (TRUTH[:, 1] * 1).astype(str))
 )
-OPTIONS = {"features": X, "attributes": "view", "unit": "patient", "weight_decay": 0.003, "epochs": 2}
+OPTIONS = {"features": X, "attributes": "view", "unit": "patient", "weight_decay": 0.003}
+SPLIT = FRAME.assign(split=np.repeat(["train", "validation", "test"], [380, 100, 120]))
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("findings")
-    return unskew.compare(FRAME, label=NAMES, methods=["erm", "erm+threshold", "upsample"], out=out, **OPTIONS)
+    return unskew.compare(SPLIT, label=NAMES, methods=["erm", "erm+threshold", "upsample"], out=out, **OPTIONS)
 
 
 def predictions(run):
@@ -51,18 +52,17 @@ def test_each_finding_is_scored_on_its_known_rows_with_its_own_groups_and_relian
     assert "Ordinary training (erm) relies on view for Edema." in page and "<h2>mass</h2>" in page
 
 
-def test_a_finding_gets_the_head_that_a_run_on_its_known_rows_alone_would_give(run, tmp_path):
-    frame = FRAME.assign(split=pd.read_csv(run.folder / "splits.csv")["split"])
-    options = OPTIONS | {"method": "upsample", "epochs": 10}
-    alone = unskew.train(frame, label="mass", map="mass:blank=drop,-1=drop", out=tmp_path / "a", **options)
-    both = unskew.train(frame, label=NAMES, out=tmp_path / "b", **options)
+def test_a_finding_gets_the_head_that_a_run_on_its_known_rows_alone_would_give(tmp_path):
+    options = OPTIONS | {"method": "upsample"}
+    alone = unskew.train(SPLIT, label="mass", map="mass:blank=drop,-1=drop", out=tmp_path / "a", **options)
+    both = unskew.train(SPLIT, label=NAMES, out=tmp_path / "b", **options)
     inputs = torch.tensor(X, dtype=torch.float32)
     expected = unskew.load(alone)(inputs).softmax(dim=1)[:, 1]
     torch.testing.assert_close(unskew.load(both)(inputs).sigmoid()[:, 1], expected, atol=0.05, rtol=0)
 
 
 def test_the_run_predict_onnx_and_audit_agree(run, tmp_path):
-    rows, columns = predictions(run), [f"probability:{name}" for name in NAMES]
+    rows, columns = predictions(run).query("split == 'test'"), [f"probability:{name}" for name in NAMES]
     result = unskew.predict(run, features=X, out=tmp_path / "all.csv")
     table = pd.read_csv(result.file, keep_default_na=False)
     np.testing.assert_allclose(table[columns].iloc[rows["path"]], rows[columns], atol=1e-5)
@@ -74,7 +74,8 @@ def test_the_run_predict_onnx_and_audit_agree(run, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     pytest.importorskip("torch", minversion="2.9")
     session = onnxruntime.InferenceSession(unskew.export(run, out=tmp_path / "model.onnx").file)
-    [probabilities] = session.run(None, {"features": X.astype("float32")})
+    probabilities, logits = session.run(None, {"features": X.astype("float32")})
+    assert ["|".join(np.array(NAMES)[row]) for row in logits > 0] == table["prediction"].tolist()
     np.testing.assert_allclose(probabilities, table[columns], atol=1e-5)
 
 
@@ -114,7 +115,7 @@ def test_one_network_learns_all_findings_and_methods_that_cannot_share_it_are_sk
     frame = frame.assign(sick=frame["label"] == "sick", north=north.mask(north.index % 3 == 0, ""))
     options = QUICK | {"label": ["sick", "north"], "attributes": [], "root": table.parent, "folds": folds, "epochs": 3}
     run = unskew.compare(frame, out=tmp_path, **options)
-    assert list(run.methods) == ["erm", "erm+threshold"] and "separate network" in run.skipped["upsample"]
+    assert list(run.methods) == ["erm", "balanced-adjustment"] and "separate network" in run.skipped["upsample"]
     assert run.methods["erm"].test.labels["north"].auroc > 0.95
     assert len({(one.trial, one.epoch) for one in run.methods["erm"].settings.values()}) == 1
     if not folds:

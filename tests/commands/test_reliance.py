@@ -36,6 +36,7 @@ def run(request, tmp_path_factory):
     frame.to_csv(folder / "my scans.csv", index=False)
     np.save(folder / "features.npy", features)
     options = {"attributes": ["view", "age"], "unit": "patient", "methods": ["erm", "upsample"], "epochs": 5}
+    options |= {"validation": "as-given", "select": "worst-group"}
     options["min_group"] = 3  # so that the groups in which the view misleads take part in the selection
     return unskew.compare(folder / "my scans.csv", features=folder / "features.npy", out=folder / "run", **options)
 

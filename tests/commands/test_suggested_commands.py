@@ -53,7 +53,7 @@ def test_the_advice_to_cross_validate_asks_for_no_more_folds_than_a_class_has_pa
     patient = np.where(ROW % 2, ROW // 10, 100 + ROW // 75)  # four of them have a melanoma
     TABLE.assign(patient=patient, site=ROW // 2 % 2).to_csv(tmp_path / "rows.csv", index=False)
     np.save(tmp_path / "x.npy", FEATURES)
-    options = {"attributes": "site", "epochs": 1, "out": tmp_path / "run"}
+    options = {"attributes": "site", "validation": "as-given", "out": tmp_path / "run"}
     run = unskew.train(tmp_path / "rows.csv", features=tmp_path / "x.npy", **options)
     assert cli(*shlex.split(reliance_answer(open_run(run).record).command)[1:]).exit_code == 0
 

@@ -46,7 +46,7 @@ def test_tune_last_leaves_earlier_blocks_and_their_statistics_alone(table, tmp_p
 
 
 def test_fine_tuning_starts_from_the_head_that_the_same_method_gives_when_frozen(table, tmp_path):
-    options = OPTIONS | {"method": "group-dro", "adjustment": 2}
+    options = OPTIONS | {"method": "group-dro", "adjustment": 2, "validation": "as-given"}
     frozen = unskew.train(table, out=tmp_path / "a", **options | {"epochs": 6, "batch_size": 256})
     still = options | {"fine_tune": True, "freeze_batch_norm": True, "learning_rate": 1e-12, "weight_decay": 0}
     tuned = unskew.train(table, out=tmp_path / "b", **still)
@@ -93,9 +93,9 @@ def test_augmentation_changes_training_and_follows_the_seed(table, tmp_path):
     assert torch.equal(first, weights("b", "crop-flip")) and not torch.equal(first, weights("c", "none"))
 
 
-def test_glance_groups_can_guide_fine_tuning(table, tmp_path):
-    options = OPTIONS | {"image_size": 128, "tune_last": 1, "limit": 40, "learning_rate": 0.01, "weight_decay": 0}
-    run = unskew.train(table, method="glance+downsample", out=tmp_path, **options)
+def test_early_groups_can_guide_fine_tuning(table, tmp_path):
+    options = OPTIONS | {"tune_last": 1, "limit": 40, "learning_rate": 0.01, "weight_decay": 0}
+    run = unskew.train(table, method="early+downsample", out=tmp_path, **options)
     assert run.needs == "none" and "6.weight" in changed(run)
 
 

@@ -158,11 +158,12 @@ def test_shared_values_blanks_and_numbered_splits_are_no_external_site(table, op
 def test_training_says_which_rows_chose_the_model(tmp_path):
     features, labels, _ = embeddings(300, correlation=0.85, seed=0)
     table = pd.DataFrame({"label": labels, "place": np.array(["A", "B", "C"])[np.arange(300) % 3]})
-    run = unskew.train(table, features=features, split="place:test=C", epochs=1, out=tmp_path / "a")
+    run = unskew.train(table, features=features, split="place:test=C", out=tmp_path / "a")
     assert (run.external.train, run.external.test, run.test.n) == (["A", "B"], ["C"], 100)
     text = page_of(run).sections["Internal and external results"]
-    assert "Internal validation rows, place A and B" in text and "optimistic" in text
-    run = unskew.train(table, features=features, split="place:test=C,validation=B", epochs=1, out=tmp_path / "b")
+    assert "Internal cross-validation, place A and B" in text and "optimistic" in text
+    options = {"split": "place:test=C,validation=B", "validation": "as-given"}
+    run = unskew.train(table, features=features, out=tmp_path / "b", **options)
     assert "Other site validation rows, place B" in page_of(run).sections["Internal and external results"]
 
 

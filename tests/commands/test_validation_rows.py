@@ -70,8 +70,10 @@ def test_margin_scaling_is_the_same_when_most_of_the_majority_is_blank(table, tm
 
 def test_the_saved_dfr_head_reaches_the_sensitivity(tmp_path):
     data = scans(tmp_path, {"train": (20, 4), "validation": (60, 60), "test": (4, 4)}, noise=0.8)
-    options = {"model": "small-cnn", "freeze": True, "epochs": 1, "precision": "32", "seed": 1}
+    options = {"model": "small-cnn", "freeze": True, "validation": "as-given", "select": "worst-group"}
+    options |= {"precision": "32", "seed": 1}
     run = unskew.train(data, attributes="hospital", method="dfr", sensitivity=0.95, out=tmp_path / "run", **options)
-    sick = pd.read_csv(run.folder / "predictions.csv").query("split == 'validation' and label == 'sick'")
-    assert (sick["prediction"] == "sick").mean() >= 0.95
+    saved = pd.read_csv(unskew.predict(run, data, out=tmp_path / "all.csv").file).merge(pd.read_csv(data))
+    for rows in (saved, pd.read_csv(run.folder / "predictions.csv")):  # the second are held out
+        assert (rows.query("split == 'validation' and label == 'sick'")["prediction"] == "sick").mean() >= 0.95
     assert run.validation_score == pytest.approx(run.validation.worst_group_accuracy)

@@ -139,11 +139,13 @@ def test_more_correct_rows_of_two_patients_count_as_two_rows(cli, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"score": "probability:sick", "threshold": 0.9}])
 def test_the_written_probabilities_of_a_confident_model_keep_their_order(tmp_path, lowest, highest, options):
     logits = torch.stack([torch.zeros(40), torch.linspace(lowest, highest, 40)], dim=1)
-    frame = prediction_columns(logits, ["healthy", "sick"]).assign(label=np.repeat(["healthy", "sick"], 20))
+    frame = prediction_columns(logits, logits, ["healthy", "sick"], multi_label=False)
+    frame = frame.assign(label=np.repeat(["healthy", "sick"], 20))
     write_table(frame, tmp_path / "predictions.csv")
     assert unskew.audit(tmp_path / "predictions.csv", **options).subgroups[0].auroc == 1
 
 
 def test_probabilities_beyond_the_range_of_a_float_are_warned_of():
-    frame = prediction_columns(torch.tensor([[0.0, 800], [0, 900]]), ["a", "b"]).assign(label=["a", "b"])
+    logits = torch.tensor([[0.0, 800], [0, 900]])
+    frame = prediction_columns(logits, logits, ["a", "b"], multi_label=False).assign(label=["a", "b"])
     assert any("AUROC cannot rank" in warning for warning in unskew.audit(frame).warnings)

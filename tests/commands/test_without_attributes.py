@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -46,9 +47,11 @@ def test_a_blind_run_scores_only_the_test_rows_by_attribute_and_says_how_it_sele
     assert "--blind hides them" in blind.skipped["group-dro"] and "dfr" in blind.skipped
 
 
-def test_a_method_that_needs_no_attributes_is_chosen_alike_whatever_they_hold(scrambled, comparison, tmp_path):
+def test_a_method_that_needs_no_attributes_is_chosen_alike_whatever_they_hold(scrambled, wide_comparison, tmp_path):
+    comparison = wide_comparison
     names = [name for name in comparison.methods if name in ("jtt", "afr") or name.startswith("xrm+")]
-    other = unskew.compare(scrambled, attributes="hospital", unit="patient", methods=names, out=tmp_path, **QUICK)
+    options = {"attributes": "hospital", "unit": "patient", "select": "worst-group", **QUICK}
+    other = unskew.compare(scrambled, methods=names, out=tmp_path, **options)
     assert [other.methods[name].settings for name in names] == [comparison.methods[name].settings for name in names]
     assert {method.selected_on for method in other.methods.values()} <= {"inferred-groups", "classes"}
 
@@ -65,7 +68,7 @@ def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(table, tmp_pa
     data = blank(table, "train")
     with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, .*, xrm\+"):
         unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path, **QUICK)
-    result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, **QUICK)
+    result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, select="worst-group", **QUICK)
     assert result.selected_on == "attributes"
     assert result.methods["dfr"].test.worst_group_accuracy > result.methods["erm"].test.worst_group_accuracy + 0.1
     assert len(result.methods["dfr"].test.groups) == 4
@@ -82,8 +85,11 @@ def test_dfr_is_not_scored_on_rows_that_it_was_fitted_on(tmp_path):
     """Of pure noise, a head can learn the rows that it sees, and no others."""
     data = scans(tmp_path, sizes={"train": (10, 10), "validation": (50, 50), "test": (5, 5)}, noise=1000)
     result = unskew.train(data, attributes="hospital", method="dfr", out=tmp_path / "run", **QUICK)
-    fitted = unskew.audit(result.folder / "predictions.csv", where="split=validation")
-    assert result.validation.accuracy < 0.62 < 0.7 < fitted.accuracy
+    rows = pd.read_csv(unskew.predict(result, data, out=tmp_path / "all.csv").file).merge(pd.read_csv(data))
+    fitted = rows.query("split == 'validation'")
+    assert result.validation.accuracy < 0.62 < 0.7 < (fitted["prediction"] == fitted["label"]).mean()
+    recorded = unskew.audit(result.folder / "predictions.csv", where="split=validation")
+    assert recorded.accuracy == result.validation.accuracy
 
 
 def test_xrm_finds_the_groups_that_erm_fails(tmp_path):

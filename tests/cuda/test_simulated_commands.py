@@ -114,3 +114,15 @@ def test_the_estimator_leaves_its_model_on_the_cpu(gpu, fine_tune, small_table):
     on_gpu = estimator.predict_proba(paths)
     assert {str(weight.device) for weight in estimator.module_.parameters()} == {"cpu"}
     np.testing.assert_allclose(estimator.set_params(device="cpu").predict_proba(paths), on_gpu, atol=1e-5)
+
+
+@pytest.mark.parametrize("blind", [False, True])
+@on("float32")
+def test_the_default_comparison_solves_its_heads_as_the_cpu_does(gpu, blind, small_table):
+    options = {"attributes": "hospital", "unit": "patient", "blind": blind}
+    methods = [] if blind else ["balanced-adjustment", "erase", "dfr", "afr"]
+    run = unskew.compare(small_table, methods=methods, out="gpu", **options)
+    on_cpu = unskew.compare(small_table, methods=methods, device="cpu", precision="32", out="cpu", **options)
+    assert (run.recommended, run.methods[run.recommended].settings.epoch) == (on_cpu.recommended, None)
+    risks = [pd.read_csv(each.folder / "predictions.csv")["probability:sick"] for each in (run, on_cpu)]
+    np.testing.assert_allclose(*risks, atol=0.01)

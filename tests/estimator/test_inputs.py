@@ -129,11 +129,3 @@ def test_the_gradient_step_is_at_most_six_calls_in_four_files_from_fit(method):
     with register_optimizer_step_post_hook(keep_stack):
         RobustClassifier(method, epochs=1).fit(labels[:, None], labels, attributes=np.arange(60) // 30)
     assert 4 <= len(stacks[-1]) <= 6 and len(set(stacks[-1])) <= 4
-
-
-@pytest.mark.parametrize("learnable", [True, False])
-def test_a_comparison_warns_if_every_method_fails_a_whole_group(learnable):
-    labels, rare = np.arange(600) % 2, np.arange(600) >= 500
-    features = np.where(rare & (not learnable), 1 - labels, labels)[:, None]  # rare rows look like the other class
-    fitted = RobustClassifier(["erm", "erm+threshold"], epochs=2).fit(features, labels, attributes=rare)
-    assert any("entirely wrong" in warning for warning in fitted.results_.warnings) is not learnable

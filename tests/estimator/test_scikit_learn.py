@@ -30,9 +30,9 @@ def worst_group(model):
 
 def test_the_recommended_method_comes_near_the_best_that_ignores_the_hospital():
     """The first feature alone gives 84% in every group, and with the hospital the best average gives under 45%."""
-    classifier = RobustClassifier(epochs=3).fit(X, Y, attributes=HOSPITAL, validation=embeddings(1000, 0.5, seed=2))
+    classifier = RobustClassifier().fit(X, Y, attributes=HOSPITAL, validation=embeddings(1000, 0.5, seed=2))
     results = classifier.results_
-    assert {"erm", "group-dro", "dfr", "jtt", "xrm+downsample"} <= set(results.methods)
+    assert {"erm", "group-dro", "balanced-adjustment"} <= set(results.methods)
     assert results.methods["erm"].validation.worst_group_accuracy < 0.7 and worst_group(classifier) > 0.78
     assert results.recommended != "erm" and "erm" not in results.tied
 

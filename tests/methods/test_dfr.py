@@ -16,7 +16,7 @@ def test_refits_that_are_solved_as_one_give_the_fit_with_balancing_weights(monke
     padded = torch.from_numpy(np.c_[features, np.ones(240)]).float()
 
     monkeypatch.setattr(dfr, "MAX_SEPARATE_WORK", 0)
-    [head] = dfr._fit_heads(padded, ValidationSet(np.arange(240), groups, 5, None), None, 150, [1], seed=0)
+    [head] = dfr._fit_heads(padded, ValidationSet(np.arange(240), groups, 5, np.arange(240)), None, 150, [1], seed=0)
     weights = np.where(labels == site, 1 / 3, 1)
     expected = LogisticRegression(C=1e6).fit(features, labels, sample_weight=weights)
     unweighted = LogisticRegression(C=1e6).fit(features, labels)

@@ -10,8 +10,8 @@ from unskew.methods import registry
 X, Y, HOSPITAL = embeddings(600, correlation=0.9, seed=0)
 
 
-def probabilities(method):
-    return unskew.RobustClassifier(method, epochs=2).fit(X, Y, attributes=HOSPITAL).predict_proba(X)
+def probabilities(method, **options):
+    return unskew.RobustClassifier(method, epochs=2, weight_decay=[0.003, 0.3], **options).fit(X, Y, attributes=HOSPITAL).predict_proba(X)
 
 
 def test_an_outside_method_runs_in_compare_and_appears_in_the_report(table, tmp_path):
@@ -44,7 +44,8 @@ def test_hooks_that_change_nothing_give_erm():
         def loss(self, logits, batch, trial):
             return super().loss(logits, batch, trial)
 
-    np.testing.assert_allclose(probabilities("plain"), probabilities("erm"), atol=1e-4)
+    plain, erm = (probabilities(name, select="worst-group") for name in ("plain", "erm"))
+    np.testing.assert_allclose(plain, erm, atol=1e-4)
 
 
 def test_any_torch_sampler_and_a_random_transform_follow_the_seed():
@@ -78,7 +79,7 @@ def test_a_method_without_attributes_is_given_none():
             return super().fit(trainer, data)
 
     probabilities("blind")
-    assert len(seen) == 2 and not any("attribute" in values for groups in seen for values in groups.subgroups)
+    assert len(seen) == 8 and not any("attribute" in values for groups in seen for values in groups.subgroups)
 
 
 @pytest.mark.parametrize(
@@ -98,9 +99,10 @@ def test_a_faulty_method_is_refused(members, message):
 @pytest.mark.parametrize("attributes", [None, HOSPITAL], ids=["without attributes", "with attributes"])
 def test_a_methods_model_does_not_depend_on_which_others_run(attributes):
     def settings(methods):
-        results = unskew.RobustClassifier(methods, epochs=3).fit(X, Y, attributes=attributes).results_
+        results = unskew.RobustClassifier(methods, weight_decay=[0.003, 0.3]).fit(X, Y, attributes=attributes).results_
         return {name: (one.settings, one.selected_on, one.validation) for name, one in results.methods.items()}
 
-    together = settings("auto")
-    for name in ("erm", "erm+threshold", "upsample", "jtt", "afr", "xrm+group-dro"):
+    names = ["erm", "erm+threshold", "upsample", "jtt", "afr", "xrm+group-dro", "early+balanced-adjustment"]
+    together = settings(names)
+    for name in names:
         assert settings(name) == {name: together[name]}

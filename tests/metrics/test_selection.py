@@ -1,25 +1,24 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from scipy.special import ndtr
-from unskew.comparison.methods import recommend
-from unskew.metrics.halves import hold_out
 
 from tests.metrics.cases import two_by_two, with_hits
+from unskew.comparison.recommending import recommend
 from unskew.data.grouping import train_like_rows
+from unskew.data.splitting import assign_splits
 from unskew.metrics.groups import Groups
 from unskew.metrics.rules import Criterion
 from unskew.selection.candidates import Candidate
-from unskew.selection.fitted import FittedMethod
 from unskew.selection.thresholds import best_threshold, sensitivity_threshold
-from unskew.selection.ties import lowest_lead, tied_with
+from unskew.selection.ties import lowest_lead, standardised_lead, tied_with
 from unskew.selection.validation import ValidationSet
 
 
 def judge_of(sizes, min_group=1):
-    return ValidationSet(np.arange(sum(sizes)), two_by_two(sizes), min_group)
+    return ValidationSet(np.arange(sum(sizes)), two_by_two(sizes), min_group, np.arange(sum(sizes)))
 
 
 @pytest.mark.parametrize(
@@ -71,9 +70,9 @@ def test_the_best_threshold_parts_classes_that_zero_does_not():
 
 def test_held_out_rows_take_their_share_of_each_group_and_whole_units():
     ids = np.repeat([0, 1, 2], [100, 10, 20])
-    assert np.bincount(ids[hold_out(ids, None, 0.2, seed=0)]).tolist() == [20, 2, 4]
+    assert np.bincount(ids[assign_splits(np.arange(130), ids, [0.8, 0.2], seed=0) == 1]).tolist() == [20, 2, 4]
     units = np.random.default_rng(0).integers(30, size=130)
-    held = hold_out(ids, units, 0.5, seed=0)
+    held = assign_splits(units, ids, [1, 1], seed=0) == 1
     assert held.any() and not set(units[held]) & set(units[~held])
 
 
@@ -84,37 +83,27 @@ def test_no_model_is_tied_unless_all_those_above_it_are():
     predictions = {name: labels ^ mask for name, mask in wrong.items()}
     assert lowest_lead(predictions["best"], predictions["similar"], validation, "accuracy") > 0  # 10 rows to none
     assert lowest_lead(predictions["best"], predictions["different"], validation, "accuracy") <= 0  # 52 to 40
-    assert tied_with("best", predictions, validation, "accuracy") == ["similar", "different"]
+    assert tied_with("best", [(predictions, validation)], "accuracy") == ["similar", "different"]
     del predictions["different"]
-    assert tied_with("best", predictions, validation, "accuracy") == []
+    assert tied_with("best", [(predictions, validation)], "accuracy") == []
 
 
-def test_the_expected_worst_group_follows_a_simulation_of_its_definition():
-    groups = Groups(["a", "b"], [{}], np.array([0, 0, 1, 1]), np.zeros(4, dtype=np.intp))
-    scores = np.array([[-1.0, -3, 1, 3], [-3, -5, 0.5, 2.5]])  # each class's margins have a variance of 2
-    logits = np.stack([np.zeros_like(scores), scores], axis=-1)
-    z = np.array([[2, 2], [4, 1.5]]) / np.sqrt(2)
-    drawn = np.random.default_rng(0).normal(z, np.sqrt((1 + z**2 / 2) / 2), size=(200_000, 2, 2))
-    expected = ValidationSet(np.arange(4), groups, 1).expected_worst_group(logits)
-    assert expected == pytest.approx(ndtr(drawn).min(axis=-1).mean(axis=0), abs=0.003)
-
-
-def test_a_doubtful_small_group_costs_more_than_an_equally_doubtful_large_one():
-    labels = np.repeat([0, 1], [6, 600])
-    groups = Groups(["a", "b"], [{}], labels, np.zeros(606, dtype=np.intp))
-    margins = np.resize([-1.0, 1.0], 606) + np.stack([1 + labels, 2 - labels])
-    logits = np.stack([margins * (labels == 0), margins * (labels == 1)], axis=-1)
-    weak_in_small, weak_in_large = ValidationSet(np.arange(606), groups, 1).expected_worst_group(logits)
-    assert weak_in_small < weak_in_large - 0.02 and weak_in_large == pytest.approx(ndtr(1), abs=0.02)
+def test_a_lead_is_counted_in_standard_errors_of_whole_units():
+    """Nine rows of one group favour the first model. That is three standard errors, or one if they are one patient."""
+    validation = judge_of([10] * 4)
+    predictions = {"first": validation.groups.labels, "second": validation.groups.labels ^ (np.arange(40) < 9)}
+    assert standardised_lead("first", "second", [(predictions, validation)]) == pytest.approx(3)
+    one_patient = replace(validation, units=np.arange(40) // 10)
+    assert standardised_lead("first", "second", [(predictions, one_patient)]) == pytest.approx(1)
 
 
 def test_erm_wins_a_tie_on_the_worst_group_even_against_a_higher_mean():
-    key, labels = Criterion("as-given", "worst-group"), np.repeat([0, 1], 4)
+    criterion, labels = Criterion("as-given", "worst-group"), np.repeat([0, 1], 4)
     groups = Groups(["a", "b"], [{}], labels, np.zeros(8, dtype=np.intp))
-    data = SimpleNamespace(criterion=key, train=groups, validation={"as-given": ValidationSet(np.arange(8), groups, 1)})
-    vars(data).update(selected_on="attributes", positive=1, selects_by_margins=False)
-    fitted = {
-        name: FittedMethod(None, {key: Candidate(0, 0, 1, 1, torch.eye(2)[predictions], None)}, "attributes")
+    validation = {"as-given": ValidationSet(np.arange(8), groups, 1, np.arange(8))}
+    data = SimpleNamespace(criterion=criterion, validation=validation, positive=1)
+    candidates = {
+        name: Candidate(0, 0, 1, 1, torch.eye(2)[predictions], None)
         for name, predictions in {"upsample": [0, 0, 1, 1, 1, 1, 1, 1], "erm": [0, 0, 1, 1, 0, 1, 1, 1]}.items()
     }
-    assert recommend(fitted, {}, data).recommended == "erm"
+    assert recommend([(candidates, data)]).recommended == "erm"

@@ -1,4 +1,4 @@
-"""One `compare` gives every method the outputs that the first release gave it when it ran alone."""
+"""One `compare` gives every method the outputs that were recorded when it ran alone."""
 
 import json
 
@@ -7,7 +7,8 @@ import pytest
 import unskew
 from tests.recorded import record
 from tests.scenes import scans
-from unskew.commands.support import supervised
+from unskew.comparison.outcome import DECISION
+from unskew.comparison.scoring import ScoredLabel
 
 RECORDED = json.loads(record.OUTPUTS.read_text(encoding="utf-8"))
 
@@ -19,21 +20,23 @@ def table(tmp_path_factory):
 
 @pytest.mark.parametrize("mode", record.MODES)
 def test_every_method_gives_its_recorded_settings_and_predictions(mode, table, tmp_path, monkeypatch):
-    probabilities, score_on_test = {}, supervised.score_on_test
+    outputs, score = {}, ScoredLabel.of
 
-    def keep_probabilities(*arguments):
-        scored = score_on_test(*arguments)
-        probabilities[scored.result.method] = scored.test_logits.softmax(dim=1)[:, 1].tolist()
+    def keep_outputs(*arguments):
+        scored = score(*arguments)
+        outputs.update(scored.test_outputs)
         return scored
 
-    monkeypatch.setattr(supervised, "score_on_test", keep_probabilities)
+    monkeypatch.setattr(ScoredLabel, "of", keep_outputs)
     options, methods = record.MODES[mode]
-    run = unskew.compare(table, methods=methods, initial_head="zero", out=tmp_path, **record.COMMON, **options)
+    run = unskew.compare(table, methods=methods, out=tmp_path, **record.COMMON, **record.AS_IN_THE_PAPERS, **options)
     for name in methods:
         recorded, result = RECORDED[f"{mode}/{name}"], run.methods[name]
-        assert result.settings.model_dump(exclude_none=True) == pytest.approx(recorded["settings"], abs=1e-3), name
+        probabilities = outputs[name][DECISION].softmax(dim=1)[:, 1].tolist()
+        settings = result.settings.model_dump(exclude_none=True, exclude={"threshold"})  # it is a calibrated risk
+        assert settings == pytest.approx(recorded["settings"], abs=1e-3), name
         assert (result.selected_on, result.validation_score) == (recorded["selected_on"], recorded["validation_score"])
-        assert probabilities[name] == pytest.approx(recorded["probabilities"], abs=2e-3), name
+        assert probabilities == pytest.approx(recorded["probabilities"], abs=2e-3), name
 
 
 def test_pretraining_gives_its_recorded_losses_and_speeds(table, tmp_path):

@@ -57,8 +57,8 @@ SETTINGS = {
     "afr": ChosenSettings(trial=1, gamma=4, anchor=0.01),
 }
 NEEDS = {name: method.needs.value for name, method in all_methods().items()}
-EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "glance"))]
-EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "glance+logit-adjustment"]
+EVERY_METHOD = [name for name in NEEDS if not name.startswith(("xrm", "early"))]
+EVERY_METHOD += ["xrm+downsample", "xrm+group-dro", "early+logit-adjustment"]
 
 
 @dataclass(frozen=True)
@@ -312,7 +312,7 @@ def _history(record):
             trial,
             epoch,
             1 / epoch + place / 20,
-            *[m.validation_score * (1 - (0.5 + trial % 2 / -5) ** epoch)] * 8,
+            *[m.validation_score * (1 - (0.5 + trial % 2 / -5) ** epoch)] * len(CRITERIA),
         ]
         for place, m in enumerate(methods)
         if m.method not in ("as-is", "erm+threshold", "dfr", "afr")

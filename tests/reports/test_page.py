@@ -146,7 +146,7 @@ def test_no_images_keeps_a_warning_but_not_the_files_and_patients_that_it_names(
     made_without = compare_record({"dfr": EVEN}, warnings=warnings, no_images=True)
     for page in page_of(record, images=False), page_of(record, record, images=False), page_of(made_without):
         assert "Doe" not in page.html
-        assert "At least one image is in train and in test, so results will look better" in page.text
+        assert "At least one unit is in train and in test, so results will look better" in page.text
         assert "1 of the 9 test images overlap" in page.text
 
 

@@ -75,7 +75,7 @@ def test_settings_have_the_names_that_their_papers_use(page, setting):
 
 def test_scores_that_came_about_differently_are_explained(page):
     text = page.sections["Choice and ties"]
-    assert "jtt, afr, lff, xrm+downsample, xrm+group-dro and glance+logit-adjustment were chosen without" in text
+    assert "jtt, afr, lff, xrm+downsample, xrm+group-dro and early+logit-adjustment were chosen without" in text
     assert "Since dfr learns from validation images, its score here is a held-out one" in text
     assert "Selection had no attributes" not in text
     assert "the loss became NaN in epoch 3" in text

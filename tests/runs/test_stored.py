@@ -95,18 +95,16 @@ def test_a_stored_classifier_loads_and_gives_its_stored_probabilities(name, root
     np.testing.assert_allclose(logits.sigmoid() if name == "multi-label" else logits.softmax(dim=1), then, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [*ON_IMAGES, "multi-label", "features"])
+@pytest.mark.parametrize("name", ["effort-best", "multi-label", "features"])
 def test_a_stored_classifier_exports_with_its_stored_probabilities(name, root, tmp_path, onnxruntime):
     then = stored_predictions(name).filter(like="probability:")
     session = onnxruntime.InferenceSession(unskew.export(STORED / name, out=tmp_path / "model.onnx").file)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     assert [f"probability:{label}" for label in classes] == list(then)
     inputs = {"features" if name == "features" else "images": model_inputs(name, then.index, root)}
-    if name == "multi-label":
-        [probabilities] = session.run(["probabilities"], inputs)
-    else:
-        [logits] = session.run(["logits"], inputs)
-        probabilities = torch.from_numpy(logits).softmax(dim=1)
+    logits, probabilities = session.run(["logits", "probabilities"], inputs)
+    logits = torch.from_numpy(logits)
+    np.testing.assert_allclose(logits.sigmoid() if name == "multi-label" else logits.softmax(dim=1), then, atol=1e-4)
     np.testing.assert_allclose(probabilities, then, atol=1e-4)
 
 

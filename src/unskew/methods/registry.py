@@ -63,8 +63,9 @@ def all_methods() -> dict[str, Method]:
 
 def get_method(name: str) -> Method:
     if name not in (methods := all_methods()):
+        suggestion = did_you_mean(name.replace("glance+", "early+"), methods)
         raise UnskewError(
-            f'There is no method "{name}".{did_you_mean(name, methods)} The methods are: {", ".join(_METHODS)}; and '
+            f'There is no method "{name}".{suggestion} The methods are: {", ".join(_METHODS)}; and '
             "early+ or xrm+ before one that uses groups, as in xrm+group-dro."
         )
     return methods[name]

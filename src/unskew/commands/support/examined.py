@@ -90,9 +90,10 @@ def open_examined(run: Run, settings: DiscoverSettings, features: Any) -> Examin
 def search_data(
     examined: ExaminedRun, settings: DiscoverSettings, hardware: Hardware
 ) -> tuple[SearchData, Classifier | None, Pixels | None]:
-    """Encode and measure every row. Also return the pixels, and the model if the searched outputs are its own."""
+    """Encode and measure every row. Also return the pixels, and the model if the searched features are its own."""
     dataset, record, logits = examined.dataset, examined.run.record, examined.logits
-    model = model_of(examined.run) if logits is None else None
+    is_frozen = isinstance(record, TrainRecord | CompareRecord) and record.frozen
+    model = model_of(examined.run) if logits is None or is_frozen else None
     assert not isinstance(model, Encoder)
     pixels = measured = None
     if dataset.features is None:
@@ -106,7 +107,7 @@ def search_data(
     if record.data.image_fingerprint not in (None, inputs_fingerprint(inputs)):
         warn("Some inputs have changed since the run was made, so its model may never have been evaluated on these.")
     train = (dataset.rows["split"] == "train").to_numpy()
-    if model:
+    if model and logits is None:
         with torch.no_grad():
             logits = model.head(features).numpy()
     assert logits is not None
@@ -118,7 +119,7 @@ def search_data(
         np.arange(len(dataset)) if units is None else units,
         measured.values if measured else None,
     )
-    training = train if model and _is_label_free(examined.run) else None
+    training = train if is_frozen and dataset.folds is None and _is_label_free(record.settings) else None
     return SearchData(dataset, examined.classes, rows, examined.searched, training, measured), model, pixels
 
 
@@ -128,8 +129,6 @@ def _encoder_without_labels(examined: ExaminedRun, settings: DiscoverSettings) -
     if isinstance(record, TrainRecord | CompareRecord):
         saved = model_of(examined.run)
         assert isinstance(saved, Classifier)
-        if record.frozen:
-            return saved.encoder
         name, size = record.settings["model"] or saved.encoder.architecture.name, saved.image_size
     images = examined.dataset.images
     encoder = named_model(name, size, settings.seed, lambda: typical_size(images)).encoder
@@ -137,11 +136,9 @@ def _encoder_without_labels(examined: ExaminedRun, settings: DiscoverSettings) -
     return encoder
 
 
-def _is_label_free(run: Run) -> bool:
-    """Return whether the encoder never saw the labels. One from `--weights` or from a run may have."""
-    settings = run.record.settings
-    frozen = isinstance(run.record, TrainRecord | CompareRecord) and run.record.frozen
-    return frozen and not settings["weights"] and not is_run(Path(settings["model"]).expanduser())
+def _is_label_free(settings: dict[str, Any]) -> bool:
+    """Return whether a frozen encoder never saw the labels. One from `--weights` or from a run may have."""
+    return not settings["weights"] and not is_run(Path(settings["model"]).expanduser())
 
 
 def _out_of_fold(run: Run, record: TrainRecord | CompareRecord, dataset: Data, split: str) -> NDArray[np.float32]:

@@ -9,7 +9,6 @@ from unskew.runs.record import AnyRecord
 
 # Patterns that remove the names of images and patients from warnings, for --no-images.
 REDACTIONS = {
-    r"^Images? .* (is|are) (?=in (train|validation) and in )": "At least one image is ",
     r"^Units? .* (is|are) (?=in (train|validation) and in )": "At least one unit is ",
     r"(?<=in no class's folder): .*": ".",
     r"(?<=trained on) \(.*\)(?=, so results may look better)": "",
