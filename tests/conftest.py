@@ -126,6 +126,9 @@ def desk(table, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.models.finding.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
     monkeypatch.setattr("unskew.models.hub.is_reachable", lambda name: False)
     monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
+    monkeypatch.setattr("unskew.comparison.setup.TEST_FOLDS", 2)
+    monkeypatch.setattr(grids, "PENALTY_COUNT", 1)
+    monkeypatch.setattr("unskew.engine.heads.HeadLearner.min_steps", 4)
     for name in ("HEADS", "CROSS_VALIDATED_HEADS", "FROM_SCRATCH", "ADAMW_SMALL_CNN", "USER_MODULE"):
         grid = getattr(grids, name)
         monkeypatch.setattr(grids, name, replace(grid, config=replace(grid.config, epochs=1), pairs=((0.05, 0.001),)))

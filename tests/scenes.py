@@ -52,7 +52,7 @@ def embeddings(rows, correlation, seed):
 
 
 def vectors(rows, *, seed, width=8, agreement=0.9, signal=1.0, shortcut=2.0, prevalence=0.5):
-    """Return a table of labels and sites, and unit normal features. The label moves the first, and the site the second."""
+    """Return labels and sites, and unit normal features. The label moves the first, and the site the second."""
     generator = np.random.default_rng(seed)
     is_sick = generator.random(rows) < prevalence
     is_south = is_sick == (generator.random(rows) < agreement)

@@ -373,7 +373,9 @@ def test_the_estimator_keeps_its_parameters_and_fitted_attributes():
     assert classifier.classes_.tolist() == ["healthy", "sick"] and classifier.n_features_in_ == 2
     assert set(classifier.folds_) == {0, 1, 2} and classifier.out_of_fold_proba_.shape == (200, 2)
     logits = classifier.module_(torch.tensor(X, dtype=torch.float32))
-    np.testing.assert_allclose(classifier.module_.probabilities(logits).detach(), classifier.predict_proba(X), atol=1e-5)
+    np.testing.assert_allclose(
+        classifier.module_.probabilities(logits).detach(), classifier.predict_proba(X), atol=1e-5
+    )
     assert missing_from_type("FitResults", classifier.results_) == []
     assert missing_from_document("FitResults", classifier.results_.model_dump(mode="json")) == []
 

@@ -78,7 +78,9 @@ def test_export_counts_the_test_predictions_that_float32_changes(onnxruntime, cl
     run = unskew.train(table, model="mlp", freeze=True, precision="bf16", epochs=1, out=tmp_path / "run")
     recorded = pd.read_csv(run.folder / "predictions.csv", index_col="path")
     # Rounding seldom changes a prediction, so record one validation row and three test rows as changed.
-    predictions = np.append(np.zeros(20, dtype=int), unskew.load(run)(recorded_with_images(table, run)[1]).argmax(dim=1))
+    predictions = np.append(
+        np.zeros(20, dtype=int), unskew.load(run)(recorded_with_images(table, run)[1]).argmax(dim=1)
+    )
     predictions[[19, 20, 23, 27]] ^= 1
     recorded.assign(prediction=np.array(["healthy", "sick"])[predictions]).to_csv(run.folder / "predictions.csv")
     assert "3 of 8 test predictions change" in cli("export", run.folder, "--out", tmp_path / "a.onnx").stdout

@@ -115,7 +115,7 @@ def test_one_sweep_gives_what_a_run_under_another_criterion_would(table, compari
 
 def test_erm_is_recommended_on_an_exact_tie(tmp_path):
     result = unskew.compare(
-        scans(tmp_path, noise=0.01),
+        scans(tmp_path, {"train": (40, 8), "validation": (12, 12), "test": (10, 10)}, noise=0.01),
         attributes="hospital",
         methods=SEVEN[:3],
         select="worst-group",

@@ -23,7 +23,7 @@ def predictions(run):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return unskew.compare(FRAME, methods=METHODS, epochs=1, out=tmp_path_factory.mktemp("folds"), **OPTIONS)
+    return unskew.compare(FRAME, methods=METHODS, out=tmp_path_factory.mktemp("folds"), **OPTIONS)
 
 
 def test_every_row_is_tested_once_with_its_unit_whole_and_audit_gives_the_recommendations_figures(run):
@@ -47,7 +47,7 @@ def test_changing_a_folds_labels_changes_none_of_its_predictions(run, tmp_path):
     before = predictions(run)
     own = before["fold"] == 2
     flipped = FRAME.assign(fold=before["fold"], label=np.where(own, 1 - Y, Y))
-    after = predictions(unskew.compare(flipped, methods=METHODS, epochs=1, out=tmp_path, **OPTIONS))
+    after = predictions(unskew.compare(flipped, methods=METHODS, out=tmp_path, **OPTIONS))
     assert after["probability:1"][own].tolist() == before["probability:1"][own].tolist()
     assert (after["probability:1"] != before["probability:1"])[~own].all()
 

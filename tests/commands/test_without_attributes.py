@@ -68,7 +68,9 @@ def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(table, tmp_pa
     data = blank(table, "train")
     with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, .*, xrm\+"):
         unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path, **QUICK)
-    result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, select="worst-group", **QUICK)
+    result = unskew.compare(
+        data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, select="worst-group", **QUICK
+    )
     assert result.selected_on == "attributes"
     assert result.methods["dfr"].test.worst_group_accuracy > result.methods["erm"].test.worst_group_accuracy + 0.1
     assert len(result.methods["dfr"].test.groups) == 4

@@ -27,7 +27,9 @@ def on(*machines):
 
 
 def assert_the_cpu_predicts_the_same(run, table, gpu):
-    recorded = pd.read_csv(run.folder / "predictions.csv").set_index("path")["probability:sick"]
+    recorded = pd.read_csv(run.folder / "predictions.csv", index_col="path").query("split == 'test'")[
+        "probability:sick"
+    ]
     predicted = pd.read_csv(unskew.predict(run, table, device="cpu", precision="32", out="cpu.csv").file)
     again = predicted.set_index("path")["probability:sick"][recorded.index]
     assert (again - recorded).abs().median() < (0.05 if gpu.bf16 else 1e-4)

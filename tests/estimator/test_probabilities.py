@@ -37,7 +37,9 @@ def test_the_rare_class_is_predicted_from_the_saved_threshold_and_not_from_a_hal
     "options", [{"method": "erm"}, {"method": "erm+threshold"}, {"sensitivity": 0.9, "positive": "healthy"}], ids=str
 )
 def test_the_threshold_reproduces_the_decisions_of_other_models(options):
-    model = unskew.RobustClassifier(**{"method": "upsample"} | options).fit(FEATURES, TABLE["label"], attributes=TABLE["site"])
+    model = unskew.RobustClassifier(**{"method": "upsample"} | options).fit(
+        FEATURES, TABLE["label"], attributes=TABLE["site"]
+    )
     [result], positive = model.results_.methods.values(), options.get("positive", "sick")
     risks = model.predict_proba(NEW_FEATURES)[:, model.classes_.tolist().index(positive)]
     assert (model.predict(NEW_FEATURES) == positive).tolist() == (risks > (result.settings.threshold or 0.5)).tolist()
@@ -50,7 +52,9 @@ def test_the_run_the_predict_command_onnx_and_the_estimator_agree(tmp_path, onnx
     predicted = pd.read_csv(unskew.predict(run, features=FEATURES[1200:], out=tmp_path / "new.csv").file)
     session = onnxruntime.InferenceSession(unskew.export(run, out=tmp_path / "model.onnx").file)
     logits, probabilities = session.run(["logits", "probabilities"], {"features": FEATURES[1200:]})
-    train, validation = ((FEATURES[rows], TABLE["label"][rows], TABLE["site"][rows]) for rows in np.s_[:1000, 1000:1200])
+    train, validation = (
+        (FEATURES[rows], TABLE["label"][rows], TABLE["site"][rows]) for rows in np.s_[:1000, 1000:1200]
+    )
     model = unskew.RobustClassifier("balanced-adjustment").fit(*train[:2], attributes=train[2], validation=validation)
     for risks, decisions in [
         (predicted["probability:sick"], predicted["prediction"]),

@@ -44,7 +44,9 @@ def test_each_column_of_a_label_matrix_gets_its_own_robust_head_and_risks():
     new_features, new_labels, new_sites = findings(6000, 0.5, seed=1)
     predicted, risks = model.predict(new_features), model.predict_proba(new_features)
     assert (model.classes_.tolist(), predicted.shape, risks.shape) == (["edema", "mass"], (6000, 2), (6000, 2))
-    worst = [unskew.worst_group_accuracy(new_labels.iloc[:, at], predicted[:, at], attributes=new_sites) for at in (0, 1)]
+    worst = [
+        unskew.worst_group_accuracy(new_labels.iloc[:, at], predicted[:, at], attributes=new_sites) for at in (0, 1)
+    ]
     assert worst[0] > 0.72 and worst[1] > 0.85  # at best Φ(1) and Φ(1.5)
     assert risks.mean(axis=0) == pytest.approx([0.5, 0.15], abs=0.05)
     result = model.results_.methods[model.results_.recommended]

@@ -11,7 +11,11 @@ X, Y, HOSPITAL = embeddings(600, correlation=0.9, seed=0)
 
 
 def probabilities(method, **options):
-    return unskew.RobustClassifier(method, epochs=2, weight_decay=[0.003, 0.3], **options).fit(X, Y, attributes=HOSPITAL).predict_proba(X)
+    return (
+        unskew.RobustClassifier(method, epochs=2, weight_decay=[0.003, 0.3], **options)
+        .fit(X, Y, attributes=HOSPITAL)
+        .predict_proba(X)
+    )
 
 
 def test_an_outside_method_runs_in_compare_and_appears_in_the_report(table, tmp_path):

@@ -48,15 +48,16 @@ def test_the_reader_sees_only_the_most_attended_quarter_of_the_patches(tiny_part
 def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_inside(
     tiny_parts, table, tmp_path, request
 ):
-    options = {"attributes": "hospital", "weight_decay": 0.1, "epochs": 1, "precision": "32"}
+    options = {"attributes": "hospital", "weight_decay": 0.1, "precision": "32"}
     run = unskew.train(table, method="upsample", effort="best", out=tmp_path / "run", **options)
-    assert sorted(pd.read_csv(run.folder / "history.csv")["foreground"]) == [0, 1]
-    assert run.validation_score == pytest.approx(pd.read_csv(run.folder / "history.csv")["as-given:worst-group"].max())
-    assert "the worst-group accuracy to expect" in (run.folder / "report.html").read_text(encoding="utf-8")
+    history = pd.read_csv(run.folder / "history.csv").set_index("foreground")
+    assert sorted(history.index) == [0, 1] and run.settings.foreground == history["as-given:auto"].idxmax()
     model = unskew.load(run)
     used = [bool(part.any()) for part in model.head.weight.split([16, 40], dim=1)]
     assert used == [not run.settings.foreground, bool(run.settings.foreground)]
-    recorded = pd.read_csv(run.folder / "predictions.csv").set_index("path")["probability:sick"]
+    recorded = (
+        pd.read_csv(run.folder / "predictions.csv").query("split == 'test'").set_index("path")["probability:sick"]
+    )
     again = pd.read_csv(unskew.predict(run, table, out=tmp_path / "all.csv").file).set_index("path")
     np.testing.assert_allclose(again["probability:sick"][recorded.index], recorded, atol=1e-4)
     request.getfixturevalue("onnxruntime")
@@ -76,7 +77,7 @@ def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_flo
 def test_a_dry_run_times_every_effort_unless_one_is_given(tiny_parts, table, monkeypatch, no_network, empty_cache):
     monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", finding.FOREGROUND_PARTS["locator"][0])
     monkeypatch.setattr("unskew.commands.support.dry_run.training_time", lambda task: 0.01 * len(task.trials))
-    estimate = unskew.train(table, attributes="hospital", dry_run=True)
+    estimate = unskew.train(table, attributes="hospital", validation="as-given", schedule="cosine", dry_run=True)
     assert estimate.efforts["fast"] < estimate.seconds == estimate.efforts["balanced"] < estimate.efforts["best"]
     assert unskew.train(table, effort="fast", dry_run=True).efforts == {}
     monkeypatch.setitem(finding.FOREGROUND_PARTS, "reader", ("not-cached/model", 24))

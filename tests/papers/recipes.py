@@ -6,6 +6,7 @@ image-size = 8
 [train]
 epochs = 2
 pair = "0.05,0.001"
+validation = "as-given"
 
 [data.scans]
 data = '{table}'

@@ -6,7 +6,6 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,6 +123,6 @@ def test_inference_on_cuda_turns_tf32_off_and_back_on(request):
     for backend in backends:
         request.addfinalizer(partial(setattr, backend, "allow_tf32", backend.allow_tf32))
         backend.allow_tf32 = True
-    with Hardware(SimpleNamespace(device=torch.device("cuda")), bf16=False).inference():
+    with Hardware(torch.device("cuda"), bf16=False, fabric=None).inference():
         assert [backend.allow_tf32 for backend in backends] == [False, False]
     assert [backend.allow_tf32 for backend in backends] == [True, True]

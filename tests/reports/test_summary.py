@@ -86,7 +86,11 @@ def test_images_of_few_patients_are_weaker_evidence():
         (THREE, {"tied": ["upsample"]}, "it clearly beat erm and tied with upsample."),
         (THREE, {"tied": ["erm"]}, "There is no clear winner: validation data cannot tell group-dro from erm."),
         (THREE, {"tied": ["erm", "upsample"]}, "cannot tell the 3 methods apart. The saved model is group-dro"),
-        (THREE, {"recommended": "erm"}, "keeping ordinary training (erm): on validation data no remedy clearly beat it."),
+        (
+            THREE,
+            {"recommended": "erm"},
+            "keeping ordinary training (erm): on validation data no remedy clearly beat it.",
+        ),
         (THREE, {"recommended": "erm", "tied": ["upsample", "group-dro"]}, "methods apart, so we recommend keeping"),
         ({"erm": EVEN, "jtt": SKEWED}, {}, "prefers jtt, but test data shows no gain"),
         ({"upsample": SKEWED, "dfr": EVEN}, {}, "erm did not run, so its gain is unknown"),

@@ -81,8 +81,7 @@ def _cached_features(
     """The cache always holds the early layers too, so that a later run without attributes encodes nothing again."""
     folder = _folder(encoder, hardware)
     digests = pixels.digests[rows].view("S16")
-    full_width = cached_width(encoder)
-    features = np.empty((len(rows), full_width if early else encoder.width), dtype=np.float32)
+    features = np.empty((len(rows), cached_width(encoder) if early else encoder.width), dtype=np.float32)
     # Machines may have caches of their own, and all must take part in computing what any of them lacks.
     lacking = torch.from_numpy(~_read_shards(folder, digests, features)).int()
     if hardware.fabric:
@@ -91,7 +90,7 @@ def _cached_features(
     if not len(missing):
         return torch.from_numpy(features)
 
-    require_free_space(folder, len(missing) * full_width * 4, "The features")
+    require_free_space(folder, len(missing) * cached_width(encoder) * 4, "The features")
     shard_size = hardware.evaluation_batch(pixels.size) * BATCHES_PER_SHARD * hardware.world_size
     with track(f"Encoding {len(missing):,} images", len(missing)) as advance:
         for start in range(0, len(missing), shard_size):
