@@ -393,7 +393,7 @@ def fitted(method, fine_tune):
     """Fit a method on all 200 rows, as linear heads or as a whole network, and return its results."""
     network = {"model": nn.Sequential(nn.Linear(2, 4), nn.ReLU(), nn.Linear(4, 2)), "fine_tune": True}
     options = {"epochs": 1, "learning_rate": 0.01, "weight_decay": 0, "device": "cpu"} | (network if fine_tune else {})
-    classifier = unskew.RobustClassifier(method, **options)
+    classifier = unskew.RobustClassifier(method, validation="as-given", **options)
     classifier.fit(X, Y, attributes=HOSPITAL, validation=embeddings(100, correlation=0.5, seed=1))
     return classifier.results_.methods[method]
 

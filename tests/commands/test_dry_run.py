@@ -7,7 +7,7 @@ import unskew
 from tests.scenes import EVERY_KIND, QUICK
 
 
-def test_it_lists_the_trials_that_the_run_then_trains_and_writes_nothing(table, wide_comparison, tmp_path, empty_cache):
+def test_it_lists_the_trials_that_the_run_then_trains_and_writes_no_run(table, wide_comparison, tmp_path, empty_cache):
     options = {"attributes": "hospital", "unit": "patient", "methods": EVERY_KIND, **QUICK}
     estimate = unskew.compare(table, dry_run=True, out=tmp_path / "run", **options)
     planned = Counter(trial.method for trial in estimate.trials)
@@ -16,7 +16,8 @@ def test_it_lists_the_trials_that_the_run_then_trains_and_writes_nothing(table, 
     assert planned == trained | {"xrm, twins": 1, "jtt, first stage": 1, "afr, first stage": 1}
     assert estimate.cache_bytes > 396 * 3 * 8 * 8  # the images, and the features from which groups are inferred
     assert estimate.run_bytes > (wide_comparison.folder / "model.safetensors").stat().st_size
-    assert not (tmp_path / "run").exists() and not any(path.is_file() for path in empty_cache.rglob("*"))
+    cached = {path.relative_to(empty_cache).parts[0] for path in empty_cache.rglob("*") if path.is_file()}
+    assert not (tmp_path / "run").exists() and cached <= {"checks", "copies"}  # the splits depend on the copies
 
 
 def test_what_the_cache_holds_is_not_counted_again(table, tmp_path, empty_cache):

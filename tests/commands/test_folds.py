@@ -113,7 +113,7 @@ def test_networks_use_one_inner_split_and_resume_after_the_last_finished_fold(ta
 def test_a_group_that_is_too_small_in_any_one_fold_still_counts_in_selection():
     rare = np.flatnonzero((Y == 1) & (HOSPITAL == 0))
     rows = np.setdiff1d(np.arange(360), rare[12:])
-    model = unskew.RobustClassifier("erm", folds=3, select="worst-group", weight_decay=0.1)
+    model = unskew.RobustClassifier("erm", folds=3, select="worst-group", epochs=2)
     erm = model.fit(X[rows], Y[rows], attributes=HOSPITAL[rows]).results_.methods["erm"]
     assert erm.validation.worst_group.n == 12 and erm.validation_score == pytest.approx(
         erm.validation.worst_group_accuracy

@@ -27,7 +27,8 @@ SPLIT = FRAME.assign(split=np.repeat(["train", "validation", "test"], [380, 100,
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("findings")
-    return unskew.compare(SPLIT, label=NAMES, methods=["erm", "erm+threshold", "upsample"], out=out, **OPTIONS)
+    methods = ["erm", "erm+threshold", "upsample"]
+    return unskew.compare(FRAME, label=NAMES, methods=methods, validation="as-given", out=out, **OPTIONS)
 
 
 def predictions(run):
@@ -62,7 +63,7 @@ def test_a_finding_gets_the_head_that_a_run_on_its_known_rows_alone_would_give(t
 
 
 def test_the_run_predict_onnx_and_audit_agree(run, tmp_path):
-    rows, columns = predictions(run).query("split == 'test'"), [f"probability:{name}" for name in NAMES]
+    rows, columns = predictions(run), [f"probability:{name}" for name in NAMES]
     result = unskew.predict(run, features=X, out=tmp_path / "all.csv")
     table = pd.read_csv(result.file, keep_default_na=False)
     np.testing.assert_allclose(table[columns].iloc[rows["path"]], rows[columns], atol=1e-5)

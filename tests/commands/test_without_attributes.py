@@ -64,13 +64,11 @@ def test_dfr_on_inferred_groups_builds_on_a_model_that_no_attribute_chose(table,
     }
 
 
-def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(table, tmp_path):
-    data = blank(table, "train")
+def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(tmp_path):
+    data = blank(scans(tmp_path / "data", {"train": (100, 2), "validation": (30, 30), "test": (50, 50)}), "train")
     with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, .*, xrm\+"):
-        unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path, **QUICK)
-    result = unskew.compare(
-        data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path, select="worst-group", **QUICK
-    )
+        unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path / "run", **QUICK)
+    result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path / "run", **QUICK)
     assert result.selected_on == "attributes"
     assert result.methods["dfr"].test.worst_group_accuracy > result.methods["erm"].test.worst_group_accuracy + 0.1
     assert len(result.methods["dfr"].test.groups) == 4

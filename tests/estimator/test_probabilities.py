@@ -47,7 +47,8 @@ def test_the_threshold_reproduces_the_decisions_of_other_models(options):
 
 def test_the_run_the_predict_command_onnx_and_the_estimator_agree(tmp_path, onnxruntime):
     table = TABLE.assign(split=np.repeat(["train", "validation", "test"], [1000, 200, 300]))
-    run = unskew.train(table, features=FEATURES, attributes="site", method="balanced-adjustment", out=tmp_path / "run")
+    options = {"method": "balanced-adjustment", "validation": "as-given"}
+    run = unskew.train(table, features=FEATURES, attributes="site", out=tmp_path / "run", **options)
     recorded = pd.read_csv(run.folder / "predictions.csv").query("split == 'test'")
     predicted = pd.read_csv(unskew.predict(run, features=FEATURES[1200:], out=tmp_path / "new.csv").file)
     session = onnxruntime.InferenceSession(unskew.export(run, out=tmp_path / "model.onnx").file)
@@ -55,7 +56,7 @@ def test_the_run_the_predict_command_onnx_and_the_estimator_agree(tmp_path, onnx
     train, validation = (
         (FEATURES[rows], TABLE["label"][rows], TABLE["site"][rows]) for rows in np.s_[:1000, 1000:1200]
     )
-    model = unskew.RobustClassifier("balanced-adjustment").fit(*train[:2], attributes=train[2], validation=validation)
+    model = unskew.RobustClassifier(**options).fit(*train[:2], attributes=train[2], validation=validation)
     for risks, decisions in [
         (predicted["probability:sick"], predicted["prediction"]),
         (probabilities[:, 1], model.classes_[logits.argmax(axis=1)]),

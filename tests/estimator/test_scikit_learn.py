@@ -15,6 +15,7 @@ from tests.scenes import embeddings
 from unskew import RobustClassifier, worst_group_accuracy
 
 X, Y, HOSPITAL = embeddings(1500, correlation=0.92, seed=0)
+AS_GIVEN = {"validation": "as-given"}
 BALANCED = embeddings(2000, correlation=0.5, seed=1)
 
 
@@ -68,7 +69,7 @@ def test_twelve_numbered_classes_keep_their_numeric_order():
 
 def test_the_sensitivity_is_reached_for_the_second_class():
     features, labels, _ = BALANCED
-    classifier = RobustClassifier("erm", epochs=1, sensitivity=0.97).fit(X, Y, validation=(features, labels))
+    classifier = RobustClassifier("erm", sensitivity=0.97, **AS_GIVEN).fit(X, Y, validation=(features, labels))
     assert classifier.predict(features)[labels == 1].mean() == pytest.approx(0.97, abs=0.002)
 
 
@@ -87,7 +88,7 @@ def with_nan(values):
         ({}, {"attributes": [f"p{row}" for row in range(len(X))]}, "different values in 1,500 rows"),
         ({}, {"validation": (X[:, :1], Y)}, "X has 1 features"),
         ({}, {"validation": (X, Y + 1)}, "validation has labels that y lacks: .?2"),
-        ({}, {"validation": (X[Y == 0] + 1, Y[Y == 0])}, 'validation rows of X have no .* class "1"'),
+        (AS_GIVEN, {"validation": (X[Y == 0] + 1, Y[Y == 0])}, 'validation rows of X have no .* class "1"'),
         ({"method": "group-dro"}, {}, "group-dro cannot run: .* no attributes"),
         ({"method": "groupdro"}, {}, "Did you mean group-dro"),
         ({"epochs": 0}, {}, "^epochs cannot be 0"),

@@ -19,7 +19,7 @@ TRAIN, VALIDATION, TEST = shortcuts(1500, 0.9), shortcuts(300, 0.5), shortcuts(2
 
 
 def fitted(method):
-    classifier = unskew.RobustClassifier(method, weight_decay=0.003, epochs=3)
+    classifier = unskew.RobustClassifier(method, weight_decay=0.003, validation="as-given")
     return classifier.fit(*TRAIN[:2], attributes=TRAIN[2], validation=VALIDATION)
 
 
