@@ -339,8 +339,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         else:
             model = feature_model(inputs[0].shape[1])
         sources = [self._source(one) for one in inputs]
-        join = torch.cat if self._takes_vectors else ConcatSource
-        source = sources[0] if len(sources) == 1 else join(sources)
+        source = sources[0]
+        if len(sources) > 1:
+            source = torch.cat(inputs) if self._takes_vectors else ConcatSource(sources)
         if isinstance(self.model, nn.Module):
             with torch.random.fork_rng(devices=[]):
                 rows = torch.linspace(0, len(source) - 1, SAMPLE_ROWS, dtype=torch.float64).long()

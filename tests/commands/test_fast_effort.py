@@ -39,7 +39,7 @@ def test_it_encodes_fewer_rows_and_says_what_it_used(table, tmp_path, empty_cach
     estimate = unskew.compare(table, dry_run=True, **OPTIONS)
     run = unskew.compare(table, out=tmp_path / "run", **OPTIONS)
     assert encoded(empty_cache) == 396 - 2 * 60 == (estimate.cache_bytes - 396 * 3 * 8 * 8) // ((128 + 2 * 96) * 4)
-    assert any("8 px images, 84 of the 204 training rows" in text for text in run.warnings)
+    assert any("8 px images and 84 of the 204 training rows" in text for text in run.warnings)
     assert "group-dro" in run.methods
     rows = pd.read_csv(run.folder / "predictions.csv", index_col="path")
     recorded = rows.query("split == 'test'")["probability:sick"]
