@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader, Dataset
 from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
+from unskew.commands.pretrain import prepare
 from unskew.commands.settings import PretrainSettings
-from unskew.commands.support.pretraining import prepare
 from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd

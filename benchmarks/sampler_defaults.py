@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from unskew.commands.pretrain import PretrainingRun
 from unskew.commands.settings import PretrainSettings, TrainSettings
-from unskew.commands.support.pretraining import PretrainingRun
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import decode

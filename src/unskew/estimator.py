@@ -23,12 +23,12 @@ from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
+from unskew.data.cache import common_range
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
 from unskew.data.settings import USER_MIN_GROUP
 from unskew.data.tables import path_or_frame
-from unskew.data.value_range import common_range
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.copies import input_copies
 from unskew.engine.hardware import Hardware

@@ -124,7 +124,7 @@ def test_a_table_with_nothing_to_score_says_so_and_reports_can_be_combined(scann
 
 
 def test_a_large_table_is_sampled_without_losing_a_rare_class(tmp_path, monkeypatch):
-    monkeypatch.setattr("unskew.commands.support.scanned_columns.MAX_ROWS", 100)
+    monkeypatch.setattr("unskew.commands.scan.MAX_ROWS", 100)
     rare = np.arange(1000) % 25 == 0
     frame = pd.DataFrame({"label": rare, "image.format": rare})
     run = unskew.scan(frame, features=np.random.default_rng(0).normal(size=(1000, 2)), out=tmp_path)

@@ -9,7 +9,7 @@ from unskew.engine.solver import solve
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
 from unskew.objectives.cross_entropy import row_losses
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import UniformSampler
 
 CPU = Hardware.start(HardwareSettings(device="cpu"))
 

@@ -4,8 +4,7 @@ import pytest
 import torch
 
 import unskew
-from unskew.pretraining.resolution import growing_size
-from unskew.pretraining.task import ProjectedEncoder
+from unskew.pretraining.task import ProjectedEncoder, growing_size
 
 
 def test_views_grow_in_three_steps_and_end_at_the_full_size():

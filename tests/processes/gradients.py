@@ -13,7 +13,7 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.task import Task
 from unskew.engine.trainer import train
 from unskew.objectives import GroupDRO, NTXent
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import UniformSampler
 
 LABELS, GROUPS = torch.tensor([0, 0, 0, 1, 1, 1, 1, 0]), torch.tensor([0, 0, 0, 1, 1, 1, 2, 3])
 

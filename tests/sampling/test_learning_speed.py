@@ -7,8 +7,8 @@ from torch.utils.data import DataLoader
 
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings
+from unskew.sampling.base import UniformSampler
 from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds, sampling_weights
-from unskew.sampling.uniform import UniformSampler
 
 SPEEDS = [0.5, 0.6, 0.7, 0.8, 0.9]
 PAPER = {"quantile": 0.25, "steepness": 10, "smoothing": 1, "warmup_epochs": 1, "update_every": 1, "floor": 0}

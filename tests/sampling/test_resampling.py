@@ -3,9 +3,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from unskew.sampling import DownsampleSampler, LearningSpeedSampler, UpsampleSampler
-from unskew.sampling.boosted import BoostedSampler
-from unskew.sampling.repeated import RepeatedSampler
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import RepeatedSampler, UniformSampler
+from unskew.sampling.resampling import BoostedSampler
 
 GROUPS = torch.tensor([0] * 6 + [1] * 2 + [3] * 3)  # no row is in group 2
 

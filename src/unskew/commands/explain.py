@@ -19,14 +19,13 @@ from unskew.commands.settings import ExplainSettings
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.commands.support.run_data import open_run_data
 from unskew.data.attributes import safe_name, with_one_spelling
-from unskew.data.cache import stream
+from unskew.data.cache import stream, with_range
+from unskew.data.checks import warn_of_skipped
 from unskew.data.grouping import unit_ids
 from unskew.data.listing import find_images, is_table
-from unskew.data.skipping import warn_of_skipped
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
 from unskew.data.units import read_units
-from unskew.data.value_range import with_range
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings

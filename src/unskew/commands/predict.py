@@ -16,12 +16,11 @@ from unskew.commands.settings import PredictSettings
 from unskew.commands.support.artifacts import prediction_columns
 from unskew.commands.support.run_data import path_only
 from unskew.data.alignment import in_column_order
-from unskew.data.cache import stream
+from unskew.data.cache import stream, with_range
+from unskew.data.checks import warn_of_skipped
 from unskew.data.features import features_of, load_features
 from unskew.data.listing import find_images
-from unskew.data.skipping import warn_of_skipped
 from unskew.data.tables import read_table, table_writer
-from unskew.data.value_range import with_range
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings

@@ -1,12 +1,45 @@
 """`unskew pretrain`."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Unpack, overload
+
+import numpy as np
+import pandas as pd
+import torch
 
 from unskew.commands.options import DataArgument, PathLike, PretrainOptions
 from unskew.commands.settings import PretrainSettings
-from unskew.commands.support.pretraining import prepare
-from unskew.commands.support.runner import run_command
-from unskew.results import Estimate, Pretraining
+from unskew.commands.support.artifacts import EXAMPLE_COUNT, save_example, write_rows
+from unskew.commands.support.dry_run import Costs, pretraining_costs
+from unskew.commands.support.earlier_run import seen_images
+from unskew.commands.support.provenance import summarise
+from unskew.commands.support.runner import ReadImages, run_command
+from unskew.commands.support.workspace import Workspace
+from unskew.data.cache import Pixels, SampledPixels, is_gray, typical_size
+from unskew.data.dataset import SPLITS, Data
+from unskew.data.grouping import Grouping
+from unskew.data.tables import write_table
+from unskew.datasets.catalog import BENCHMARKS
+from unskew.datasets.opening import min_group_of, open_data
+from unskew.engine.hardware import Hardware
+from unskew.engine.trainer import Trainer, train
+from unskew.errors import UnskewError
+from unskew.feedback import current_warnings, note, track, warn
+from unskew.metrics.groups import Groups
+from unskew.models.encoder import Encoder
+from unskew.models.finding import find_model, untrained_encoder
+from unskew.models.initial import InitialModel, seeded
+from unskew.models.storage import describe_model, save_model
+from unskew.pretraining.diagnostics import spectrum, speed_curves
+from unskew.pretraining.task import ContrastiveTask, can_grow, contrastive_defaults
+from unskew.results import Estimate, Pretraining, SplitSizes
+from unskew.runs import layout
+from unskew.runs.initial_model import is_run_name, named_model
+from unskew.runs.record import Example, PretrainRecord
+
+DEFAULT_MODEL = "resnet18"
+MAX_DEFAULT_SIZE = 96
 
 
 @overload
@@ -46,3 +79,129 @@ def pretrain(  # type: ignore[misc]
     """
     main = {"unit": unit, "model": model, "out": out}
     return run_command("pretrain", prepare, PretrainSettings.parse({"data": data, **main, **options}))
+
+
+def prepare(given: PretrainSettings, read_images: ReadImages) -> "PretrainingRun":
+    """Open the data and the encoder, and fill in the settings that depend on them."""
+    dataset, benchmark = open_data(given, labelled=False), BENCHMARKS.get(given.data)
+    train = dataset.where("train")
+    if len(train) < 2:
+        raise UnskewError(f"{dataset.name} has one training image, and pretraining needs at least two. Add more.")
+    if given.sampler == "conditional" and dataset.attributes.columns.empty:
+        raise UnskewError("--sampler conditional draws each batch from one attribute value. Name one with --attribute.")
+    if len(train) < len(dataset):
+        note(f"Pretraining on the {len(train):,} training images; the other {len(dataset) - len(train):,} stay unseen.")
+    if len(train) < len(dataset) and dataset.made_splits:
+        note(
+            "A run that starts from this one takes its splits, if you give both the same --unit. It warns if any of "
+            "its test images was seen here."
+        )
+    images = dataset.images.take(train)
+    name = given.model or (benchmark and benchmark.pretrain_model) or DEFAULT_MODEL
+    size = given.image_size or (None if is_run_name(name) else max(4, min(MAX_DEFAULT_SIZE, typical_size(images))))
+    model = _initial_model(name, size, given)
+    model.encoder.check_size()
+    resolution = _resolution(model, given)
+    pixels = read_images(images, model.encoder.image_size)
+    views = given.views or (benchmark and benchmark.views)
+    views = views or ("mimic-cxr" if is_gray(SampledPixels(images, pixels.size)) else "celeba")
+    defaults = {"model": name, "image_size": pixels.size, "views": views, "resolution": resolution}
+    settings = given.model_copy(update=defaults | contrastive_defaults(given, len(train)))
+    if settings.sampler == "learning-speed" and (given.warmup_epochs or 0) >= settings.epochs:
+        warn(
+            f"--warmup-epochs {given.warmup_epochs} fills the whole run, so every draw is uniform. "
+            f"Lower it, or raise --epochs from {settings.epochs}."
+        )
+    return PretrainingRun(given, settings, dataset, model, pixels)
+
+
+def _resolution(model: InitialModel, settings: PretrainSettings) -> str:
+    if settings.resolution is None:
+        is_untrained_timm = model.encoder.architecture.kind == "timm" and not model.has_weights
+        return "growing" if is_untrained_timm and can_grow(model.encoder) else "constant"
+    if settings.resolution == "growing" and not can_grow(model.encoder):
+        raise UnskewError(f"{model.name} does not take smaller images. Give --resolution constant, or another --model.")
+    return settings.resolution
+
+
+def _initial_model(name: str, size: int | None, settings: PretrainSettings) -> InitialModel:
+    with seeded(settings.seed):
+        if not settings.pretrained and not is_run_name(name):  # this downloads no weights
+            return InitialModel(name, untrained_encoder(find_model(name, lambda *_: size or 0)[0]), has_weights=False)
+        model = named_model(name, size, settings.seed, lambda: MAX_DEFAULT_SIZE)
+        if not settings.pretrained:
+            return InitialModel(name, Encoder(model.encoder.architecture), has_weights=False)
+    if not model.has_weights:
+        raise UnskewError(f"{name} has no weights for --pretrained. Leave it out, or name another --model.")
+    return model
+
+
+@dataclass(frozen=True)
+class PretrainingRun:
+    given: PretrainSettings
+    settings: PretrainSettings  # with every default filled in
+    dataset: Data
+    model: InitialModel
+    pixels: Pixels  # of the training rows
+    needs_float32 = splits_into_jobs = False
+
+    def task(self, hardware: Hardware) -> ContrastiveTask:
+        train, values = self.dataset.take(self.dataset.where("train")), None
+        if self.settings.sampler == "conditional":
+            values = torch.from_numpy(Groups.of(train.rows["label"], train.attributes, train.classes).subgroup_ids)
+        with seeded(self.settings.seed + 1):
+            return ContrastiveTask(self.model.encoder, self.pixels, self.settings, hardware, self.settings.seed, values)
+
+    def estimate(self, hardware: Hardware) -> Costs:
+        return pretraining_costs(self.task(hardware))
+
+    def workspace(self, folder: Path, precision: str) -> Workspace:
+        dataset, settings = self.dataset, self.settings.model_copy(update={"precision": precision})
+        if dataset.rows["label"].isin(dataset.classes).all():
+            splits = Grouping(dataset, min_group_of(settings)).sizes()
+        else:
+            splits = {split: SplitSizes(n=len(dataset.where(split)), groups=[]) for split in SPLITS}
+        data = summarise(dataset, self.pixels, {split: sizes for split, sizes in splits.items() if sizes.n})
+        return Workspace("pretrain", folder, self.given, settings, data, self.model.encoder.fingerprint())
+
+    def run(self, workspace: Workspace, trainer: Trainer) -> None:
+        task = self.task(trainer.hardware)
+        with track(f"Pretraining on {len(self.pixels):,} images", task.config.epochs * len(task.sampler)) as advance:
+            train(task, trainer.callbacks("checkpoint", advance))
+        singular_values = spectrum(task.encoder, self.pixels, task.hardware)
+        workspace.publish(lambda staged: self._write(staged, workspace, task, singular_values), task.hardware)
+
+    def _write(
+        self, staged: Path, workspace: Workspace, task: ContrastiveTask, singular_values: list[float]
+    ) -> PretrainRecord:
+        train, pixels = self.dataset.take(self.dataset.where("train")), self.pixels
+        speeds = torch.stack(task.speeds).nan_to_num_().numpy()
+        save_model(task.encoder, staged / layout.MODEL)
+        earlier = [seen_images(self.model.name, pixels.size)] if self.model.has_weights else []
+        write_rows(staged, self.dataset, [pixels.digests, *earlier])
+        write_table(pd.DataFrame(task.history), staged / layout.HISTORY)
+        last = {"path": train.rows["path"], "speed": speeds[-1], "probability": task.probabilities.numpy()}
+        write_table(pd.DataFrame(last), staged / layout.SPEEDS)
+        np.save(staged / layout.SPEEDS_BY_EPOCH, speeds)
+
+        def examples(order: np.ndarray) -> list[Example]:
+            rows = order[: 0 if self.settings.no_images else min(EXAMPLE_COUNT, len(order) // 2)]
+            return [save_example(staged, train, pixels, row, speeds[-1, row]) for row in rows]
+
+        curves, conflict_auroc = speed_curves(train, speeds)
+        slowest_first = speeds[-1].argsort(kind="stable")
+        return PretrainRecord(
+            **workspace.record_fields(task.hardware),
+            model=describe_model(task.encoder, self.dataset.value_range),
+            results=Pretraining(
+                epochs=len(speeds),
+                **task.metrics(),
+                conflict_auroc=conflict_auroc,
+                folder=workspace.folder,
+                warnings=current_warnings(),
+            ),
+            curves=curves,
+            spectrum=singular_values,
+            slowest=examples(slowest_first),
+            fastest=examples(slowest_first[::-1]),
+        )

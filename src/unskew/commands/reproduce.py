@@ -10,12 +10,13 @@ from unskew.commands.papers.cells import RecipeCell, Step, cells_of, chosen
 from unskew.commands.papers.departures import departures
 from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.commands.papers.tabulating import Finished
+from unskew.commands.pretrain import prepare as prepare_pretraining
 from unskew.commands.report import write_record
 from unskew.commands.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
-from unskew.commands.support import preparing, pretraining
+from unskew.commands.support import preparing
 from unskew.commands.support.dry_run import ENCODING, READING, Costs
 from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.data.sample import SampledPixels
+from unskew.data.cache import SampledPixels
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.slurm import Cluster, check_cluster
@@ -127,7 +128,7 @@ def _runnable(cells: list[RecipeCell], recipe: Recipe, settings: ReproduceSettin
                 else:
                     preparing.check_data(TrainSettings.parse(last))
                 if is_new and len(cell.steps) > 1:
-                    pretraining.prepare(PretrainSettings.parse(first), SampledPixels)
+                    prepare_pretraining(PretrainSettings.parse(first), SampledPixels)
         except GatedDataError as error:
             warn(f"Nothing can run on {cell.data}, so its rows stay blank. {error}")
             absent.add(cell.data)

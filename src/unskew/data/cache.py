@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,6 +33,8 @@ _GRAY_TOLERANCE = 3  # JPEG compression leaves this much colour in a gray image
 _CHECKED = ("digests", "thumbnails", "sides", "ranges")  # the arrays of an `ImageCheck`
 
 Read = Callable[[int, int], NDArray[np.uint8]]  # returns a row's pixels at a size
+
+Images = TypeVar("Images", bound=ImageSource)
 
 
 class Pixels:
@@ -266,3 +269,50 @@ def _batch_size(size: int) -> int:
 
 def _digests(batch: NDArray[np.uint8]) -> list[bytes]:
     return [hashlib.sha256(image).digest()[:16] for image in batch]
+
+
+class SampledPixels(Pixels):
+    """Has the length of `images`, but its rows repeat an evenly spaced sample of them. Nothing is cached."""
+
+    def __init__(self, images: ImageSource, size: int) -> None:
+        self.images, self.size = images, size
+        sample = images.take(sample_rows(len(images)))
+        self.sample_size = len(sample)
+        if isinstance(sample, ImageArray):
+            sample.load()  # a one-off cost, which is kept out of the time per image
+        started = time.perf_counter()
+        self._sample = np.concatenate([batch for _, batch in stream(sample, size, len(sample))])
+        self.seconds_an_image = (time.perf_counter() - started) / len(sample)
+
+    def __getitem__(self, rows: ArrayLike) -> NDArray[np.uint8]:
+        return self._sample.take(np.asarray(rows, dtype=np.intp), axis=0, mode="wrap")
+
+
+def common_range(images: ImageSource, deciding: NDArray[np.bool_] | None = None) -> ValueRange | None:
+    """Return the range that holds every image that needs one, or None if no image does.
+
+    Only the `deciding` rows count, unless none of them needs a range.
+    """
+    if not isinstance(images, ImageFiles):
+        return None
+    ranges = check_images_once(images).ranges
+    counted = ~np.isnan(ranges[:, 0])
+    if not counted.any():
+        return None
+    if deciding is not None and (counted & deciding).any():
+        counted &= deciding
+    blacks, whites = ranges[counted].T
+    black, white = float(blacks.min()), float(whites.max())
+    feedback.note(f"Images of over 8 bits that state no depth are read with {black:g} as black and {white:g} as white.")
+    if dark := int((whites - black <= (white - black) / 16).sum()):
+        feedback.warn(
+            f"{dark:,} of {len(whites):,} images that state no depth use a sixteenth or less of the data set's range, "
+            f"{black:g} to {white:g}, and look nearly black. If they have fewer bits than the others, convert all "
+            "images to one depth."
+        )
+    return black, white
+
+
+def with_range(images: Images, value_range: ValueRange | None) -> Images:
+    """Return images that are read with this range. With None, each image's range is guessed from its own values."""
+    return replace(images, value_range=value_range) if isinstance(images, ImageFiles) else images

@@ -34,8 +34,7 @@ from unskew.data.listing import IMAGE_ROOT, Generated, table_images
 from unskew.data.multi_label import MASKED, finding_labels, merged_findings, read_finding, read_findings, refuse_labels
 from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, ModelColumns, PredictionSettings
 from unskew.data.shaping import filter_and_recode, list_counts, map_flag, match_value, require_filled
-from unskew.data.sites import external_site
-from unskew.data.splitting import read_splits
+from unskew.data.splitting import external_site, read_splits
 from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import read_units
 from unskew.errors import UnskewError, listing, quoted

@@ -15,12 +15,12 @@ from PIL import Image
 
 from unskew import feedback, files
 from unskew.data import cache
+from unskew.data.cache import common_range, with_range
 from unskew.data.cells import TEXT, as_text, normalize_cells
 from unskew.data.decoding import image_header
 from unskew.data.dicom import DICOM_SUFFIXES, is_dicom
 from unskew.data.sources import ImageFiles, ImageSource
 from unskew.data.tables import Table, normalize
-from unskew.data.value_range import common_range, with_range
 from unskew.errors import UnskewError, did_you_mean, import_extra, listing
 
 IMAGE_COLUMNS = tuple(

@@ -3,6 +3,7 @@
 The splits that we make are stratified by group, keep clusters whole, and do not depend on the order of the rows.
 """
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ from unskew.data.multi_label import NEGATIVE, POSITIVE
 from unskew.data.shaping import first_value, list_counts, match_value
 from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, quoted
+from unskew.metrics.groups import MISSING
+from unskew.results import ExternalSite
 
 _SPELLINGS = {
     "train": ("train", "training"),
@@ -31,6 +34,9 @@ _WORK_BUDGET = 2_000_000  # large data gets fewer attempts, and needs fewer
 
 _MOVABLE_PER_PART = 4  # of the clusters that have a kind of row, this many per part may move
 _NODE_LIMIT = 1000  # bounds the search, and unlike a time limit gives the same result on every machine
+
+SITE_COLUMN = re.compile(r"(site|hospital|cent(er|re)|institution|clinic)s?[ _-]?(id|name)?")
+SPLIT_COLUMN = re.compile(r"(.*[ _:-])?(split|partition|fold|subset|set)s?[ _-]?(id|name|\d+)?")
 
 
 def split_named(name: str) -> str:
@@ -293,3 +299,26 @@ def with_every_kind(
     part_of_cluster = parts[first]
     part_of_cluster[movable] = solution.x[:-kind_count].reshape(-1, count).argmax(axis=1)
     return part_of_cluster[clusters]
+
+
+def external_site(
+    splits: pd.Series, attributes: pd.DataFrame, others: pd.DataFrame, split_flag: str | None
+) -> ExternalSite | None:
+    """Return the first column in which every test row has a value that training lacks, or None if there is none.
+
+    The candidates are the column of a `--split` rule (unless it only numbers the splits), columns that are named like
+    a site, and the attributes. A table without training rows is compared with its validation rows.
+    """
+    columns = {str(name): values for frame in (others, attributes) for name, values in frame.items()}
+    ruled = [name for name in columns if normalize(split_flag or "").startswith(f"{normalize(name)}:")]
+    candidates = [name for name in ruled if not SPLIT_COLUMN.fullmatch(normalize(name))]
+    candidates += [name for name in columns if SITE_COLUMN.fullmatch(normalize(name))]
+    for name in dict.fromkeys([*candidates, *attributes.columns]):
+        train, validation, test = (
+            {value or MISSING for value in columns[name][splits == split].unique()}
+            for split in ("train", "validation", "test")
+        )
+        known = train or validation
+        if test and known - {MISSING} and not test & (known | {MISSING}):
+            return ExternalSite(column=name, train=sorted(train), validation=sorted(validation), test=sorted(test))
+    return None

@@ -16,8 +16,9 @@ from unskew.data.attributes import (
     with_automatic_groups,
     with_provisional_bands,
 )
+from unskew.data.cache import common_range, with_range
 from unskew.data.cells import TEXT, blanks
-from unskew.data.checks import check_splits, leaked_units, warn_of_leaks, without_leaks
+from unskew.data.checks import check_splits, leaked_units, skip_unreadable, warn_of_leaks, without_leaks
 from unskew.data.dataset import Data
 from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
 from unskew.data.folders import folder_table
@@ -36,12 +37,10 @@ from unskew.data.multi_label import (
 from unskew.data.properties import is_measured, with_properties
 from unskew.data.settings import USER_MIN_GROUP, DataSettings, MultiLabelSettings
 from unskew.data.shaping import filter_and_recode, with_applied_flags
-from unskew.data.skipping import skip_unreadable
 from unskew.data.sources import ImageSource
 from unskew.data.splitting import complete_splits, limit_training, read_splits
 from unskew.data.tables import Table, normalize, read_table
 from unskew.data.units import NO_UNIT, read_units
-from unskew.data.value_range import common_range, with_range
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted

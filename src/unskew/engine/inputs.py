@@ -12,10 +12,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unskew.data.cache import decode, typical_size
+from unskew.data.cache import decode, typical_size, with_range
 from unskew.data.levels import ValueRange, display_range, to_8_bits
 from unskew.data.sources import ImageFiles
-from unskew.data.value_range import with_range
 from unskew.engine.sources import CachedImages, Source
 from unskew.errors import UnskewError, quoted
 from unskew.models.encoder import resize

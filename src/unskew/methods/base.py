@@ -14,7 +14,7 @@ from torch.utils.data import Sampler
 from unskew.engine.sources import Batch
 from unskew.engine.trainer import Trainer
 from unskew.objectives.cross_entropy import CrossEntropy
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import UniformSampler
 from unskew.selection.candidates import Best
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod

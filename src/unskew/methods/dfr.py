@@ -19,7 +19,7 @@ from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
 from unskew.objectives.cross_entropy import row_losses
 from unskew.sampling.base import mixed_seed
-from unskew.sampling.downsample import DownsampleSampler
+from unskew.sampling.resampling import DownsampleSampler
 from unskew.selection.candidates import Best, Candidate, apply_threshold, predict_classes, score_models
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod

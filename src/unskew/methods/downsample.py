@@ -5,7 +5,7 @@ from torch.utils.data import Sampler
 from unskew.methods.base import Method
 from unskew.methods.registry import register_method
 from unskew.metrics.groups import Indices
-from unskew.sampling.downsample import DownsampleSampler
+from unskew.sampling.resampling import DownsampleSampler
 from unskew.selection.data import TrainingData
 
 

@@ -11,7 +11,7 @@ from unskew.engine.heads import CHUNK_ROWS, HeadLearner
 from unskew.methods.base import Attributes, Conditions, Method
 from unskew.methods.registry import register_method
 from unskew.metrics.groups import MISSING, Groups
-from unskew.sampling.upsample import UpsampleSampler
+from unskew.sampling.resampling import UpsampleSampler
 from unskew.selection.data import TrainingData
 from unskew.selection.sweep import SweepJob
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from unskew.engine.trainer import Trainer
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
-from unskew.sampling.boosted import BoostedSampler
+from unskew.sampling.resampling import BoostedSampler
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial

@@ -8,7 +8,7 @@ from unskew.engine.sources import Batch
 from unskew.engine.transfer import send
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
-from unskew.sampling.upsample import UpsampleSampler
+from unskew.sampling.resampling import UpsampleSampler
 from unskew.selection.data import TrainingData
 
 PARTNER_DRAWS = 32  # per row; a row stays unmixed if none of them suits it

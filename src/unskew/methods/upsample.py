@@ -4,7 +4,7 @@ from torch.utils.data import Sampler
 
 from unskew.methods.base import Method
 from unskew.methods.registry import register_method
-from unskew.sampling.upsample import UpsampleSampler
+from unskew.sampling.resampling import UpsampleSampler
 from unskew.selection.data import TrainingData
 
 

@@ -18,18 +18,20 @@ from unskew.engine.task import Task
 from unskew.errors import UnskewError
 from unskew.models.encoder import Encoder
 from unskew.objectives import IFM, NTXent
-from unskew.pretraining.resolution import growing_size
 from unskew.pretraining.settings import ContrastiveSettings
 from unskew.sampling import defaults
+from unskew.sampling.base import UniformSampler
 from unskew.sampling.conditional import ConditionalSampler
 from unskew.sampling.learning_speed import LearningSpeedSampler, effective_size, learning_speeds, support
-from unskew.sampling.uniform import UniformSampler
 
 BATCH_SIZE = 256
 MIN_BATCHES = 16  # per epoch, at the default batch size
 LEARNING_RATE = 0.5  # at BATCH_SIZE or more, and proportional to the square root of a smaller batch size
 WARMUP_SHARE = 0.1
 REUSE_MEASURE_EVERY = 5
+
+STEPS = ((0.35, 0.5), (0.7, 0.75))  # until this share of the epochs, views have this share of the full side
+MIN_SIZE = 12
 
 
 def contrastive_defaults(settings: ContrastiveSettings, rows: int) -> dict[str, Any]:
@@ -202,3 +204,18 @@ class ContrastiveTask(Task):
     def _speeds(self, embeddings: Tensor) -> Tensor:
         temperature = self.settings.temperature if self.settings.similarity == "exp" else None
         return learning_speeds(embeddings[0], embeddings[1], temperature)
+
+
+def growing_size(full_size: int, epoch: int, epochs: int) -> int:
+    """Return the side of the views in an epoch, which counts from 0. The last epoch always has the full size."""
+    share = next((share for until, share in STEPS if epoch + 1 <= round(until * epochs) < epochs), 1)
+    return min(full_size, max(MIN_SIZE, round(share * full_size)))
+
+
+def can_grow(encoder: Encoder) -> bool:
+    """Return whether the encoder takes the smaller views, and gives as many features for them."""
+    sizes = {max(MIN_SIZE, round(share * encoder.image_size)) for _, share in STEPS}
+    try:
+        return all(encoder.at_size(size).width == encoder.width for size in sizes if size < encoder.image_size)
+    except UnskewError:
+        return False

@@ -6,16 +6,15 @@ from unskew.lazy import exports
 
 if TYPE_CHECKING:
     from unskew.sampling.conditional import ConditionalSampler
-    from unskew.sampling.downsample import DownsampleSampler
     from unskew.sampling.learning_speed import LearningSpeedSampler, learning_speeds
-    from unskew.sampling.upsample import UpsampleSampler
+    from unskew.sampling.resampling import DownsampleSampler, UpsampleSampler
 
 __all__ = ["ConditionalSampler", "DownsampleSampler", "LearningSpeedSampler", "UpsampleSampler", "learning_speeds"]
 __getattr__ = exports(
     __name__,
     ConditionalSampler="conditional",
-    DownsampleSampler="downsample",
+    DownsampleSampler="resampling",
     LearningSpeedSampler="learning_speed",
-    UpsampleSampler="upsample",
+    UpsampleSampler="resampling",
     learning_speeds="learning_speed",
 )

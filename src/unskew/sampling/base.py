@@ -1,4 +1,4 @@
-"""The base classes of all samplers, whose draws depend only on the seed and the epoch number."""
+"""The base classes of all samplers, whose draws depend only on the seed and the epoch, and the plain samplers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -83,3 +83,67 @@ class ShuffledSampler(EpochSampler):
 
     def draw(self, epoch: int) -> Tensor:
         return self.rows[torch.randperm(len(self.rows), generator=self.generator(epoch))]
+
+
+class UniformSampler(ShuffledSampler):
+    """Yields each of `size` rows once per epoch, in a new order.
+
+    >>> sorted(UniformSampler(3))
+    [0, 1, 2]
+    """
+
+    def __init__(self, size: int, seed: int = 0) -> None:
+        super().__init__(torch.arange(size), seed)
+
+
+class SeededSampler(EpochSampler):
+    """Wraps a torch `Sampler`, and seeds its randomness from the seed and the epoch's number."""
+
+    def __init__(self, sampler: Any, seed: int) -> None:
+        super().__init__(seed)
+        self.sampler = sampler
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def draw(self, epoch: int) -> Tensor:
+        if hasattr(self.sampler, "set_epoch"):
+            self.sampler.set_epoch(epoch)
+        with torch.random.fork_rng(devices=[]):
+            generator = getattr(self.sampler, "generator", None)
+            own = generator if isinstance(generator, torch.Generator) else torch.default_generator
+            own.manual_seed(mixed_seed(self.seed, epoch))
+            return torch.tensor([int(row) for row in self.sampler])
+
+
+class RepeatedSampler(EpochSampler):
+    """Joins `passes` draws of `sampler` into one epoch. The schedule of `sampler` counts these longer epochs.
+
+    >>> sorted(RepeatedSampler(UniformSampler(2), passes=3))
+    [0, 0, 0, 1, 1, 1]
+    """
+
+    def __init__(self, sampler: EpochSampler, passes: int) -> None:
+        super().__init__(sampler.seed)
+        self.sampler, self.passes = sampler, passes
+
+    def __len__(self) -> int:
+        return self.passes * len(self.sampler)
+
+    def __iter__(self) -> Iterator[int]:
+        self.set_epoch(self.epoch)
+        return super().__iter__()
+
+    def draw(self, epoch: int) -> Tensor:
+        return torch.cat([self.sampler.draw(epoch * self.passes + number) for number in range(self.passes)])
+
+    def set_epoch(self, epoch: int) -> None:
+        super().set_epoch(epoch)
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "sampler": self.sampler.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch = state["epoch"]
+        self.sampler.load_state_dict(state["sampler"])

@@ -11,7 +11,7 @@ from unskew.engine.learner import Weights
 from unskew.engine.networks import NetworkLearner
 from unskew.metrics.groups import Groups
 from unskew.models.encoder import Classifier
-from unskew.sampling.uniform import UniformSampler
+from unskew.sampling.base import UniformSampler
 from unskew.selection.candidates import Candidate, Scores, score_models
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod

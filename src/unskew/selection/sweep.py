@@ -22,9 +22,7 @@ from unskew.engine.task import Job
 from unskew.engine.trainer import train
 from unskew.feedback import silenced
 from unskew.metrics.groups import Indices
-from unskew.sampling.base import EpochSampler
-from unskew.sampling.repeated import RepeatedSampler
-from unskew.sampling.seeded import SeededSampler
+from unskew.sampling.base import EpochSampler, RepeatedSampler, SeededSampler
 from unskew.selection.candidates import Best, Scores, best_of, score_models
 from unskew.selection.data import TrainingData
 from unskew.selection.grids import HEADS, Trial

@@ -14,8 +14,7 @@ from torch import nn
 
 from unskew.comparison.selecting import data_for_methods
 from unskew.comparison.setup import Inputs, Setup
-from unskew.data.cache import Pixels, cached
-from unskew.data.sample import SampledPixels
+from unskew.data.cache import Pixels, SampledPixels, cached
 from unskew.engine.features import cached_width, for_encoding, uncached_count
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, evaluate

@@ -14,14 +14,13 @@ from unskew.commands.settings import DiscoverSettings
 from unskew.commands.support.audited_table import audited_logits, open_audit_rows
 from unskew.commands.support.provenance import inputs_fingerprint
 from unskew.commands.support.run_data import open_run_data
-from unskew.data.cache import Pixels, decode, typical_size
+from unskew.data.cache import Pixels, common_range, decode, typical_size, with_range
+from unskew.data.checks import skip_unreadable
 from unskew.data.dataset import Data
 from unskew.data.grouping import unit_ids
 from unskew.data.predictions import PROBABILITY
 from unskew.data.properties import image_properties
-from unskew.data.skipping import skip_unreadable
 from unskew.data.tables import read_table
-from unskew.data.value_range import common_range, with_range
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import Standardiser

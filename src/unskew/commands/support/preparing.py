@@ -13,11 +13,10 @@ from unskew.commands.support.supervised import Settings, SupervisedRun
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
-from unskew.data.cache import stream, typical_size
+from unskew.data.cache import SampledPixels, stream, typical_size
 from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.labels import unknown_positive
-from unskew.data.sample import SampledPixels
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.errors import UnskewError

@@ -12,8 +12,7 @@ from typing import Any, Protocol, TypeVar, get_args
 from unskew.commands.settings import RunSettings
 from unskew.commands.support.dry_run import Costs
 from unskew.commands.support.workspace import Workspace, choose_folder
-from unskew.data.cache import Pixels, decode
-from unskew.data.sample import SampledPixels
+from unskew.data.cache import Pixels, SampledPixels, decode
 from unskew.data.sources import ImageSource
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers

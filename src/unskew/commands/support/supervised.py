@@ -19,7 +19,7 @@ from unskew.comparison.scoring import ScoredLabel, cross_validation_over_finding
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import Pixels
-from unskew.data.sites import external_site
+from unskew.data.splitting import external_site
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
 from unskew.engine.trainer import Trainer
