@@ -12,7 +12,7 @@ from tests.papers.recipes import own_recipe
 def test_the_examples_in_the_docstrings_run(desk, table, monkeypatch, onnxruntime):
     unskew.compare("scans.csv", methods="erm", attributes="hospital", unit="patient", out="runs/scans")
     own_recipe(Path(), table)
-    monkeypatch.setattr("unskew.commands.demo.METHODS", ["erm"])
+    monkeypatch.setattr("unskew.comparison.eligibility.DEFAULTS", ["erm"])
     monkeypatch.setattr("unskew.commands.demo.EXPLAINED_IMAGES", 2)
     runner, finder = doctest.DocTestRunner(), doctest.DocTestFinder(recurse=False)
     for name in set(unskew.__all__) - {"UnskewError", "Attributes", "Batch", "TrainingData"}:

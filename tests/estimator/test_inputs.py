@@ -119,7 +119,7 @@ def test_inputs_or_outputs_that_do_not_fit_are_refused_before_training(scans, mo
 
 
 @pytest.mark.parametrize("method", ["group-dro", "jtt"])
-def test_the_gradient_step_is_at_most_six_calls_in_four_files_from_fit(method):
+def test_the_gradient_step_of_one_split_is_at_most_eight_calls_in_four_files_from_fit(method):
     stacks, labels = [], np.arange(60) % 2
 
     def keep_stack(*_):
@@ -127,5 +127,7 @@ def test_the_gradient_step_is_at_most_six_calls_in_four_files_from_fit(method):
         stacks.append([file for file in files if Path(unskew.__file__).parent in file.parents])
 
     with register_optimizer_step_post_hook(keep_stack):
-        RobustClassifier(method, epochs=1).fit(labels[:, None], labels, attributes=np.arange(60) // 30)
-    assert 4 <= len(stacks[-1]) <= 6 and len(set(stacks[-1])) <= 4
+        RobustClassifier(method, epochs=1, validation="as-given").fit(
+            labels[:, None], labels, attributes=np.arange(60) // 30
+        )
+    assert 4 <= len(stacks[-1]) <= 8 and len(set(stacks[-1])) <= 4

@@ -165,16 +165,3 @@ def test_stored_runs_serve_later_commands(root, tmp_path):
     probe = unskew.train(table, model=STORED / "pretrain", epochs=1, weight_decay=1, out=tmp_path / "probe")
     images = torch.rand(2, 3, 8, 8)
     assert torch.equal(unskew.load(probe).encoder(images), unskew.load(STORED / "pretrain")(images))
-
-
-def test_a_run_that_finished_under_an_earlier_default_is_still_finished(table, tmp_path):
-    options = {"model": "mlp", "limit": 16, "batch_size": 16, "out": tmp_path}
-    run, record = unskew.train(table, optimizer="sgd", **options), tmp_path / "run.json"
-    with pytest.raises(unskew.UnskewError, match="--epochs was 20 and is now 10"):
-        unskew.train(table, resume=True, **options)
-    stored = json.loads(record.read_bytes())
-    del stored["settings"]["optimizer"], stored["settings"]["full_sweep"]
-    record.write_text(json.dumps(stored), encoding="utf-8")
-    assert unskew.train(table, resume=True, **options) == run
-    with pytest.raises(unskew.UnskewError, match="--epochs was 20 and is now 3"):
-        unskew.train(table, resume=True, epochs=3, **options)

@@ -15,9 +15,6 @@ from unskew.results import Comparison
 from unskew.runs import layout
 from unskew.runs.writing import check_free, unused_folder
 
-# The seven methods of Nguyen et al., and one of each other kind.
-METHODS = ["erm", "upsample", "downsample", "margin-scaling", "group-dro", "margin-scaling+upsample"]
-METHODS += ["group-dro+upsample", "erm+threshold", "dfr", "jtt"]
 IMAGE_SIZE = 16
 EXPLAINED_IMAGES = 120
 
@@ -52,7 +49,6 @@ def demo(*, out: PathLike | None = None, seed: int | None = None, **options: Unp
         model="mlp",
         image_size=IMAGE_SIZE,
         epochs=8,
-        methods=METHODS,
         learning_rate=0.05,
         weight_decay=0.001,
         precision="32",

@@ -71,6 +71,9 @@ def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) ->
     if not names:
         raise UnskewError("Every trial diverged before it was validated. Give a lower --learning-rate.")
     labels = {key: Label(ranking[key], {name: fitted[key][name] for name in names}) for key in problems}
+    scores = [candidate.score for label in labels.values() for candidate in label.candidates.values()]
+    if next(iter(problems.values())).criterion.select == "worst-group" and len(names) > 1 and not any(scores):
+        warn("Every method gets a validation group entirely wrong, so that cannot rank them. Try --select auto.")
     return MethodComparison(labels, recommend([(label.candidates, label.data) for label in labels.values()]))
 
 
@@ -91,7 +94,8 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
         jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
         trials = sum(len(job.trials) for job in jobs.values())
         trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
-        fitted = {method.name: method.fit(trainer, given[method.name]) for method in methods}
+        for method in methods:
+            fitted[method.name] = method.fit(trainer, given[method.name])
     else:
         with track("Cross-validating", len(methods)) as advance:
             for method in methods:

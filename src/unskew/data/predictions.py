@@ -388,6 +388,13 @@ def finding_tables(
                 f"{table.name} has no column {PROBABILITY}{next(name for name in names if name not in scores)}. "
                 f"Give --score once for each finding: {listing(names, most=20)}."
             )
+        # A run decides by its own thresholds, and lists the findings that it predicts.
+        if "prediction" in table.cells and not settings.threshold:
+            listed = table.cells["prediction"].str.split("|").explode()
+            if all(table.find(PROBABILITY + name) for name in set(listed) - {""}):
+                predictions = {name: f"prediction:{name}" for name in names}
+                for name, column in predictions.items():
+                    table = table.with_column(column, (listed == name).groupby(level=0).any().astype(str))
     names = list(scores or predictions)
     if len(settings.threshold) not in (0, 1, len(names)):
         raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")

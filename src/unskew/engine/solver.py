@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 HISTORY = 6
-TOLERANCE = 2e-4  # of the gain that the next step promises, relative to the objective
+# The gain that the next step must promise, relative to the objective. Under an L1 penalty it understates what is left.
+TOLERANCE, SPARSE_TOLERANCE = 2e-4, 1e-5
 MAX_STEPS = 300
 SUFFICIENT_DECREASE = 1e-4
 
@@ -58,7 +59,7 @@ def solve(inputs: Tensor, loss: Loss, start: Tensor, l2: Tensor, l1: Tensor | No
         if is_sparse:  # a weight may leave zero only downhill, and stops at zero before it changes its sign
             orthant = weights.sign().where(weights != 0, -slope.sign())
             step = step.where(((weights + step) * orthant > 0) | ~is_penalised, -weights)
-        unfinished = (gain > TOLERANCE * value).flatten()
+        unfinished = (gain > (SPARSE_TOLERANCE if is_sparse else TOLERANCE) * value).flatten()
         if not unfinished.all():
             solved[active] = weights
             if not unfinished.any():

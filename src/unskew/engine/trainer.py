@@ -109,20 +109,18 @@ class Trainer:
                     self.executor(description, {job.name: partial(_run_one, job) for job in pending})
                     continue
                 for job in pending:
-                    self._run_here(job, advance)
-
-    def _run_here(self, job: Job, advance: Advance) -> None:
-        if solved := job.solve(self.hardware):
-            results, metrics = solved
-            LogMetrics(self.loggers).log(metrics, step=1)
-            advance(job.size)
-        else:
-            job.restore(task := job.task(self.hardware), self.store)
-            train(task, self.callbacks(f"checkpoints/{job.name}", advance))
-            results = job.results(task)
-        self.save(results, job.obsolete)
-        if self.folder:
-            self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
+                    if solved := job.solve(self.hardware):
+                        results, metrics = solved
+                        LogMetrics(self.loggers).log(metrics, step=1)
+                        advance(job.size)
+                    else:
+                        job.restore(task := job.task(self.hardware), self.store)
+                        train(task, self.callbacks(f"checkpoints/{job.name}", advance))
+                        results = job.results(task)
+                        del task  # free its network before the next one is built
+                    self.save(results, job.obsolete)
+                    if self.folder:
+                        self.hardware.on_rank_zero(partial(remove, self.folder / f"checkpoints/{job.name}.pt"))
 
     def _pending(self, jobs: Iterable[Job]) -> list[Job]:
         by_name = {job.name: job for job in jobs}
