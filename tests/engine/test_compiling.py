@@ -6,7 +6,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import unskew
-from unskew.engine import compiling
+from unskew.engine import task
 
 pytestmark = pytest.mark.skipif(
     torch.__version__ < "2.14", reason="an older torch may compile a step as several graphs"
@@ -20,7 +20,7 @@ def compile_with(monkeypatch):
 
     def use(backend):
         strict = functools.partial(torch.compile, backend=backend, fullgraph=True, dynamic=False)
-        monkeypatch.setattr(compiling, "_compiled", functools.cache(strict))
+        monkeypatch.setattr(task, "_compiled", functools.cache(strict))
         return backend
 
     yield use

@@ -6,8 +6,8 @@ import torch
 
 from unskew.methods.logit_adjustment import LogitAdjustmentMethod
 from unskew.metrics.groups import Groups
+from unskew.selection.data import InferredGroups
 from unskew.selection.grids import Trial
-from unskew.selection.inferred import InferredGroups
 
 
 def test_logit_adjustment_on_inferred_groups_is_that_on_the_attribute_behind_them():

@@ -11,8 +11,7 @@ from unskew.data.grouping import train_like_rows
 from unskew.data.splitting import assign_splits
 from unskew.metrics.groups import Groups
 from unskew.metrics.rules import Criterion
-from unskew.selection.candidates import Candidate
-from unskew.selection.thresholds import best_threshold, sensitivity_threshold
+from unskew.selection.candidates import Candidate, best_threshold, sensitivity_threshold
 from unskew.selection.ties import lowest_lead, standardised_lead, tied_with
 from unskew.selection.validation import ValidationSet
 

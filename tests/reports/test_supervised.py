@@ -18,7 +18,7 @@ from tests.reports.builders import (
 from tests.reports.reader import Page
 from unskew.reports.page import render
 from unskew.reports.sections.balanced import diagnosis
-from unskew.reports.sections.methods import describe
+from unskew.reports.sections.choice import describe
 from unskew.reports.summary import summary
 from unskew.runs import layout
 

@@ -21,10 +21,9 @@ from unskew.methods.early import early_groups
 from unskew.methods.xrm import xrm_groups
 from unskew.metrics.groups import Indices
 from unskew.selection.cross_validation import cross_validate
-from unskew.selection.data import TrainingData
+from unskew.selection.data import InferredGroups, TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.halving import with_halving
-from unskew.selection.inferred import InferredGroups
 from unskew.selection.multi_label import MultiLabelJob
 
 Fitted = dict[str, FittedMethod]  # by method
@@ -79,13 +78,11 @@ def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) ->
 
 def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tuple[Fitted, TrainingData]:
     """Fit each method for one label. Also return the data whose validation groups should rank the methods."""
-    inferred = {}
+    inferred, blind = {}, data.without_attributes()
     if any(method.needs is Attributes.NONE for method in methods):
-        inferred["early"] = trainer.hardware.broadcast(early_groups(data.without_attributes()))
-    data = replace(data, early_features=None)  # every job would carry them
-    if any(method.group_source == "xrm" for method in methods) and (
-        groups := xrm_groups(trainer, data.without_attributes())
-    ):
+        inferred["early"] = trainer.hardware.broadcast(early_groups(blind))
+    data, blind = (replace(either, early_features=None) for either in (data, blind))  # every job would carry them
+    if any(method.group_source == "xrm" for method in methods) and (groups := xrm_groups(trainer, blind)):
         inferred["xrm"] = groups
     given = data_for_methods(methods, data, inferred)
 

@@ -1,5 +1,6 @@
 """Choosing a device, and finding out what it supports."""
 
+import functools
 import os
 import platform
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from unskew.errors import UnskewError
 from unskew.feedback import warn
@@ -119,3 +121,25 @@ def _restore_precision(operation: Any, precision: str) -> None:
     operation.fp32_precision = "none"
     if operation.fp32_precision != precision:
         operation.fp32_precision = precision
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy a tensor to a device. On CUDA the host does not wait; on MPS that would be unsafe.
+
+    A training step never waits for the GPU, so the host prepares later batches while earlier ones run. Their copies
+    have a stream of their own, so that they do not queue behind that work. torch's host allocator reuses each pinned
+    buffer once its copy has finished.
+    """
+    if device.type != "cuda" or tensor.is_cuda:
+        return tensor.to(device)
+    computing, copying = torch.cuda.current_stream(device), _copy_stream(device)
+    with torch.cuda.stream(copying):
+        sent = tensor.pin_memory().to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    sent.record_stream(computing)  # otherwise the next copy could reuse its memory too early
+    return sent
+
+
+@functools.cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

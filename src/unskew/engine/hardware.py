@@ -13,10 +13,9 @@ import torch
 import torch.distributed
 from torch import Tensor
 
-from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, without_tf32
+from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, send, without_tf32
 from unskew.engine.memory import SMALLER_MODEL, exhausted_memory, keep_freed_memory, out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
-from unskew.engine.transfer import send
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, note, warn
 from unskew.processes import started_processes

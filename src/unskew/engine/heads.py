@@ -75,7 +75,7 @@ class Standardiser:
     share a unit, so their typical deviation limits that. Other features may each have their own unit.
     """
 
-    def __init__(self, features: Tensor, *, share_unit: bool = True) -> None:
+    def __init__(self, features: Tensor, *, share_unit: bool = False) -> None:
         spread, self.mean = torch.std_mean(features, dim=0, correction=0)
         if share_unit:
             self.scale = 1 / spread.clamp(min=0.1 * float(spread.mean()) + 1e-6)
@@ -127,8 +127,7 @@ class HeadLearner:
     ) -> None:
         self.encoder, self.classes, self.raw_features, self.batch_size = encoder, classes, features, batch_size
         sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
-        self.has_images = encoder.architecture.kind != "features"
-        self.standardise = Standardiser(sample, share_unit=self.has_images)
+        self.standardise = Standardiser(sample, share_unit=encoder.architecture.kind != "features")
         widths = encoder.feature_sets or [sample.shape[1]]
         axes = [_principal_axes(columns) for columns in self.standardise(sample)[:, :-1].split(widths, dim=1)]
         axes = hardware.broadcast(axes)

@@ -20,9 +20,6 @@ class Learner(Protocol):
     @property
     def source(self) -> Source: ...
 
-    @property
-    def has_images(self) -> bool: ...
-
     trials_per_job: int  # how many trials train side by side in one model
     min_steps: int  # an epoch repeats the sampler until it has this many batches
 

@@ -51,10 +51,6 @@ class NetworkLearner:
     layer_decay: float = 1.0
     tokens: FrozenTokens | None = None
 
-    @property
-    def has_images(self) -> bool:
-        return self.initial.encoder.architecture.kind != "features"
-
     def training_source(self, hardware: Hardware) -> Source:
         return on_gpu_if_it_fits(self.source, hardware) if self.tokens is None else self.tokens.computed(hardware)
 

@@ -1,21 +1,25 @@
 """What the training loop trains."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from unskew.engine.compiling import compiled
 from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
+from unskew.errors import UnskewError
 from unskew.sampling.base import EpochSampler
 
-T = TypeVar("T")
 _STATEFUL = ("model", "optimizer", "sampler", "objective")
+
+T = TypeVar("T")
+MAX_GRAPHS = 64  # per function; each kind of objective in a comparison needs its own
 
 
 class Task(ABC):
@@ -103,3 +107,22 @@ class Rounds:
 
     rounds: Iterable[Sequence[Job]]
     size: int  # the number of rows that all the rounds draw
+
+
+def compiled(method: Any) -> Callable[..., Any]:
+    """Return a bound method in compiled form. The trials of a sweep share its graph."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            with torch._dynamo.config.patch(cache_size_limit=MAX_GRAPHS):
+                return _compiled(method.__func__)(method.__self__, *arguments)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            reason = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+            raise UnskewError(f"torch cannot compile this training step: {reason}\nLeave --compile out.") from error
+
+    return call
+
+
+@functools.cache
+def _compiled(function: Callable[..., T]) -> Callable[..., T]:
+    return torch.compile(function, dynamic=False)

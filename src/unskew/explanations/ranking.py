@@ -204,7 +204,7 @@ def detectability(features: Matrix, targets: Sequence[NDArray[np.bool_]], rows: 
 def _out_of_fold(features: Matrix, targets: Matrix, rows: FoldedRows) -> Matrix:
     """Predict each fold's targets from the other folds, after subtracting the class means of those folds."""
     spread = _centred(features, rows.labels).std(axis=0)
-    inputs = (features - features.mean(axis=0)) / spread.clip(min=1e-4 * spread.max() + 1e-30)
+    inputs = (features - features.mean(axis=0)) / spread.clip(min=1e-2 * features.std(axis=0) + 1e-30)
     penalty = inputs.shape[1]  # the best one if the standardised features explain half of a target's variance
     predictions = np.zeros_like(targets)
     for fold in range(FOLDS):

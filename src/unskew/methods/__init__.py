@@ -3,7 +3,6 @@
 from unskew.methods import (  # noqa: F401, I001
     as_is,
     erm,
-    erm_threshold,
     upsample,
     downsample,
     margin_scaling,

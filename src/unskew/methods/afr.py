@@ -47,7 +47,7 @@ class AFR(Method):
         erm = first.best[data.criterion._replace(select="accuracy")]
         held = data.subset(np.flatnonzero(_held_out(data)))
         raw = first.features(erm, torch.cat([held.rows, data.validation_rows]), trainer)
-        standardise = Standardiser(raw[: len(held)], share_unit=data.learner.has_images)
+        standardise = Standardiser(raw[: len(held)])
         features, start = (
             standardise(raw[: len(held)]),
             standardise.unfold(data.learner.head(first.weights(erm, trainer))),

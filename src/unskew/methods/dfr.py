@@ -67,7 +67,7 @@ class DFR(Method):
         best: Best = {}
         with track(f"Refitting {self.name}", 3 * len(data.validation)) as advance:
             for kind, validation in data.validation.items():
-                standardise = Standardiser(raw[validation.rows], share_unit=data.learner.has_images)
+                standardise = Standardiser(raw[validation.rows])
                 features = standardise(raw)
                 logits = torch.zeros(len(TRIALS), len(features), len(data.train.classes))
                 for half in _halves(data, validation):

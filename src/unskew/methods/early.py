@@ -16,8 +16,7 @@ from unskew.methods.lff import Q
 from unskew.metrics.groups import Indices
 from unskew.models.initial import seeded
 from unskew.objectives.cross_entropy import row_losses
-from unskew.selection.data import TrainingData
-from unskew.selection.inferred import InferredGroups
+from unskew.selection.data import InferredGroups, TrainingData
 
 DIRECTIONS, FINAL_DIRECTIONS = 64, 12  # of the early layers, and of the features where there are no early layers
 PENALTY = 10.0  # on the summed loss
@@ -64,7 +63,7 @@ def _main_directions(data: TrainingData, rows: Tensor) -> Tensor:
     assert data.early_features is not None
     classes, width = len(data.train.classes), data.early_features.shape[1]
     sample = data.early_features[data.rows[:: 1 + len(data) // STATISTICS_ROWS]]
-    standardise = Standardiser(sample)
+    standardise = Standardiser(sample, share_unit=True)
     count = max(DIRECTIONS, 2 * classes)
     if not data.has_early_layers:
         standardise.scale.fill_(1)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Sampler
 
+from unskew.engine.devices import send
 from unskew.engine.sources import Batch
-from unskew.engine.transfer import send
 from unskew.methods.base import Attributes, Method
 from unskew.methods.registry import register_method
 from unskew.sampling.resampling import UpsampleSampler

@@ -13,8 +13,7 @@ from unskew.engine.trainer import Trainer
 from unskew.methods.erm import ERM
 from unskew.objectives.cross_risk import CrossRisk
 from unskew.sampling.base import mixed_seed
-from unskew.selection.data import TrainingData
-from unskew.selection.inferred import InferredGroups
+from unskew.selection.data import InferredGroups, TrainingData
 from unskew.selection.sweep import SweepJob
 
 EPOCH_SHARE = 0.25  # the flipped labels settle early

@@ -7,22 +7,18 @@ from unskew.reports.blocks import Collapsible, Facts, Section
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.model_metrics import ModelMetrics
 from unskew.reports.sections import examples, heatmaps, pretraining, provenance, reproduction, scan, slices, verdicts
-from unskew.reports.sections.attributes import by_attribute
 from unskew.reports.sections.averages import averages
 from unskew.reports.sections.balanced import balanced
-from unskew.reports.sections.choice import choice
+from unskew.reports.sections.choice import choice, cross_validation, methods
 from unskew.reports.sections.clinical import clinical
-from unskew.reports.sections.cross_validation import cross_validation
-from unskew.reports.sections.groups import by_group
-from unskew.reports.sections.methods import methods
+from unskew.reports.sections.groups import better_on_test, by_attribute, by_group, worst_groups
 from unskew.reports.sections.multi_label import overview
-from unskew.reports.sections.notices import notices
+from unskew.reports.sections.provenance import notices
 from unskew.reports.sections.ranking import train_like
 from unskew.reports.sections.reliance import reliance, reliance_of_each
 from unskew.reports.sections.sites import sites
 from unskew.reports.sections.training import training_curves
 from unskew.reports.sections.two_models import differences
-from unskew.reports.sections.worst import better_on_test, worst_groups
 from unskew.reports.sentences import multi_label
 from unskew.reports.sentences.drop import drop_on_test
 from unskew.reports.sentences.reliance import reliance_answer

@@ -1,17 +1,23 @@
-"""The models that validation can select, and how their logits become predictions."""
+"""The models that validation can select, and how their logits become predictions.
 
+With two classes, a row is predicted positive when its margin exceeds the threshold.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import Floats
-from unskew.metrics.rules import Criterion
+from unskew.metrics.rules import Criterion, Rule
 from unskew.selection.data import TrainingData
-from unskew.selection.thresholds import best_threshold, sensitivity_threshold
 from unskew.selection.validation import ValidationSet
+
+MAX_CANDIDATES = 2000
 
 
 @dataclass(frozen=True)
@@ -120,3 +126,26 @@ def predict_classes(
 
 def _margins(logits: Tensor, positive: int) -> Floats:
     return (logits[..., positive].double() - logits[..., 1 - positive].double()).numpy()
+
+
+def sensitivity_threshold(margins: Floats, is_positive: NDArray[np.bool_], sensitivity: float) -> float:
+    """Return the highest threshold that reaches this recall on the positive rows."""
+    positives = np.sort(margins[is_positive])[::-1]
+    weakest = positives[math.ceil(round(sensitivity * len(positives), 9)) - 1]
+    lower = margins[margins < weakest]
+    return float((weakest + lower.max()) / 2 if len(lower) else weakest - 1)
+
+
+def best_threshold(margins: Floats, positive: int, validation: ValidationSet, rule: Rule) -> float:
+    """Return the threshold with the best score. Ties go to the best group mean, then to the one nearest zero."""
+    distinct = np.unique(margins)
+    between = (distinct[:-1] + distinct[1:]) / 2
+    candidates = np.append(between[:: math.ceil(len(distinct) / MAX_CANDIDATES)], 0.0)
+    ids = validation.groups.ids
+    hits = np.zeros((len(candidates), validation.groups.count))
+    for group in np.flatnonzero(validation.sizes):
+        predicted_negative = np.searchsorted(np.sort(margins[ids == group]), candidates, side="right")
+        is_positive = group // len(validation.groups.subgroups) == positive
+        hits[:, group] = validation.sizes[group] - predicted_negative if is_positive else predicted_negative
+    order = np.lexsort((-np.abs(candidates), validation.score(hits, "group-mean"), validation.score(hits, rule)))
+    return float(candidates[order[-1]])

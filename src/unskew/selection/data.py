@@ -19,11 +19,29 @@ from unskew.errors import UnskewError
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import RULES, Criterion, Rule, SelectedOn, ValidationKind
 from unskew.selection.grids import Grid, Trial
-from unskew.selection.inferred import InferredGroups
 from unskew.selection.validation import ValidationSet
 
 FOLDS = 3
 INFERRED_MIN_GROUP = 5  # a smaller inferred group is as likely to be a few wrong labels
+
+
+@dataclass(frozen=True)
+class InferredGroups:
+    """An attribute of each training and validation row: a simpler model's prediction, at one of `levels` of confidence.
+
+    A value is the predicted class times `levels`, plus the level.
+    """
+
+    train: Indices
+    validation: Indices
+    levels: int = 1
+    may_be_shortcut: bool = True  # whether that model tells enough about the label to be worth correcting for
+
+    def groups(self, classes: Groups, values: Indices) -> tuple[Groups, Groups]:
+        """Group some rows by their values, and also by whether the simpler model got them wrong."""
+        subgroups = [{"inferred": str(value)} for value in range(len(classes.classes) * self.levels)]
+        by_value = replace(classes, subgroups=subgroups, subgroup_ids=values)
+        return by_value, classes.by_class(values // self.levels != classes.labels)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from unskew.cli.views.metrics import averages_view, diagnostics_view, groups_vie
 from unskew.cli.views.tables import View, text_table, with_interval
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.reproduced import by_table, measured_on, ours, published, row_name
-from unskew.reports.sections.cross_validation import cross_validation_sentences
+from unskew.reports.sections.choice import cross_validation_sentences
 from unskew.reports.wording import (
     count,
     duration,

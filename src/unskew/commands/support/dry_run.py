@@ -27,9 +27,8 @@ from unskew.metrics.rules import CRITERIA
 from unskew.models.encoder import Encoder
 from unskew.pretraining.task import ContrastiveTask
 from unskew.results import ChosenSettings, Estimate, PlannedTrial, Stage
-from unskew.selection.data import FOLDS, TrainingData
+from unskew.selection.data import FOLDS, InferredGroups, TrainingData
 from unskew.selection.halving import by_sweep, planned_epochs
-from unskew.selection.inferred import InferredGroups
 from unskew.selection.sweep import SweepJob
 
 READING, ENCODING = "Reading images", "Encoding images"

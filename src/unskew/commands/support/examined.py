@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from unskew.commands.settings import DiscoverSettings
 from unskew.commands.support.audited_table import audited_logits, open_audit_rows
@@ -111,8 +110,9 @@ def search_data(
             logits = model.head(features).numpy()
     assert logits is not None
     units = unit_ids(dataset.rows["unit"])
+    reference = features[np.flatnonzero(train if model else examined.searched)]
     rows = Outcomes(
-        _standardised(features, train if model else examined.searched),
+        Standardiser(reference, share_unit=pixels is not None)(features)[:, :-1].numpy(),
         pd.Index(examined.classes).get_indexer(pd.Index(dataset.rows["label"])),
         logits,
         np.arange(len(dataset)) if units is None else units,
@@ -168,7 +168,3 @@ def _without_unreadable(examined: ExaminedRun) -> ExaminedRun:
     kept = ~examined.dataset.rows["path"].isin([image.path for image in dataset.skipped]).to_numpy()
     logits = None if examined.logits is None else examined.logits[kept]
     return replace(examined, dataset=dataset, searched=examined.searched[kept], logits=logits)
-
-
-def _standardised(features: Tensor, reference: Mask) -> NDArray[np.float32]:
-    return Standardiser(features[np.flatnonzero(reference)])(features)[:, :-1].numpy()

@@ -1,16 +1,19 @@
-"""How each method's settings, and the recommended method, were chosen on validation data."""
+"""What each method does, how its settings and the recommended method were chosen, and how folds tested that."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import pandas as pd
 
+from unskew.data.dataset import MISSING
 from unskew.reports.blocks import Block, Cell, Collapsible, Facts, Section, Table, Text
 from unskew.reports.compared_methods import ComparedMethods
 from unskew.reports.sections.ranking import other_rules
 from unskew.reports.sentences.supervised import why_saved
-from unskew.reports.wording import RULE_NAMES, capital, count, joined, percent, settings_text
+from unskew.reports.wording import RULE_NAMES, capital, count, estimate, joined, percent, settings_text
 from unskew.results import MethodResult
+from unskew.runs.record import SupervisedRecord
 
 INFERRED = "each class split by whether a simpler model got the image wrong"
 OWN_GROUPS = {"inferred-groups": f"on inferred groups ({INFERRED})", "classes": "by class alone"}
@@ -25,11 +28,12 @@ def choice(compared: ComparedMethods, history: pd.DataFrame) -> Section:
         rows_used = "the pooled predictions of all folds" if record.frozen else "a fifth of the rows"
     elif record.cross_validated:
         rows_used = f"{count(compared.recommended.validation.n, 'training and validation image')}, by cross-validation"
-    lead = f"{'The saved model was' if several else 'Settings were'} chosen by {rule} on {rows_used}."
-    if record.select == "auto":
-        lead = f"Settings were chosen by held-out likelihood on {rows_used}." + f" {why_saved(compared)}." * several
-    lead += " The saved model was refitted on all of them." * record.cross_validated
-    lead += " Test images played no part in it."
+    chosen_by = "held-out likelihood" if record.select == "auto" else rule
+    lead = f"Settings were chosen by {chosen_by} on {rows_used}. Test images played no part in it."
+    lead += (
+        " The saved model was refitted on all those rows." * record.cross_validated
+        + f" {why_saved(compared)}." * several
+    )
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
     rows = [_row(compared, method) for method in compared.ranked]
     blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(compared), _ties(compared)) if text]
@@ -125,3 +129,60 @@ def _rows_behind_score(compared: ComparedMethods, method: MethodResult) -> str:
         tallies[key] = right + (group.accuracy or 0) * group.n, n + group.n
     sizes = [n for right, n in tallies.values() if n and math.isclose(right / n, method.validation_score, abs_tol=1e-9)]
     return f"n = {sizes[0]:,}" if sizes and compared.selected_on != "inferred-groups" else f"among {total:,}"
+
+
+def cross_validation(compared: ComparedMethods) -> Section:
+    return Section("Cross-validation", [Text(text) for text in cross_validation_sentences(compared)])
+
+
+def cross_validation_sentences(compared: ComparedMethods) -> list[str]:
+    """Return what a reader must know about out-of-fold results, or nothing for a run without folds."""
+    record, result = compared.record, compared.cross_validation
+    if not (folds := record.settings.get("folds")):
+        return []
+    kind = "validation" if record.data.has_own_test else "test"
+    saved = "refitted on all of them" if record.frozen else "trained on four fifths of them, and selected on the rest"
+    texts = [
+        f"The {kind} results come from {folds}-fold nested cross-validation on {record.data.splits['train'].n:,} rows: "
+        f"each row was predicted by a model that it helped neither to train nor to select. The saved model was "
+        f"{saved}. The intervals cover the sampling of rows, but not the variation between training runs."
+    ]
+    if result and len(compared.methods) > 1:
+        name, pooled = compared.recommended.method, result.recommended
+        choices = [f"{one} in {count(n, 'fold')}" for one, n in Counter(result.recommended_by_fold).most_common()]
+        text = (
+            f"Selection chose {joined(choices, most=20)}. Together, those models have a worst-group accuracy of "
+            f"{estimate(pooled.worst_group_accuracy, pooled.worst_group_interval)}."
+        )
+        if name != compared.baseline.method and set(result.recommended_by_fold) != {name}:
+            text += f" The {kind} results shown for {name} are theirs, because all rows took part in choosing {name}."
+        texts.append(text)
+    return texts
+
+
+def methods(compared: ComparedMethods) -> Section:
+    blocks: list[Block] = [Facts([(name, describe(method)) for name, method in compared.methods.items()])]
+    resampling = [name for name in ("upsample", "downsample") if name in compared.methods]
+    if resampling and not _trained_with_attributes(compared.record):
+        blocks.append(Text(f"Training had no attributes, so for {joined(resampling)} the groups were the classes."))
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in compared.skipped.items():
+        by_reason.setdefault(reason, []).append(name)
+    if by_reason:
+        skipped = [(", ".join(names), f"{capital(reason)}.") for reason, names in by_reason.items()]
+        blocks.append(Facts(skipped, "Why a method did not run"))
+    return Section("The methods" if len(compared.methods) > 1 else "The method", blocks)
+
+
+def describe(method: MethodResult) -> str:
+    """Return the description that the run stored. Runs of the first release stored none, so it is looked up."""
+    if method.description:
+        return method.description
+    from unskew.methods import registry  # imports torch
+
+    return registry.describe(registry.get_method(method.method))
+
+
+def _trained_with_attributes(record: SupervisedRecord) -> bool:
+    values = {value for group in record.data.splits["train"].groups if group.n for value in group.attributes.values()}
+    return bool(values - {MISSING}) and not record.settings.get("blind")

@@ -1,4 +1,4 @@
-"""Accuracy by group: plots for the main models, and tables for all of them."""
+"""Accuracy by group: in the worst one, by each attribute on its own, and in all their combinations."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,9 @@ from unskew.reports.blocks import (
     Text,
     accuracy_cell,
 )
+from unskew.reports.evidence import worst_large_group
 from unskew.reports.model_metrics import ModelMetrics, group_cell, group_key
+from unskew.reports.wording import joined
 
 MAX_BARS = 12
 MAX_COLUMNS = 4  # numeric columns that fit on a phone
@@ -89,3 +91,62 @@ def _cell(model: ModelMetrics, group: GroupMetrics) -> Cell:
     own = model.groups[group_key(group)]
     worst = min(one.accuracy for one in model.metrics.groups if one.accuracy is not None)
     return replace(accuracy_cell(own.accuracy, own.interval), marked=own.accuracy == worst)
+
+
+def by_attribute(models: Sequence[ModelMetrics]) -> Section:
+    """Plot models that were tested on the same rows, for one attribute after another."""
+    blocks: list[Block] = []
+    for index, attribute in enumerate(models[0].metrics.by_attribute):
+        alone = [
+            replace(
+                model,
+                name=f"{model.name}, by {attribute.attribute}",
+                metrics=model.metrics.model_copy(update={"groups": model.metrics.by_attribute[index].groups}),
+            )
+            for model in models
+        ]
+        blocks += group_plots(alone, [group for group in attribute.groups if group.n])
+    lead = Text(
+        "Each attribute is shown on its own here, with the rows pooled over the other attributes. The next section "
+        "combines them, so its groups are smaller and its intervals wider."
+    )
+    return Section("Accuracy by each attribute", [lead, *blocks] if blocks else [])
+
+
+def worst_groups(models: Sequence[ModelMetrics], lead: str, remark: str = "") -> Section:
+    bars = [
+        Bar(
+            _worst_group_cell(model),
+            model.metrics.worst_group_accuracy,
+            model.metrics.worst_group_interval,
+            model.role,
+        )
+        for model in models
+    ]
+    note = "These intervals account for picking the worst of several groups, so they can differ from that group’s own."
+    blocks: list[Block] = [
+        Text(lead),
+        Intervals([Panel(Cell("Accuracy in each model’s own worst group"), bars)]),
+        Text(note, quiet=True),
+        *([Text(remark)] if remark else []),
+    ]
+    return Section("Worst group", blocks if len(models) > 1 else [])
+
+
+def _worst_group_cell(model: ModelMetrics) -> Cell:
+    group = group_cell(model.groups[group_key(model.metrics.worst_group)])
+    return replace(
+        model.header_cell, detail=f"{group.text}, {group.detail}" + ", too small to rely on" * ("small" in group.tags)
+    )
+
+
+def better_on_test(models: Sequence[ModelMetrics], recommended: ModelMetrics) -> str:
+    """Point out methods that clearly beat the recommended one on test data, and warn against switching."""
+    intervals = {model.name: worst[1] for model in models if (worst := worst_large_group(model.metrics))}
+    ahead = [name for name, (low, _) in intervals.items() if low > intervals[recommended.name][1]]
+    if not ahead:
+        return ""
+    return (
+        f"On test images, {joined(ahead)} did clearly better than {recommended.name}, which validation data did not "
+        "predict. If you switch for that reason, confirm it on new images, because its test result is then optimistic."
+    )

@@ -46,7 +46,7 @@ def method_table(results: FindingResults) -> Table | None:
         ]
         for name, (score, test) in results.method_scores().items()
     ]
-    title = f"Chosen by the mean over the findings of validation {RULE_NAMES[results.first.record.select]}"
+    title = f"Compared by the mean over the findings of validation {RULE_NAMES[results.first.record.select]}"
     return Table(title, [Cell(name) for name in ("Method", "Validation", "Mean test AUROC", "Worst test group")], rows)
 
 

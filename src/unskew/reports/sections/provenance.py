@@ -1,14 +1,35 @@
-"""The data and settings of a run, and how to run it again."""
+"""The warnings, data and settings of a run, and how to run it again."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from unskew.reports.blocks import OPEN_ROWS, Block, Cell, Collapsible, Command, Facts, Section, Table, Text, long_table
+from unskew.reports.blocks import (
+    OPEN_ROWS,
+    Block,
+    Cell,
+    Collapsible,
+    Command,
+    Facts,
+    Notices,
+    Section,
+    Table,
+    Text,
+    long_table,
+)
 from unskew.reports.model_metrics import GroupKey, group_key
 from unskew.reports.sentences.reliance import has_data_in_memory
+from unskew.reports.wording import joined
 from unskew.runs.record import AnyRecord, DataSummary
+
+# Patterns that remove the names of images and patients from warnings, for --no-images.
+REDACTIONS = {
+    r"^Units? .* (is|are) (?=in (train|validation) and in )": "At least one unit is ",
+    r"(?<=in no class's folder): .*": ".",
+    r"(?<=trained on) \(.*\)(?=, so results may look better)": "",
+}
 
 
 def sizes(data: DataSummary) -> Section:
@@ -64,3 +85,27 @@ def _shown(value: object) -> str:
     if value is None or value == []:
         return "not given"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def notices(records: Mapping[str, AnyRecord], *, images: bool) -> Section:
+    texts = _different_data_warning(records)
+    for name, record in records.items():
+        own = [text if images else _redacted(text) for text in record.results.warnings]
+        texts += [f"{name}: {text}" if len(records) > 1 else text for text in own]
+    return Section("Warnings", [Notices(texts)] if texts else [])
+
+
+def _redacted(text: str) -> str:
+    for pattern, replacement in REDACTIONS.items():
+        text = re.sub(pattern, replacement, text, flags=re.DOTALL)
+    return text
+
+
+def _different_data_warning(records: Mapping[str, AnyRecord]) -> list[str]:
+    by_data: dict[str, list[str]] = {}
+    for name, record in records.items():
+        by_data.setdefault(record.data.fingerprint, []).append(name)
+    if len(by_data) == 1:
+        return []
+    sets = "; ".join(f"{fingerprint[:12]} for {joined(names)}" for fingerprint, names in by_data.items())
+    return [f"These runs did not use the same data, so their results may not be comparable. Fingerprints: {sets}."]
