@@ -15,6 +15,6 @@ def test_the_examples_in_the_docstrings_run(desk, table, monkeypatch, onnxruntim
     monkeypatch.setattr("unskew.comparison.eligibility.DEFAULTS", ["erm"])
     monkeypatch.setattr("unskew.commands.demo.EXPLAINED_IMAGES", 2)
     runner, finder = doctest.DocTestRunner(), doctest.DocTestFinder(recurse=False)
-    for name in set(unskew.__all__) - {"UnskewError", "Attributes", "Batch", "TrainingData"}:
+    for name in sorted(set(unskew.__all__) - {"UnskewError", "Attributes", "Batch", "TrainingData"}):
         [examples] = finder.find(getattr(unskew, name), name, globs={"unskew": unskew, "torch": torch})
         assert examples.examples and runner.run(examples).failed == 0, name

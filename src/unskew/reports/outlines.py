@@ -18,7 +18,7 @@ from unskew.reports.sections.ranking import train_like
 from unskew.reports.sections.reliance import reliance, reliance_of_each
 from unskew.reports.sections.sites import sites
 from unskew.reports.sections.training import training_curves
-from unskew.reports.sections.two_models import differences
+from unskew.reports.sections.verdicts import differences
 from unskew.reports.sentences import multi_label
 from unskew.reports.sentences.drop import drop_on_test
 from unskew.reports.sentences.reliance import reliance_answer

@@ -30,10 +30,8 @@ def choice(compared: ComparedMethods, history: pd.DataFrame) -> Section:
         rows_used = f"{count(compared.recommended.validation.n, 'training and validation image')}, by cross-validation"
     chosen_by = "held-out likelihood" if record.select == "auto" else rule
     lead = f"Settings were chosen by {chosen_by} on {rows_used}. Test images played no part in it."
-    lead += (
-        " The saved model was refitted on all those rows." * record.cross_validated
-        + f" {why_saved(compared)}." * several
-    )
+    lead += " The saved model was refitted on all those rows." * record.cross_validated
+    lead += f" {why_saved(compared)}." * several
     columns = [Cell("Method"), Cell("Validation score"), Cell("Trials"), Cell("Chosen settings")]
     rows = [_row(compared, method) for method in compared.ranked]
     blocks: list[Block] = [Text(text) for text in (lead, _without_attributes(compared), _ties(compared)) if text]
