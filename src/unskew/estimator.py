@@ -17,8 +17,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from unskew.comparison.outcome import RISK, margins
-from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings
+from unskew.comparison.outcome import RISK
+from unskew.comparison.scoring import cross_validation_over_findings, over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
@@ -53,6 +53,7 @@ from unskew.models.initial import InitialModel, feature_model
 from unskew.models.user_module import SAMPLE_ROWS, ModuleEncoder, from_module
 from unskew.results import FitResults
 from unskew.runs.initial_model import named_model
+from unskew.selection.candidates import margins_of
 from unskew.selection.settings import FitSettings
 
 Numbers = float | Sequence[float] | None
@@ -216,14 +217,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
         self.classes_, self.module_ = classes, comparison.classifier(comparison.choice.recommended, trainer)
         labels, by_fold = comparison.labels, comparison.recommended_by_fold
-        scored = {
-            finding: ScoredLabel.of(label, setup.groupings[finding], dataset.where("test"), trainer)
-            for finding, label in labels.items()
-        }
-        if risks := [
-            (label.out_of_fold.recommended[RISK], label.data) for label in labels.values() if label.out_of_fold
-        ]:
-            columns = [margins(*pair).sigmoid() for pair in risks] if is_multi_label else [risks[0][0].softmax(dim=1)]
+        scored = score_labels(comparison, setup, trainer)
+        columns = []
+        for label in labels.values():
+            if label.out_of_fold:
+                risks = label.out_of_fold.recommended[RISK]
+                columns.append(margins_of(risks, label.data.positive).sigmoid() if is_multi_label else risks.softmax(1))
+        if columns:
             self.folds_, self.out_of_fold_proba_ = dataset.folds, torch.column_stack(columns).numpy()
         self.results_ = FitResults(
             **vars(comparison.choice),

@@ -46,9 +46,9 @@ def choose_methods(asked: Sequence[str], grouping: Grouping, conditions: Conditi
         name for name, method in methods.items() if not method.group_source or type(method).name in ON_INFERRED_GROUPS
     ]
     named = [get_method(name).name for name in asked if name != ALL]
-    for name in obstacles.keys() & named:
+    if refused := next((name for name in named if name in obstacles), None):
         possible = ", ".join(name for name in every if name not in obstacles)
-        raise UnskewError(f"{name} cannot run: {obstacles[name]}. These methods would: {possible}.")
+        raise UnskewError(f"{refused} cannot run: {obstacles[refused]}. These methods would: {possible}.")
     wanted = [*every, *named] if ALL in asked else named
     if not asked:
         wanted = [*DEFAULTS, *(() if grouping.knows_attributes("train") else WITHOUT_TRAINING_ATTRIBUTES)]

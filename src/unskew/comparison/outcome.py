@@ -12,7 +12,7 @@ from unskew.metrics.groups import Indices
 from unskew.models.architecture import Calibration
 from unskew.models.encoder import Classifier
 from unskew.selection.calibration import calibrate
-from unskew.selection.candidates import Candidate, apply_threshold
+from unskew.selection.candidates import Candidate, apply_threshold, margins_of
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 
@@ -117,16 +117,10 @@ class MethodComparison:
         for label in self.labels.values():
             binary, calibration = label.classifier(method, trainer), label.calibration(method)
             head = torch.cat([binary.head.weight, binary.head.bias[:, None]], dim=1).detach()
-            heads.append(margins(head.T, label.data))
+            heads.append(margins_of(head.T, label.data.positive))
             scales.append(calibration.scales[0])
-            offsets.append(float(margins(torch.tensor(calibration.offsets), label.data)))
+            offsets.append(float(margins_of(torch.tensor(calibration.offsets), label.data.positive)))
         model, head = Classifier(binary.encoder, list(self.labels), multi_label=True), torch.stack(heads)
         model.head.load_state_dict({"weight": head[:, :-1], "bias": head[:, -1]})
         model.calibration = Calibration(scales=scales, offsets=offsets)
         return model.eval()
-
-
-def margins(logits: Tensor, data: TrainingData) -> Tensor:
-    """Return the positive class's logit minus the negative one's."""
-    assert data.positive is not None
-    return logits[..., data.positive] - logits[..., 1 - data.positive]

@@ -8,7 +8,8 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from unskew.comparison.outcome import DECISION, RISK, Label, Outputs, margins
+from unskew.comparison.outcome import DECISION, RISK, Label, MethodComparison, Outputs
+from unskew.comparison.setup import Setup
 from unskew.data.grouping import Grouping
 from unskew.engine.trainer import Trainer
 from unskew.methods.registry import describe, get_method
@@ -25,7 +26,7 @@ from unskew.results import (
     Selection,
     ValidatedMethod,
 )
-from unskew.selection.candidates import Candidate, rescore
+from unskew.selection.candidates import Candidate, margins_of, rescore
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class ScoredLabel:
     def _settings(self, name: str, candidate: Candidate) -> ChosenSettings:
         fitted, data, threshold = self.label.fitted[name], self.label.data, None
         if data.positive is not None:
-            offset = float(margins(torch.tensor(self.label.calibration(name, candidate).offsets), data))
+            offset = float(margins_of(torch.tensor(self.label.calibration(name, candidate).offsets), data.positive))
             threshold = float(expit(offset)) if offset or candidate.threshold is not None else None
         if candidate.trial not in fitted.trials:
             return ChosenSettings(threshold=threshold)
@@ -153,6 +154,15 @@ class ScoredLabel:
             findings=grouping.findings or 1,
             accuracy_only=scores is None,
         )
+
+
+def score_labels(comparison: MethodComparison, setup: Setup, trainer: Trainer) -> dict[str, ScoredLabel]:
+    """Score each finding of a comparison, or its single label, on the data's test rows."""
+    test_rows = setup.grouping.dataset.where("test")
+    return {
+        finding: ScoredLabel.of(label, setup.groupings[finding], test_rows, trainer)
+        for finding, label in comparison.labels.items()
+    }
 
 
 def over_findings(scored: dict[str, ScoredLabel]) -> dict[str, MultiLabelMethod]:

@@ -11,7 +11,7 @@ import torch
 
 from unskew.comparison.outcome import Label, MethodComparison, OutOfFold
 from unskew.comparison.recommending import has_skill, recommend
-from unskew.comparison.setup import Problems, Setup
+from unskew.comparison.setup import Problems, Setup, infers_groups
 from unskew.engine.sources import Source
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing
@@ -79,7 +79,7 @@ def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) ->
 def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tuple[Fitted, TrainingData]:
     """Fit each method for one label. Also return the data whose validation groups should rank the methods."""
     inferred, blind = {}, data.without_attributes()
-    if any(method.needs is Attributes.NONE for method in methods):
+    if infers_groups(methods):
         inferred["early"] = trainer.hardware.broadcast(early_groups(blind))
     data, blind = (replace(either, early_features=None) for either in (data, blind))  # every job would carry them
     if any(method.group_source == "xrm" for method in methods) and (groups := xrm_groups(trainer, blind)):

@@ -73,8 +73,9 @@ class Setup:
         if (settings.tune_last or settings.freeze_batch_norm) and not self.model.has_weights:
             flag = "--tune-last" if settings.tune_last else "--freeze-batch-norm"
             raise UnskewError(f"{flag} would freeze random weights, because {self.model.name} has no pretrained ones.")
-        for grouping in () if self.cross_validates else self.groupings.values():
-            grouping.check_validation(settings.select)
+        if not self.cross_validates:
+            for grouping in self.groupings.values():
+                grouping.check_validation(settings.select)
 
     def with_test_folds_if_needed(self) -> "Setup":
         """Test on every row instead, if unskew has made the splits and some group has too few test units."""
@@ -197,7 +198,7 @@ class Setup:
 
     def needs_features(self, methods: Sequence[Method]) -> bool:
         """Whether the initial encoder's features are used: for the heads, for a probe, or to infer groups."""
-        return self.frozen or bool(self.grid.probe_pairs) or _infers_groups(methods)
+        return self.frozen or bool(self.grid.probe_pairs) or infers_groups(methods)
 
     def eligible(self, asked: Sequence[str]) -> EligibleMethods:
         grouping = next(iter(self.groupings.values()))
@@ -210,7 +211,7 @@ class Setup:
             multi_label=grouping.findings > 0,
         )
         eligible = choose_methods(asked, grouping, conditions)
-        if self.substitutes_rows and _infers_groups(eligible.methods):
+        if self.substitutes_rows and infers_groups(eligible.methods):
             name = next(method.name for method in eligible.methods if method.needs is Attributes.NONE)
             raise UnskewError(
                 f"{name} must not see the attributes, and --effort fast samples the training rows by them. "
@@ -224,7 +225,7 @@ class Setup:
         if self.model.encoder.architecture.features:
             features = torch.as_tensor(source)
         elif self.needs_features(methods):
-            early = _infers_groups(methods)
+            early = infers_groups(methods)
             features = trainer.call("Encoding images", lambda job: self._features(source, job.hardware, early))
         return Inputs(source, None if self.frozen else self.network(source), features)
 
@@ -327,7 +328,7 @@ class Setup:
         return dataset.classes
 
 
-def _infers_groups(methods: Sequence[Method]) -> bool:
+def infers_groups(methods: Sequence[Method]) -> bool:
     return any(method.needs is Attributes.NONE for method in methods)
 
 

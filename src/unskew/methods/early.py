@@ -82,9 +82,9 @@ def _weak_head(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
     def loss(logits: Tensor, _: object) -> Tensor:
         return (1 - (-Q * row_losses(logits, labels)).exp()) / Q @ weights
 
-    return solve(inputs, loss, torch.zeros(classes, inputs.shape[1]), torch.tensor([PENALTY / max(len(labels), 500)]))[
-        0
-    ]
+    weight_decay = PENALTY / max(len(labels), 500)
+    [head] = solve(inputs, loss, torch.zeros(classes, inputs.shape[1]), torch.tensor([weight_decay]))
+    return head
 
 
 def _bits(predictions: Indices, labels: Indices, classes: int) -> float:

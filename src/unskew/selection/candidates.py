@@ -124,8 +124,14 @@ def predict_classes(
     return np.where(margins > np.array(thresholds)[:, None], data.positive, 1 - data.positive), [*thresholds]
 
 
+def margins_of(logits: Tensor, positive: int | None) -> Tensor:
+    """Return the positive class's logit minus the negative one's. There must be two classes."""
+    assert positive is not None
+    return logits[..., positive] - logits[..., 1 - positive]
+
+
 def _margins(logits: Tensor, positive: int) -> Floats:
-    return (logits[..., positive].double() - logits[..., 1 - positive].double()).numpy()
+    return margins_of(logits.double(), positive).numpy()
 
 
 def sensitivity_threshold(margins: Floats, is_positive: NDArray[np.bool_], sensitivity: float) -> float:

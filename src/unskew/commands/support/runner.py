@@ -24,6 +24,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, current_warnings, logger, note, silenced, track, warn
 from unskew.metrics.results import Result
 from unskew.processes import started_processes
+from unskew.reports.wording import count
 from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.writing import admit_jobs, admitted, new_stamp
@@ -85,7 +86,7 @@ class SlurmExecutor:
             for name, function in functions.items()
         ]
         results = []
-        with track(f"{description}: waiting for {len(jobs):,} job{'s' * (len(jobs) > 1)}", len(jobs)) as advance:
+        with track(f"{description}: waiting for {count(len(jobs), 'job')}", len(jobs)) as advance:
             for start in range(0, len(jobs), MAX_ARRAY_SIZE):
                 results += cluster.run({job.name: job for job in jobs[start : start + MAX_ARRAY_SIZE]}, advance)
         for text in dict.fromkeys(text for _, warnings, _ in results for text in warnings):

@@ -14,8 +14,8 @@ from unskew.commands.support.earlier_run import seen_images
 from unskew.commands.support.provenance import summarise
 from unskew.commands.support.workspace import Workspace
 from unskew.comparison.eligibility import EligibleMethods
-from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs, margins
-from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings
+from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
+from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import Pixels
@@ -31,6 +31,7 @@ from unskew.results import Comparison, MethodResult, MultiLabelComparison, Multi
 from unskew.runs import layout
 from unskew.runs.baseline import save_baseline
 from unskew.runs.record import AnyRecord, CompareRecord, MultiLabelRecord, TrainRecord
+from unskew.selection.candidates import margins_of
 
 Settings = TrainSettings | CompareSettings
 
@@ -87,10 +88,7 @@ class SupervisedRun:
 
     def _test_and_publish(self, workspace: Workspace, comparison: MethodComparison, trainer: Trainer) -> None:
         dataset, best = self.setup.grouping.dataset, comparison.choice.recommended
-        scored = {
-            finding: ScoredLabel.of(label, self.setup.groupings[finding], dataset.where("test"), trainer)
-            for finding, label in comparison.labels.items()
-        }
+        scored = score_labels(comparison, self.setup, trainer)
         predictions = {finding: self._predictions(label, best, trainer) for finding, label in scored.items()}
 
         def write(staged: Path) -> AnyRecord:
@@ -200,9 +198,7 @@ def _side_by_side(by_finding: dict[str, artifacts.Predictions], comparison: Meth
     """Join the findings' outputs into rows × findings logits, which are above zero for a positive."""
     joined = {}
     for split, (rows, _) in next(iter(by_finding.values())).items():
-        outputs = [(by_finding[finding][split][1], label.data) for finding, label in comparison.labels.items()]
-        joined[split] = (
-            rows,
-            {key: torch.stack([margins(part[key], data) for part, data in outputs], dim=1) for key in (DECISION, RISK)},
-        )
+        outputs = [(by_finding[finding][split][1], label.data.positive) for finding, label in comparison.labels.items()]
+        columns = {key: [margins_of(part[key], positive) for part, positive in outputs] for key in (DECISION, RISK)}
+        joined[split] = rows, {key: torch.stack(values, dim=1) for key, values in columns.items()}
     return joined
