@@ -67,7 +67,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     each method on held-out rows, and keeps a safe remedy unless those rows show another method to be better.
 
     Args:
-        method: A method's name, a list of names to compare, "auto" for the usual ones, or "all".
+        method: A method's name, a list of names to compare, "auto" for `erm` and the main remedies, or "all".
         model: For images, a name that `--model` takes (the default is DINOv2). For any input, an `nn.Module` that
             returns features, logits or probabilities; it is copied and never changed. Feature vectors need none.
         fine_tune: Whether to train the model's own weights. If not, only a linear head is trained. A named model
@@ -83,7 +83,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         learning_rate: One or more values to try instead of the default grid's.
         weight_decay: One or more values to try instead of the default grid's.
         full_sweep: Whether to train all of a network's trials to the end, instead of stopping the worse ones early.
-        select: "auto", or a validation metric to maximise: "worst-group", "worst-class", "group-mean" or "accuracy".
+        select: "auto" keeps the method "balanced-adjustment" unless another is clearly better on held-out rows. Or
+            name a validation metric to maximise: "worst-group", "worst-class", "group-mean" or "accuracy".
         sensitivity: With two classes, the recall on the positive class that the threshold must reach on validation.
         positive: The positive class of two. The default is `classes_[1]`. With `sensitivity` and labels that are text,
             it must be given unless the names confirm that default, as "healthy" and "sick" do.
@@ -245,7 +246,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return self.module_.probabilities(logits).numpy()
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's label, or 1 or 0 for each finding. A rare class is predicted at a risk below a half."""
+        """Return each row's label or, if `y` had a column per finding, 1 or 0 for each.
+
+        A remedy weights the classes equally, so a rare class may be predicted where its `predict_proba` is below 0.5.
+        """
         logits = self._logits(X).numpy()
         return (logits > 0).astype(int) if self.module_.multi_label else self.classes_[logits.argmax(axis=1)]
 

@@ -38,7 +38,7 @@ def compare(  # type: ignore[misc]
 
     Args:
         data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
-        methods: The methods to compare. The default is the usual ones, and "all" runs the rest too.
+        methods: The methods to compare. The default is `erm` and the main remedies, and "all" runs the rest too.
         attributes: The columns that may be shortcuts, such as the hospital.
         unit: The column that names the patient or other source of each row.
         features: An N×D array or `.npy` file to use instead of images, with one row per table row.

@@ -107,7 +107,9 @@ class TrainSettings(SupervisedSettings):
 
 class CompareSettings(SupervisedSettings):
     methods: Annotated[Texts, Flag("Training", "NAME", "--method")] = Field(
-        [], description="A method to try; repeatable (the usual ones). all tries every one that the data allows."
+        [],
+        description="A method to try; repeatable. The default is ordinary training and the main remedies, "
+        "and 'all' tries every method that the data allows.",
     )
 
     @property

@@ -29,8 +29,9 @@ class TableSettings(Options):
     )
     unit: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,
-        description="The column of patients or other sources, whose images stay in one split (one named like "
-        r"patient_id). 'path:patient\d+' extracts them with a regular expression, and none uses no unit.",
+        description="The column that names each image's patient or other source, whose images stay in one split. "
+        r"The default is a column named like patient_id. 'path:patient\d+' extracts it with a regular expression, and "
+        "'none' treats the rows as independent.",
     )
     split: Annotated[str | None, Flag("Data", "COLUMN")] = Field(
         None,
