@@ -1,8 +1,9 @@
-"""Every command, offline, on a simulated GPU. The default models are tiny DINOv2s."""
+"""Every command, offline, on this machine's CUDA GPU or else a simulated one. The default models are tiny DINOv2s."""
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import unskew
 from tests.cuda.simulation import Gpu, simulated_gpus
@@ -14,12 +15,19 @@ MACHINES = {"float32": ("cuda", False), "bf16": ("cuda", True), "mps": ("mps", F
 
 
 @pytest.fixture
-def gpu(request):
+def gpu(request, monkeypatch):
     """The machine's GPU, which the test must use. It has bf16 unless the test names another machine."""
     kind, bf16 = MACHINES[getattr(request, "param", "bf16")]
-    with simulated_gpus(Gpu(bf16=bf16), kind=kind) as (simulated,):
-        yield simulated
-    assert len(simulated.allocations) > 10
+    if kind == "cuda" and torch.cuda.is_available():
+        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bf16)
+        torch.cuda.init()
+        torch.cuda.reset_accumulated_memory_stats()
+        yield Gpu(bf16=bf16)
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] > 10
+    else:
+        with simulated_gpus(Gpu(bf16=bf16), kind=kind) as (simulated,):
+            yield simulated
+        assert len(simulated.allocations) > 10
 
 
 def on(*machines):
