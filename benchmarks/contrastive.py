@@ -14,7 +14,6 @@ from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
 from unskew.commands.pretrain import prepare
-from unskew.commands.settings import PretrainSettings
 from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
@@ -22,6 +21,7 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.engine.trainer import train
 from unskew.pretraining.task import ContrastiveTask
+from unskew.settings import PretrainSettings
 
 RECIPE = replace(VIEW_PRESETS["cifar10"], solarize_probability=0)  # lightly's SimCLRTransform has no solarisation
 

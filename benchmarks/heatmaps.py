@@ -25,7 +25,7 @@ import unskew
 from benchmarks.planted import ALIGNED, MARK, SIZE, with_mark, write_planted
 from unskew.data.decoding import read_image
 from unskew.datasets.cifar10 import CLASSES, open_cifar10, read_pixels
-from unskew.explanations.heatmaps import heatmaps
+from unskew.diagnosis.heatmaps import heatmaps
 from unskew.metrics.maps import GRID, TILE, mean_map, share_around
 from unskew.models.encoder import Classifier, Encoder
 from unskew.runs.baseline import load_baseline
@@ -75,7 +75,7 @@ def candidates(model: Classifier, layer: nn.Module) -> dict[str, Callable[[Tenso
         blurred = interpolate(adaptive_avg_pool2d(images, 4), model.image_size, mode="bilinear")
         return attr.IntegratedGradients(score).attribute(images, blurred, n_steps=12, internal_batch_size=4)
 
-    gray = patch("unskew.explanations.heatmaps.without_detail", lambda images: torch.full_like(images, 0.5))
+    gray = patch("unskew.diagnosis.heatmaps.without_detail", lambda images: torch.full_like(images, 0.5))
     return {
         "saliency": attr.Saliency(score).attribute,
         "gradient × input": attr.InputXGradient(score).attribute,

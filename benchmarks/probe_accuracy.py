@@ -19,7 +19,6 @@ from torch.utils.data import DataLoader
 
 from benchmarks.contrastive import RECIPE, LightlyViews
 from benchmarks.timing import Ratio
-from unskew.commands.settings import PretrainSettings
 from unskew.data.cache import decode
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
@@ -34,6 +33,7 @@ from unskew.engine.trainer import train
 from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import seeded
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
+from unskew.settings import PretrainSettings
 
 ROWS, VALIDATION_ROWS, SIZE, EPOCHS = 1024, 2000, 24, 6
 

@@ -21,7 +21,6 @@ import numpy as np
 import torch
 
 from unskew.commands.pretrain import PretrainingRun
-from unskew.commands.settings import PretrainSettings, TrainSettings
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.cache import decode
@@ -45,6 +44,7 @@ from unskew.models.initial import InitialModel
 from unskew.pretraining.diagnostics import speed_curves
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
 from unskew.runs.initial_model import named_model
+from unskew.settings import PretrainSettings, TrainSettings
 
 SETS = {
     "digits": ("ten-color-mnist", 0.95, "digits"),

@@ -29,12 +29,12 @@ from unskew.data.properties import image_properties
 from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.mnist import open_mnist, tint
+from unskew.diagnosis.measurements import MeasuredImages
+from unskew.diagnosis.slices import SearchData, confirming_half, find_slices
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
-from unskew.explanations.measurements import MeasuredImages
-from unskew.explanations.slices import SearchData, confirming_half, find_slices
 from unskew.files import digest
 from unskew.metrics.slices import Outcomes
 from unskew.runs.initial_model import named_model

@@ -6,8 +6,8 @@ A table that was not run gets one line. A subfolder that is named after a data s
 import re
 from pathlib import Path
 
-from unskew.commands.papers.recipe import RecipeFile
-from unskew.commands.papers.tabulating import Finished
+from unskew.papers.recipe import RecipeFile
+from unskew.papers.tabulating import Finished
 from unskew.reports import reproduced
 from unskew.runs.reading import is_run, open_run
 

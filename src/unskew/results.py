@@ -347,6 +347,8 @@ class ShortcutCandidate(Result):
     association_p_value: float
     detectability_p_value: float | None
     determines_label: bool
+    finding: str | None = None  # in multi-label data, the finding for which its risk is highest
+    same_as: list[str] = Field(default_factory=list)  # other columns that say the same, and are not listed apart
     flags: list[str] = Field(default_factory=list)  # the command-line words that make it an attribute
 
 

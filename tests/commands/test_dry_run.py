@@ -32,8 +32,8 @@ def test_what_the_cache_holds_is_not_counted_again(table, tmp_path, empty_cache)
 
 
 def test_the_time_is_the_pace_by_the_rows(table, monkeypatch):
-    monkeypatch.setattr("unskew.commands.support.dry_run.training_time", lambda *_: 0.01)
-    monkeypatch.setattr("unskew.commands.support.dry_run.evaluation_time", lambda *_: 0.001)
+    monkeypatch.setattr("unskew.experiments.dry_run.training_time", lambda *_: 0.01)
+    monkeypatch.setattr("unskew.experiments.dry_run.evaluation_time", lambda *_: 0.001)
     estimate = unskew.train(table, attributes="hospital", method="group-dro", **QUICK, dry_run=True)
     assert estimate.stages[-1].seconds == pytest.approx(2 * 3 * (204 * 0.01 + 96 * 0.001) + 96 * 0.001)
 

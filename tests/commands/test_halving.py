@@ -57,8 +57,8 @@ def test_trials_that_were_asked_for_or_not_yet_validated_are_not_stopped(options
 
 
 def test_a_dry_run_counts_only_the_epochs_that_will_run(table, monkeypatch):
-    monkeypatch.setattr("unskew.commands.support.dry_run.training_time", lambda *_: 0.01)
-    monkeypatch.setattr("unskew.commands.support.dry_run.evaluation_time", lambda *_: 0)
+    monkeypatch.setattr("unskew.experiments.dry_run.training_time", lambda *_: 0.01)
+    monkeypatch.setattr("unskew.experiments.dry_run.evaluation_time", lambda *_: 0)
     estimate = unskew.train(table, dry_run=True, **OPTIONS)
     assert (estimate.stopped_trials, estimate.stages[-1].seconds) == (3, pytest.approx(14 * 204 * 0.01))
     assert unskew.train(table, dry_run=True, **OPTIONS | {"method": "xrm+downsample"}).stopped_trials == 0

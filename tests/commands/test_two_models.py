@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import unskew
 from tests.reports.reader import Page
 from tests.scenes import embeddings
-from unskew.commands.settings import AuditSettings
+from unskew.settings import AuditSettings
 
 ROW = np.arange(400)
 SICK, AP = ROW % 2 == 1, ROW // 2 % 2 == 1

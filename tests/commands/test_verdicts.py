@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 
 import unskew
 from tests.reports.reader import Page
-from unskew.commands.support.artifacts import prediction_columns
 from unskew.data.tables import write_table
+from unskew.runs.artifacts import prediction_columns
 
 
 def table(*groups):

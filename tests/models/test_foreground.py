@@ -76,7 +76,7 @@ def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_flo
 
 def test_a_dry_run_times_every_effort_unless_one_is_given(tiny_parts, table, monkeypatch, no_network, empty_cache):
     monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", finding.FOREGROUND_PARTS["locator"][0])
-    monkeypatch.setattr("unskew.commands.support.dry_run.training_time", lambda task: 0.01 * len(task.trials))
+    monkeypatch.setattr("unskew.experiments.dry_run.training_time", lambda task: 0.01 * len(task.trials))
     estimate = unskew.train(table, attributes="hospital", validation="as-given", schedule="cosine", dry_run=True)
     assert estimate.efforts["fast"] < estimate.seconds == estimate.efforts["balanced"] < estimate.efforts["best"]
     assert unskew.train(table, effort="fast", dry_run=True).efforts == {}

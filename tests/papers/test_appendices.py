@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from unskew.commands.papers.cells import cells_of
-from unskew.commands.papers.departures import departures
-from unskew.commands.papers.recipe import STEP_SETTINGS, RecipeFile
 from unskew.methods.registry import get_method
+from unskew.papers.cells import cells_of
+from unskew.papers.departures import departures
+from unskew.papers.recipe import STEP_SETTINGS, RecipeFile
 from unskew.selection.grids import FINE_TUNING
 
 BRIDGING = {

@@ -7,8 +7,8 @@ import unskew
 from tests import trees
 from tests.papers.recipes import own_recipe
 from tests.processes.runs import epochs_ended
-from unskew.commands.papers.cells import cells_of
-from unskew.commands.papers.recipe import RecipeFile
+from unskew.papers.cells import cells_of
+from unskew.papers.recipe import RecipeFile
 from unskew.runs.reading import open_run
 
 RECIPES = {"bridging": 42, "la-ssl-cifar10": 13, "la-ssl-sensitivity": 8, "la-ssl-subgroups": 32}  # and their rows

@@ -14,9 +14,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 import unskew
+from unskew import settings
 from unskew.cli.flags import with_flags
 from unskew.cli.terminal import console, plain, reporting
-from unskew.commands import settings
 from unskew.processes import started_processes
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
 
 def _list_recipes(json: bool) -> None:
     from unskew.cli.views.training import recipes_view
-    from unskew.commands.papers.recipe import list_recipes
+    from unskew.papers.recipe import list_recipes
 
     recipes = list_recipes()
     _show(recipes, json, lambda: recipes_view(recipes))

@@ -7,15 +7,6 @@ import numpy as np
 import pandas as pd
 
 from unskew.commands.options import AuditOptions, DataArgument, Names, PathLike
-from unskew.commands.settings import AuditSettings
-from unskew.commands.support.audited_table import (
-    model_settings,
-    open_audited,
-    read_models,
-    read_validation,
-    save_audited,
-)
-from unskew.commands.support.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.data.annotations import one_prediction_per_image, repeated_images
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
 from unskew.data.multi_label import is_multi_label
@@ -30,8 +21,17 @@ from unskew.metrics.paired import paired_differences
 from unskew.metrics.results import Metrics
 from unskew.metrics.verdicts import attribute_verdicts, check_gate
 from unskew.results import Audit, MultiLabelAudit
+from unskew.runs.audited_table import (
+    model_settings,
+    open_audited,
+    read_models,
+    read_validation,
+    save_audited,
+)
+from unskew.runs.provenance import TABLE_LIBRARIES, command_line, fingerprint, versions
 from unskew.runs.record import AuditRecord, DataSummary, MultiLabelRecord
 from unskew.runs.writing import check_free, publishing, working_in
+from unskew.settings import AuditSettings
 
 
 def audit(
@@ -86,7 +86,7 @@ def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | 
     results = record.results.model_copy(update={"folder": folder, "warnings": warnings})
     record = record.model_copy(update={"results": results})
     if folder:
-        from unskew.commands.report import write_record  # the page's libraries are slow to import
+        from unskew.reports.saving import write_record  # the page's libraries are slow to import
 
         with working_in(folder, {"the command": "audit"}, overwrite=settings.overwrite), publishing(folder) as staged:
             if isinstance(record, AuditRecord):

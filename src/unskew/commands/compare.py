@@ -3,10 +3,10 @@
 from typing import Literal, Unpack, overload
 
 from unskew.commands.options import DataArgument, Features, Names, PathLike, SupervisedOptions
-from unskew.commands.settings import CompareSettings
-from unskew.commands.support.preparing import prepare
-from unskew.commands.support.runner import run_command
+from unskew.experiments.preparing import prepare
+from unskew.experiments.runner import run_command
 from unskew.results import Comparison, Estimate
+from unskew.settings import CompareSettings
 
 
 @overload

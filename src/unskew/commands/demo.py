@@ -7,13 +7,13 @@ from unskew.commands.compare import compare
 from unskew.commands.explain import explain
 from unskew.commands.options import OutputOptions, PathLike
 from unskew.commands.scan import scan
-from unskew.commands.settings import DemoSettings
 from unskew.datasets.marked_digits import TABLE, write_marked_digits
 from unskew.feedback import note, silenced
 from unskew.files import cache_entry, cache_folder
 from unskew.results import Comparison
 from unskew.runs import layout
 from unskew.runs.writing import check_free, unused_folder
+from unskew.settings import DemoSettings
 
 IMAGE_SIZE = 16
 EXPLAINED_IMAGES = 120

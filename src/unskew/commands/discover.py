@@ -9,33 +9,33 @@ import numpy as np
 import pandas as pd
 
 from unskew.commands.options import DiscoverOptions, Features, PathLike
-from unskew.commands.report import write_record
-from unskew.commands.settings import DiscoverSettings
-from unskew.commands.support.examined import open_examined, search_data
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.commands.support.run_data import path_only, save_features
 from unskew.data.cache import check_images, sample_rows
 from unskew.data.dataset import Data
 from unskew.data.labels import evident_positive
 from unskew.data.saving import splits_frame
 from unskew.data.tables import write_table
+from unskew.diagnosis.describing import describe
+from unskew.diagnosis.error_heatmap import error_heatmap
+from unskew.diagnosis.examples import distinct_images, outlined, units_first
+from unskew.diagnosis.image_text import ImageTextModel
+from unskew.diagnosis.slices import FoundSlice, SearchData, confirming_half, find_slices
+from unskew.diagnosis.vocabulary import built_in_vocabulary, read_vocabulary
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
-from unskew.explanations.describing import describe
-from unskew.explanations.error_heatmap import error_heatmap
-from unskew.explanations.examples import distinct_images, outlined, units_first
-from unskew.explanations.image_text import ImageTextModel
-from unskew.explanations.slices import FoundSlice, SearchData, confirming_half, find_slices
-from unskew.explanations.vocabulary import built_in_vocabulary, read_vocabulary
 from unskew.feedback import collect_warnings
 from unskew.metrics.slices import Mask
+from unskew.reports.saving import write_record
 from unskew.results import Discovery
 from unskew.runs import layout
+from unskew.runs.examined import open_examined, search_data
+from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.runs.reading import open_run
 from unskew.runs.record import DiscoverRecord, Example, Record, SlicePictures, SupervisedRecord
+from unskew.runs.run_data import path_only, save_features
 from unskew.runs.writing import check_free, publishing, unused_folder, working_in
+from unskew.settings import DiscoverSettings
 
 NO_SLICE = "none"
 PICTURES = 8  # of a confirmed slice; others get half as many

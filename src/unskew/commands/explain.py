@@ -14,10 +14,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew.commands.options import DataArgument, ExplainOptions, PathLike
-from unskew.commands.report import write_record
-from unskew.commands.settings import ExplainSettings
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.commands.support.run_data import open_run_data
 from unskew.data.attributes import safe_name, with_one_spelling
 from unskew.data.cache import stream, with_range
 from unskew.data.checks import warn_of_skipped
@@ -26,21 +22,23 @@ from unskew.data.listing import find_images, is_table
 from unskew.data.sources import ImageSource
 from unskew.data.tables import Table, read_table
 from unskew.data.units import read_units
+from unskew.diagnosis.heatmaps import heatmaps
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import to_device
 from unskew.errors import UnskewError, quoted
-from unskew.explanations.heatmaps import heatmaps
 from unskew.feedback import collect_warnings, note, track, warn
 from unskew.metrics.groups import MISSING, Groups, Indices
 from unskew.metrics.maps import MIN_UNITS, TILE, Maps, MeanMap, mean_map
 from unskew.models.encoder import Classifier
+from unskew.reports.saving import write_record
 from unskew.reports.wording import count
 from unskew.results import ExplainedKind, Explanation, ModelMaps, SkippedImage
 from unskew.runs import layout
 from unskew.runs.baseline import load_baseline
 from unskew.runs.initial_model import model_of
+from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.runs.reading import Run, open_run
 from unskew.runs.record import (
     CompareRecord,
@@ -51,7 +49,9 @@ from unskew.runs.record import (
     SupervisedRecord,
     TrainRecord,
 )
+from unskew.runs.run_data import open_run_data
 from unskew.runs.writing import check_free, publishing, unused_folder, working_in
+from unskew.settings import ExplainSettings
 
 SHOWN_IMAGES = 12
 MAX_MEAN_IMAGES = 60

@@ -5,9 +5,6 @@ from typing import Unpack
 import torch
 
 from unskew.commands.options import OutputOptions, PathLike
-from unskew.commands.settings import ExportSettings
-from unskew.commands.support.artifacts import prediction_columns
-from unskew.commands.support.run_data import open_run_data
 from unskew.data.cache import stream
 from unskew.data.tables import read_table
 from unskew.engine.memory import out_of_memory_as_error
@@ -19,8 +16,11 @@ from unskew.models.onnx import require_onnx, write_onnx
 from unskew.models.storage import describe_model
 from unskew.results import Exported
 from unskew.runs import layout
+from unskew.runs.artifacts import prediction_columns
 from unskew.runs.initial_model import model_of
 from unskew.runs.reading import Run, open_run
+from unskew.runs.run_data import open_run_data
+from unskew.settings import ExportSettings
 
 BATCH_SIZE = 16
 

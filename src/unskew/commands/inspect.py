@@ -5,7 +5,6 @@ from typing import Unpack
 import numpy as np
 
 from unskew.commands.options import DataArgument, Features, InspectOptions, Names
-from unskew.commands.settings import InspectSettings
 from unskew.data import findings
 from unskew.data.cache import check_images_once, describe_problems
 from unskew.data.checks import leaked_copies, warn_of_conflicting_labels
@@ -14,6 +13,7 @@ from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
 from unskew.results import Inspection
+from unskew.settings import InspectSettings
 
 
 def inspect(

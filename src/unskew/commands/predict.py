@@ -12,9 +12,6 @@ from torch import Tensor
 
 from unskew.commands.load import load
 from unskew.commands.options import DataArgument, Features, PathLike, PredictOptions
-from unskew.commands.settings import PredictSettings
-from unskew.commands.support.artifacts import prediction_columns
-from unskew.commands.support.run_data import path_only
 from unskew.data.alignment import in_column_order
 from unskew.data.cache import stream, with_range
 from unskew.data.checks import warn_of_skipped
@@ -30,7 +27,10 @@ from unskew.feedback import track
 from unskew.files import check_new_file
 from unskew.models.encoder import Classifier
 from unskew.results import Predicted, SkippedImage
+from unskew.runs.artifacts import prediction_columns
 from unskew.runs.reading import open_run
+from unskew.runs.run_data import path_only
+from unskew.settings import PredictSettings
 
 Batches = Iterator[tuple[Any, Tensor]]  # row indices, and those rows' inputs
 

@@ -9,13 +9,6 @@ import pandas as pd
 import torch
 
 from unskew.commands.options import DataArgument, PathLike, PretrainOptions
-from unskew.commands.settings import PretrainSettings
-from unskew.commands.support.artifacts import EXAMPLE_COUNT, save_example, write_rows
-from unskew.commands.support.dry_run import Costs, pretraining_costs
-from unskew.commands.support.earlier_run import seen_images
-from unskew.commands.support.provenance import summarise
-from unskew.commands.support.runner import ReadImages, run_command
-from unskew.commands.support.workspace import Workspace
 from unskew.data.cache import Pixels, SampledPixels, is_gray, typical_size
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
@@ -25,6 +18,9 @@ from unskew.datasets.opening import min_group_of, open_data
 from unskew.engine.hardware import Hardware
 from unskew.engine.trainer import Trainer, train
 from unskew.errors import UnskewError
+from unskew.experiments.dry_run import Costs, pretraining_costs
+from unskew.experiments.runner import ReadImages, run_command
+from unskew.experiments.workspace import Workspace
 from unskew.feedback import current_warnings, note, track, warn
 from unskew.metrics.groups import Groups
 from unskew.models.encoder import Encoder
@@ -35,8 +31,12 @@ from unskew.pretraining.diagnostics import spectrum, speed_curves
 from unskew.pretraining.task import ContrastiveTask, can_grow, contrastive_defaults
 from unskew.results import Estimate, Pretraining, SplitSizes
 from unskew.runs import layout
+from unskew.runs.artifacts import EXAMPLE_COUNT, save_example, write_rows
+from unskew.runs.earlier_run import seen_images
 from unskew.runs.initial_model import is_run_name, named_model
+from unskew.runs.provenance import summarise
 from unskew.runs.record import Example, PretrainRecord
+from unskew.settings import PretrainSettings
 
 DEFAULT_MODEL = "resnet18"
 MAX_DEFAULT_SIZE = 96

@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Unpack
 
 from unskew.commands.options import OutputOptions, PathLike
-from unskew.commands.settings import ReportSettings
 from unskew.files import atomic, check_new_file
 from unskew.reports.page import render
 from unskew.results import Reported
 from unskew.runs import layout
-from unskew.runs.reading import Run, open_run
-from unskew.runs.record import AnyRecord
+from unskew.runs.reading import open_run
+from unskew.settings import ReportSettings
 
 
 def report(
@@ -40,12 +39,6 @@ def report(
     with atomic(file) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
     return Reported(file=file)
-
-
-def write_record(folder: Path, record: AnyRecord) -> None:
-    """Write `run.json` and the page into a folder that has the run's other files."""
-    (folder / layout.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
-    (folder / layout.REPORT).write_text(render([Run(folder, record)]), encoding="utf-8", errors="replace")
 
 
 def _is_ours(file: Path) -> bool:

@@ -6,27 +6,29 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
 from unskew.commands.options import PathLike, ReproduceOptions
-from unskew.commands.papers.cells import RecipeCell, Step, cells_of, chosen
-from unskew.commands.papers.departures import departures
-from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
-from unskew.commands.papers.tabulating import Finished
 from unskew.commands.pretrain import prepare as prepare_pretraining
-from unskew.commands.report import write_record
-from unskew.commands.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
-from unskew.commands.support import preparing
-from unskew.commands.support.dry_run import ENCODING, READING, Costs
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
+from unskew.commands.pretrain import pretrain
+from unskew.commands.train import train
 from unskew.data.cache import SampledPixels
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.slurm import Cluster, check_cluster
 from unskew.errors import GatedDataError, UnskewError
+from unskew.experiments import preparing
+from unskew.experiments.dry_run import ENCODING, READING, Costs
 from unskew.feedback import collect_warnings, note, silenced, track, warn
 from unskew.files import digest, remove
+from unskew.papers.cells import RecipeCell, Step, cells_of, chosen
+from unskew.papers.departures import departures
+from unskew.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
+from unskew.papers.tabulating import Finished
+from unskew.reports.saving import write_record
 from unskew.results import Estimate, Reproduction
 from unskew.runs import layout, writing
+from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import DataSummary, ReproduceRecord
+from unskew.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
 
 FORWARDED_SETTINGS = {"root", "device", "devices", "nodes", "precision", "compile", "deterministic", "loggers"}
 
@@ -140,6 +142,11 @@ def _steps(cells: list[RecipeCell]) -> list[Step]:
     return list({step.folder: step for cell in cells for step in cell.steps}.values())
 
 
+def _run_step(step: Step, folder: Path, shared: dict[str, Any]) -> Any:
+    command: Any = pretrain if step.command == "pretrain" else train
+    return command(**step.arguments(folder, shared))
+
+
 def _drop_runs(folder: Path) -> None:
     for command in STEP_SETTINGS:
         for run in list(folder.glob(f"{layout.RUNS}/*/*/seed-*/{command}")):
@@ -160,7 +167,7 @@ class RecipeJob:
         os.chdir(self.directory)
         for number, step in enumerate(self.steps, start=1):
             note(f"Run {number} of {len(self.steps)}: {step.folder}")
-            step.run(self.folder, self.shared | {"resume": True})
+            _run_step(step, self.folder, self.shared | {"resume": True})
         with silenced():
             return Hardware.start(ReproduceSettings(**self.shared)).description
 
@@ -196,7 +203,7 @@ def _estimate(cells: list[RecipeCell], folder: Path, settings: ReproduceSettings
             # A step that names its effort is estimated for that one only.
             effort = {"effort": step.options.get("effort", "balanced")} if step.command == "train" else {}
             with silenced():
-                timed[kind] = step.run(folder, shared | effort | {"dry_run": True})
+                timed[kind] = _run_step(step, folder, shared | effort | {"dry_run": True})
         inputs = cell.data, step.options.get("model"), step.options.get("image_size")  # these are cached once
         estimate, first = timed[kind], inputs not in counted_inputs
         total.trials += [trial.model_copy(update={"run": cell.name}) for trial in estimate.trials]

@@ -13,13 +13,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew.commands.options import DataArgument, Features, PathLike, ScanOptions
-from unskew.commands.report import write_record
-from unskew.commands.settings import ScanSettings
-from unskew.commands.support.artifacts import MAX_EXAMPLE_SIZE
-from unskew.commands.support.earlier_run import with_splits_of
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
-from unskew.commands.support.run_data import save_features
-from unskew.commands.support.workspace import default_folder
 from unskew.data.attributes import NUMBER, OTHER
 from unskew.data.cache import Pixels, check_images, decode, sample_rows, typical_size
 from unskew.data.checks import near_duplicates
@@ -33,21 +26,28 @@ from unskew.data.shaping import SHAPED_BY
 from unskew.data.tables import normalize, write_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
+from unskew.diagnosis.ranking import EncodedColumn, FoldedRows, encode, rank_columns, reason_to_skip, standard_cells
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError, listing, quoted
-from unskew.explanations.ranking import EncodedColumn, FoldedRows, encode, rank_columns, reason_to_skip, standard_cells
+from unskew.experiments.workspace import default_folder
 from unskew.feedback import collect_warnings, note, warn
 from unskew.metrics.groups import Indices
 from unskew.metrics.independence import expected_counts
+from unskew.reports.saving import write_record
 from unskew.results import NearDuplicate, Scan, ShortcutCandidate
 from unskew.runs import layout
+from unskew.runs.artifacts import MAX_EXAMPLE_SIZE
+from unskew.runs.earlier_run import with_splits_of
 from unskew.runs.initial_model import named_model
+from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, summarise, versions
 from unskew.runs.record import Example, ScanRecord, ValueEvidence
+from unskew.runs.run_data import save_features
 from unskew.runs.writing import check_free, publishing, working_in
+from unskew.settings import ScanSettings
 
 MAX_ROWS = 50_000
 

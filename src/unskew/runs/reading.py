@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from unskew.errors import UnskewError
@@ -28,6 +30,11 @@ class Run:
 
     def history(self) -> pd.DataFrame:
         return pd.read_csv(self.file(layout.HISTORY))
+
+    def heatmaps(self) -> NDArray[np.float32]:
+        """Return the models × images × rows × columns maps of a run of `explain`."""
+        with np.load(self.file(layout.HEATMAPS)) as stored:
+            return stored["maps"]
 
     def picture(self, example: Example | ExplainedImage | MeanImage) -> bytes:
         """Return the file of an example image."""

@@ -78,6 +78,8 @@ class SupervisedRecord(Record):
     cross_validated: bool = False  # whether training and validation rows took turns, and the model was refitted on both
     errors_of: str  # the method whose mistakes `errors` shows: the baseline, if one ran
     errors: list[Example]  # the most confident mistakes in its worst test group
+    confusions: list[Example] = Field(default_factory=list)  # the saved model's test images, by label and prediction
+    tested: bool = True  # False for an estimator without test rows, whose `test` metrics repeat those of validation
     balanced: list[BalancedTrial]
     baseline: SavedBaseline | None = None
 
@@ -144,6 +146,7 @@ class ExplainRecord(Record):
 class AuditRecord(Record):
     command: Literal["audit"] = "audit"
     results: Audit
+    confusions: list[Example] = Field(default_factory=list)  # by label and prediction, if the audit ran the model
 
 
 class ValueEvidence(Result):

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from unskew.commands.papers.cells import RecipeCell, cells_of
-from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe
 from unskew.errors import listing
+from unskew.papers.cells import RecipeCell, cells_of
+from unskew.papers.recipe import STEP_SETTINGS, Recipe
 
 
 def departures(recipe: Recipe, paper: Recipe) -> list[str]:

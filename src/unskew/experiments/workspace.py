@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unskew.commands.report import write_record
-from unskew.commands.settings import RunSettings
-from unskew.commands.support.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import Log, opened
 from unskew.engine.settings import SLURM_FIELDS
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
 from unskew.feedback import note
+from unskew.reports.saving import write_record
 from unskew.runs import layout, writing
+from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.record import AnyRecord, DataSummary, MultiLabelRecord, PretrainRecord, SupervisedRecord
+from unskew.settings import RunSettings
 
 # These settings may change when a run resumes. Fingerprints make sure that the data and the model stay the same.
 FREE_TO_CHANGE = {"data", "root", "features", "model", "weights", "out", "overwrite", "resume", "no_images"}

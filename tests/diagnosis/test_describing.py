@@ -11,11 +11,11 @@ import unskew
 from tests.cuda.simulation import simulated_gpus
 from tests.scenes import QUICK, scans
 from unskew.data.sources import ImageArray
+from unskew.diagnosis import image_text
+from unskew.diagnosis.describing import contrasting_words
+from unskew.diagnosis.vocabulary import built_in_vocabulary, read_vocabulary
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
-from unskew.explanations import image_text
-from unskew.explanations.describing import contrasting_words
-from unskew.explanations.vocabulary import built_in_vocabulary, read_vocabulary
 
 
 @pytest.fixture(scope="module")

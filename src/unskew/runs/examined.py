@@ -9,10 +9,6 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from unskew.commands.settings import DiscoverSettings
-from unskew.commands.support.audited_table import audited_logits, open_audit_rows
-from unskew.commands.support.provenance import inputs_fingerprint
-from unskew.commands.support.run_data import open_run_data
 from unskew.data.cache import Pixels, common_range, decode, typical_size, with_range
 from unskew.data.checks import skip_unreadable
 from unskew.data.dataset import Data
@@ -20,21 +16,25 @@ from unskew.data.grouping import unit_ids
 from unskew.data.predictions import PROBABILITY
 from unskew.data.properties import image_properties
 from unskew.data.tables import read_table
+from unskew.diagnosis.measurements import MeasuredImages
+from unskew.diagnosis.slices import SearchData
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import Standardiser
 from unskew.engine.sources import CachedImages, as_tensor
 from unskew.errors import UnskewError
-from unskew.explanations.measurements import MeasuredImages
-from unskew.explanations.slices import SearchData
 from unskew.feedback import warn
 from unskew.metrics.slices import Mask, Outcomes
 from unskew.models.encoder import Classifier, Encoder
 from unskew.results import SearchedRows
 from unskew.runs import layout
+from unskew.runs.audited_table import audited_logits, open_audit_rows
 from unskew.runs.initial_model import model_of, named_model
+from unskew.runs.provenance import inputs_fingerprint
 from unskew.runs.reading import Run, is_run
 from unskew.runs.record import AuditRecord, CompareRecord, MultiLabelRecord, TrainRecord
+from unskew.runs.run_data import open_run_data
+from unskew.settings import DiscoverSettings
 
 
 @dataclass(frozen=True)

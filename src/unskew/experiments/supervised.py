@@ -7,12 +7,6 @@ from typing import Any
 
 import torch
 
-from unskew.commands.settings import CompareSettings, TrainSettings
-from unskew.commands.support import artifacts
-from unskew.commands.support.dry_run import Costs, sweep_costs
-from unskew.commands.support.earlier_run import seen_images
-from unskew.commands.support.provenance import summarise
-from unskew.commands.support.workspace import Workspace
 from unskew.comparison.eligibility import EligibleMethods
 from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings, score_labels
@@ -23,15 +17,20 @@ from unskew.data.splitting import external_site
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
 from unskew.engine.trainer import Trainer
+from unskew.experiments.dry_run import Costs, sweep_costs
+from unskew.experiments.workspace import Workspace
 from unskew.feedback import current_warnings
 from unskew.files import digest
 from unskew.metrics.groups import Indices
 from unskew.models.storage import describe_model, save_model
 from unskew.results import Comparison, MethodResult, MultiLabelComparison, MultiLabelTraining, Training, ValidatedMethod
-from unskew.runs import layout
+from unskew.runs import artifacts, layout
 from unskew.runs.baseline import save_baseline
+from unskew.runs.earlier_run import seen_images
+from unskew.runs.provenance import summarise
 from unskew.runs.record import AnyRecord, CompareRecord, MultiLabelRecord, TrainRecord
 from unskew.selection.candidates import margins_of
+from unskew.settings import CompareSettings, TrainSettings
 
 Settings = TrainSettings | CompareSettings
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 
-from unskew.explanations.image_text import ImageTextModel
-from unskew.explanations.slices import FoundSlice, SearchData
-from unskew.explanations.vocabulary import Vocabulary, built_in_vocabulary
+from unskew.diagnosis.image_text import ImageTextModel
+from unskew.diagnosis.slices import FoundSlice, SearchData
+from unskew.diagnosis.vocabulary import Vocabulary, built_in_vocabulary
 from unskew.metrics.groups import Indices
 from unskew.metrics.intervals import ALPHA
 from unskew.metrics.slices import Mask

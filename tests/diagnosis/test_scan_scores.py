@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from unskew.data.cells import as_text, blanks
-from unskew.explanations.ranking import (
+from unskew.diagnosis.ranking import (
     FoldedRows,
     association,
     detectability,

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from unskew.commands.settings import AuditSettings, DiscoverSettings
 from unskew.data.annotations import one_prediction_per_image
 from unskew.data.dataset import Data
 from unskew.data.labels import apply_positive, split_at_positive
@@ -29,6 +28,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import current_warnings, note, silenced, warn
 from unskew.runs import layout
 from unskew.runs.reading import Run
+from unskew.settings import AuditSettings, DiscoverSettings
 
 
 def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Table:

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unskew.commands.papers.recipe import STEP_SETTINGS, Recipe
-from unskew.commands.pretrain import pretrain
-from unskew.commands.support.workspace import FREE_TO_CHANGE
-from unskew.commands.train import train
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError, did_you_mean, listing
+from unskew.experiments.workspace import FREE_TO_CHANGE
 from unskew.files import digest
 from unskew.methods.registry import all_methods, get_method
+from unskew.papers.recipe import STEP_SETTINGS, Recipe
 from unskew.runs import layout
 from unskew.runs.reading import is_run, open_run
 from unskew.runs.writing import check_same
@@ -40,10 +38,6 @@ class Step:
         keys = [key for key in given if key in stored]  # a run of an earlier release lacks the newer settings
         check_same(folder / self.folder, *({settings.flag(key): one[key] for key in keys} for one in (stored, given)))
         return True
-
-    def run(self, folder: Path, shared: dict[str, Any]) -> Any:
-        command: Any = pretrain if self.command == "pretrain" else train
-        return command(**self.arguments(folder, shared))
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from unskew.data.cache import CHECK_SIZE
 from unskew.data.copies import similarity
 from unskew.data.sources import ImageSource
+from unskew.diagnosis.measurements import Box
 from unskew.errors import UnskewError
-from unskew.explanations.measurements import Box
 from unskew.metrics.groups import Indices
 
 MAX_SIZE = 256

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from unskew.data.sources import ImageArray
-from unskew.explanations.examples import distinct_images, units_first
-from unskew.explanations.measurements import heatmap_share, region_statistics
+from unskew.diagnosis.examples import distinct_images, units_first
+from unskew.diagnosis.measurements import heatmap_share, region_statistics
 
 
 def test_region_statistics_of_one_red_pixel():

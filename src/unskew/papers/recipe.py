@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 import unskew
-from unskew.commands.settings import PretrainSettings, ReproduceSettings, Scale, Seed, TrainSettings
 from unskew.errors import UnskewError, did_you_mean, listing
 from unskew.metrics.rules import ValidationKind
 from unskew.options import Options, Texts, as_list, read_toml
 from unskew.results import ListedRecipe, Recipes
+from unskew.settings import PretrainSettings, ReproduceSettings, Scale, Seed, TrainSettings
 
 FOLDER = Path(unskew.__file__).with_name("recipes")
 SMALLER_SCALES = ("cpu", "smoke")

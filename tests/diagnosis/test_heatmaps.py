@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from unskew.explanations.heatmaps import heatmaps, log_odds, without_detail
+from unskew.diagnosis.heatmaps import heatmaps, log_odds, without_detail
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Classifier, Encoder
 

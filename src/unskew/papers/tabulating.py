@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from unskew.commands.papers.cells import RecipeCell
-from unskew.commands.papers.recipe import Recipe, Table
 from unskew.errors import UnskewError, listing
+from unskew.papers.cells import RecipeCell
+from unskew.papers.recipe import Recipe, Table
 from unskew.results import ReproducedRow, SeedValue
 from unskew.runs.reading import open_run
 from unskew.runs.record import BalancedFigures, EncoderFigures, PretrainRecord, TrainRecord

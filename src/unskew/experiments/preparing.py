@@ -7,9 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unskew.commands.support.earlier_run import warn_of_seen_images, with_splits_of
-from unskew.commands.support.runner import ReadImages
-from unskew.commands.support.supervised import Settings, SupervisedRun
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
@@ -20,6 +17,8 @@ from unskew.data.labels import unknown_positive
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.errors import UnskewError
+from unskew.experiments.runner import ReadImages
+from unskew.experiments.supervised import Settings, SupervisedRun
 from unskew.feedback import warn
 from unskew.methods.base import Conditions
 from unskew.metrics.rules import ValidationKind
@@ -27,6 +26,7 @@ from unskew.models.finding import foreground_encoder
 from unskew.models.initial import InitialModel, feature_model, seeded
 from unskew.models.own_weights import load_own
 from unskew.reports.wording import count, joined
+from unskew.runs.earlier_run import warn_of_seen_images, with_splits_of
 from unskew.runs.initial_model import find_architecture, is_run_name, named_model
 
 ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs of --weights is inferred

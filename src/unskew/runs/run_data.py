@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from unskew.commands.settings import InspectSettings
 from unskew.data.alignment import in_column_order
 from unskew.data.dataset import Data
 from unskew.datasets.catalog import BENCHMARKS
@@ -15,6 +14,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import silenced
 from unskew.runs import layout
 from unskew.runs.reading import Run
+from unskew.settings import InspectSettings
 
 
 def open_run_data(run: Run, *, root: Path | None = None, features: Any = None) -> Data:

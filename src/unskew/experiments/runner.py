@@ -9,9 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, get_args
 
-from unskew.commands.settings import RunSettings
-from unskew.commands.support.dry_run import Costs
-from unskew.commands.support.workspace import Workspace, choose_folder
 from unskew.data.cache import Pixels, SampledPixels, decode
 from unskew.data.sources import ImageSource
 from unskew.engine.hardware import Hardware
@@ -21,6 +18,8 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.slurm import Cluster, check_cluster
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
+from unskew.experiments.dry_run import Costs
+from unskew.experiments.workspace import Workspace, choose_folder
 from unskew.feedback import collect_warnings, current_warnings, logger, note, silenced, track, warn
 from unskew.metrics.results import Result
 from unskew.processes import started_processes
@@ -29,6 +28,7 @@ from unskew.runs import layout
 from unskew.runs.reading import open_run
 from unskew.runs.writing import admit_jobs, admitted, new_stamp
 from unskew.selection.settings import Effort, FitSettings
+from unskew.settings import RunSettings
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import pytest
 from unskew.data.cache import decode
 from unskew.data.dataset import Data
 from unskew.data.sources import ImageArray
-from unskew.explanations.measurements import MeasuredImages
-from unskew.explanations.slices import SearchData, confirming_half, find_slices
+from unskew.diagnosis.measurements import MeasuredImages
+from unskew.diagnosis.slices import SearchData, confirming_half, find_slices
 from unskew.metrics.slices import Outcomes
 
 ROWS = 300

@@ -1,0 +1,1 @@
+"""What a model relies on and where it fails, computed in memory."""

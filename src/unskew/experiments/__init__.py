@@ -1,0 +1,1 @@
+"""The runs that train: their preparation, their cost, and their work in this process or on Slurm."""

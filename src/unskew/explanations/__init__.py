@@ -1,1 +1,0 @@
-"""Showing what a shortcut is: the column scan, heatmaps, and descriptions of slices."""
