@@ -14,12 +14,12 @@ from benchmarks.timing import Ratio, one_epoch, seconds
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import random_views
 from unskew.commands.pretrain import prepare
-from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.engine.trainer import train
+from unskew.images.cache import decode
 from unskew.pretraining.task import ContrastiveTask
 from unskew.settings import PretrainSettings
 

@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unskew.data.cache import check_images
 from unskew.data.copies import NO_COPY, image_copies
-from unskew.data.sources import ImageFiles
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.mnist import read_idx
+from unskew.images.cache import check_images
+from unskew.images.sources import ImageFiles
 
 # The scale, and the JPEG quality or None for PNG.
 CHANGES = ((0.5, None), (0.75, None), (1.5, None), (1, 75), (1, 50), (1, 30), (0.75, 75), (0.5, 75))

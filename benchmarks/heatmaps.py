@@ -23,9 +23,9 @@ from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
 import unskew
 from benchmarks.planted import ALIGNED, MARK, SIZE, with_mark, write_planted
-from unskew.data.decoding import read_image
 from unskew.datasets.cifar10 import CLASSES, open_cifar10, read_pixels
 from unskew.diagnosis.heatmaps import heatmaps
+from unskew.images.decoding import read_image
 from unskew.metrics.maps import GRID, TILE, mean_map, share_around
 from unskew.models.encoder import Classifier, Encoder
 from unskew.runs.baseline import load_baseline

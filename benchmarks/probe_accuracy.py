@@ -19,10 +19,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks.contrastive import RECIPE, LightlyViews
 from benchmarks.timing import Ratio
-from unskew.data.cache import decode
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.opening import open_data
 from unskew.datasets.roots import benchmark_root
@@ -30,6 +28,8 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.engine.trainer import train
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
 from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import seeded
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults

@@ -23,11 +23,9 @@ import torch
 from unskew.commands.pretrain import PretrainingRun
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
-from unskew.data.cache import decode
 from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping
 from unskew.data.settings import DataSettings
-from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.corrupted_cifar10 import CORRUPTIONS
 from unskew.datasets.opening import open_data
@@ -37,6 +35,8 @@ from unskew.engine import callbacks
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.engine.trainer import Trainer, train
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
 from unskew.methods.erm import ERM
 from unskew.metrics.groups import Groups
 from unskew.metrics.measure import measure

@@ -19,9 +19,7 @@ import pandas as pd
 
 import unskew
 from benchmarks.timing import Ratio, seconds
-from unskew.data.cache import decode
 from unskew.data.dataset import Data
-from unskew.data.properties import measure_images
 from unskew.data.settings import DataSettings
 from unskew.datasets.opening import open_data
 from unskew.datasets.roots import benchmark_root
@@ -30,6 +28,8 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.feedback import silenced
+from unskew.images.cache import decode
+from unskew.io.properties import measure_images
 from unskew.results import Scan
 from unskew.runs.initial_model import named_model
 
@@ -98,7 +98,7 @@ def speed(hardware: Hardware) -> Iterator[Ratio]:
         options = {"root": dataset.root, "out": Path(folder), "overwrite": True}
 
         def first_scan() -> None:
-            with patch("unskew.data.properties._FORMAT", uuid.uuid4().hex):  # so the images are measured again
+            with patch("unskew.io.properties._FORMAT", uuid.uuid4().hex):  # so the images are measured again
                 unskew.scan(table, **options)
 
         rivals = {

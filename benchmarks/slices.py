@@ -23,10 +23,7 @@ from sklearn.preprocessing import scale
 
 import unskew
 from benchmarks.planted import IMAGES_PER_PATIENT, SIZE, SPLIT_SHARES, with_mark
-from unskew.data.cache import decode
 from unskew.data.dataset import Data
-from unskew.data.properties import image_properties
-from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.mnist import open_mnist, tint
 from unskew.diagnosis.measurements import MeasuredImages
@@ -36,6 +33,9 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
 from unskew.files import digest
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
+from unskew.io.properties import image_properties
 from unskew.metrics.slices import Outcomes
 from unskew.runs.initial_model import named_model
 

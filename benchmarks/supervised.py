@@ -9,12 +9,12 @@ import numpy as np
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.timing import Ratio, one_epoch, seconds
-from unskew.data.cache import decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
 from unskew.engine.sources import load_inputs
 from unskew.engine.trainer import Trainer
 from unskew.experiments.preparing import prepare
+from unskew.images.cache import decode
 from unskew.methods.registry import get_method
 from unskew.selection.data import TrainingData
 from unskew.settings import CompareSettings

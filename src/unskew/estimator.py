@@ -23,12 +23,10 @@ from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, dataset_from_arrays
-from unskew.data.cache import common_range
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
 from unskew.data.settings import USER_MIN_GROUP
-from unskew.data.tables import path_or_frame
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.engine.copies import input_copies
 from unskew.engine.hardware import Hardware
@@ -47,6 +45,8 @@ from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, loa
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing
 from unskew.feedback import collect_warnings
+from unskew.images.cache import common_range
+from unskew.io.tables import path_or_frame
 from unskew.metrics.rules import Rule
 from unskew.models.architecture import USUAL_SIZE
 from unskew.models.initial import InitialModel, feature_model

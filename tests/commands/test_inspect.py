@@ -10,7 +10,7 @@ from tests.scenes import scans
     ("validation", "sizes"), [("as-given", [467, 466, 133, 133]), ("train-like", [467, 25, 7, 133])]
 )
 def test_waterbirds_has_table_4(public_data, monkeypatch, validation, sizes):
-    monkeypatch.setattr("unskew.data.cache._fill", lambda batch, images, rows: [])  # the pixels are not in question
+    monkeypatch.setattr("unskew.images.cache._fill", lambda batch, images, rows: [])  # the pixels are not in question
     found = unskew.inspect("waterbirds", root=public_data("waterbirds"), validation=validation)
     counts = [[group.n for group in split.groups] for split in found.splits.values()]
     assert counts == [[3498, 184, 56, 1057], sizes, [2255, 2255, 642, 642]]

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 import unskew
 from tests.reports.reader import Page
-from unskew.data.tables import write_table
+from unskew.io.tables import write_table
 from unskew.runs.artifacts import prediction_columns
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unskew.data.predictions import read_predictions
 from unskew.data.settings import DataSettings, PredictionSettings
 from unskew.datasets.opening import finish, open_folder, open_table
+from unskew.io.predictions import read_predictions
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 

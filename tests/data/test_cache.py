@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from tests.data.builders import noise, picture, pictures
-from unskew.data.cache import check_images, decode, is_gray, stream, typical_size
-from unskew.data.sources import ImageArray, ImageFiles
 from unskew.errors import UnskewError
+from unskew.images.cache import check_images, decode, is_gray, stream, typical_size
+from unskew.images.sources import ImageArray, ImageFiles
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -21,8 +21,8 @@ SCRIPT = """
 import os, sys, time
 from pathlib import Path
 import numpy as np
-from unskew.data.cache import decode
-from unskew.data.sources import ImageFiles
+from unskew.images.cache import decode
+from unskew.images.sources import ImageFiles
 
 role, log = sys.argv[1], Path(sys.argv[2])
 

@@ -3,8 +3,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.data.builders import noise, picture, png
-from unskew.data.decoding import image_shape, read_image
 from unskew.errors import UnskewError
+from unskew.images.decoding import image_shape, read_image
 
 # How a camera stores an upright image under each EXIF orientation.
 STORED = {

@@ -5,7 +5,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.data.builders import colour_tiff, dicom, noise, picture, png
-from unskew.data.decoding import read_image
+from unskew.images.decoding import read_image
 
 
 def in_12_bits(gray):

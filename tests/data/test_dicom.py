@@ -9,8 +9,8 @@ from pydicom.pixels import get_decoder
 from pydicom.uid import HTJ2KLossless, JPEGExtended12Bit, JPEGLosslessSV1, RLELossless
 
 from tests.data.builders import dicom, noise
-from unskew.data.decoding import image_shape, read_image
 from unskew.errors import UnskewError
+from unskew.images.decoding import image_shape, read_image
 
 HOUNSFIELD = {"RescaleSlope": 2, "RescaleIntercept": -1000}
 

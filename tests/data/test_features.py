@@ -4,12 +4,12 @@ import pytest
 
 import unskew
 from tests.data.builders import pictures
-from unskew.data.features import load_features
-from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
-from unskew.data.tables import write_table
 from unskew.datasets.opening import open_data
 from unskew.errors import UnskewError
+from unskew.io.features import load_features
+from unskew.io.saving import splits_frame
+from unskew.io.tables import write_table
 from unskew.runs.provenance import command_line
 
 FRAME = pd.DataFrame({"number": range(60), "label": ["a", "b"] * 30, "site": ["x", "y", "z"] * 20})

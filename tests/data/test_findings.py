@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.data.builders import scans, unsplit
-from unskew.data.findings import attribute_strengths, identical_images, suggested_attributes
+from unskew.data.associations import attribute_strengths, identical_images, suggested_attributes
 
 SICK = np.arange(200) >= 100
 

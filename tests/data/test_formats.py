@@ -7,9 +7,9 @@ import pytest
 from openpyxl import Workbook
 
 from tests.data.builders import INPUTS, judged
-from unskew.data import formats
-from unskew.data.tables import read_table
 from unskew.errors import UnskewError
+from unskew.io import formats
+from unskew.io.tables import read_table
 
 # (label, hospital): (right, rows)
 CLEAN = {

@@ -8,9 +8,9 @@ import pytest
 
 from tests.data import layouts
 from tests.data.builders import opened
-from unskew.data.cache import check_images
-from unskew.data.saving import splits_frame
-from unskew.data.tables import write_table
+from unskew.images.cache import check_images
+from unskew.io.saving import splits_frame
+from unskew.io.tables import write_table
 
 PAGE = Path(__file__).parents[2] / "docs/data.md"
 REPEATABLE = {"--attribute": "attributes", "--where": "where", "--map": "map"}

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.data.builders import pictures
-from unskew.data.listing import find_images
 from unskew.errors import UnskewError
+from unskew.io.listing import find_images
 
 
 def test_paths_start_at_the_tables_folder_or_at_root_and_take_backslashes(csv, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from tests.data.builders import colour_tiff, noise, picture, png
-from unskew.data.decoding import image_shape, read_image
 from unskew.errors import UnskewError
+from unskew.images.decoding import image_shape, read_image
 
 LARGE = zlib.compress(bytes(1_500_000))
 LINES = [line.tobytes() for line in noise(0)]

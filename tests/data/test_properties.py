@@ -7,10 +7,10 @@ from PIL import Image, ImageFilter
 
 import unskew
 from tests.data.builders import dicom, judged, noise, opened, picture
-from unskew.data.cache import decode
-from unskew.data.properties import image_properties
-from unskew.data.sources import ImageFiles
 from unskew.errors import UnskewError
+from unskew.images.cache import decode
+from unskew.images.sources import ImageFiles
+from unskew.io.properties import image_properties
 
 IDENTIFYING = {"PatientName": "Secret^Ann", "PatientID": "SECRET-7", "InstitutionName": "Secret Clinic"}
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.data.builders import opened, scans
-from unskew.data.saving import splits_frame
-from unskew.data.tables import write_table
+from unskew.io.saving import splits_frame
+from unskew.io.tables import write_table
 
 COLUMNS = {
     "patient": [f"{row // 2:03d}" for row in range(100)],

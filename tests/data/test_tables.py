@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from unskew.data.tables import read_table, table_writer, write_table
 from unskew.errors import UnskewError
+from unskew.io.tables import read_table, table_writer, write_table
 
 
 def numbers(csv, *cells):

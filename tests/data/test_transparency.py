@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.data.builders import colour_tiff, png
-from unskew.data.decoding import read_image
+from unskew.images.decoding import read_image
 
 ALPHA = np.array([[0, 255], [51, 204]], dtype=np.uint8)
 # Gray 100 on white: 100 a + 255 (1 - a), at an opacity a of 0, 1, 0.2 and 0.8.

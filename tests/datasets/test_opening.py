@@ -6,11 +6,11 @@ import pytest
 
 from tests.trees import cifar10_tree, mnist_tree, waterbirds_tree
 from unskew import feedback
-from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
 from unskew.datasets import roots
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError
+from unskew.io.saving import splits_frame
 
 
 @pytest.fixture(scope="module")

@@ -10,12 +10,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import unskew
 from tests.cuda.simulation import simulated_gpus
 from tests.scenes import QUICK, scans
-from unskew.data.sources import ImageArray
 from unskew.diagnosis import image_text
 from unskew.diagnosis.describing import contrasting_words
 from unskew.diagnosis.vocabulary import built_in_vocabulary, read_vocabulary
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
+from unskew.images.sources import ImageArray
 
 
 @pytest.fixture(scope="module")

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unskew.data.cache import decode
 from unskew.data.dataset import Data
-from unskew.data.sources import ImageArray
 from unskew.diagnosis.measurements import MeasuredImages
 from unskew.diagnosis.slices import SearchData, confirming_half, find_slices
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
 from unskew.metrics.slices import Outcomes
 
 ROWS = 300

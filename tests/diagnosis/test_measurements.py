@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from unskew.data.sources import ImageArray
 from unskew.diagnosis.examples import distinct_images, units_first
 from unskew.diagnosis.measurements import heatmap_share, region_statistics
+from unskew.images.sources import ImageArray
 
 
 def test_region_statistics_of_one_red_pixel():

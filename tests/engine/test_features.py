@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from unskew.data.cache import decode
-from unskew.data.sources import ImageArray
 from unskew.engine import features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import CachedImages
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from unskew.data.cache import decode
-from unskew.data.sources import ImageArray
 from unskew.engine import trainer
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
+from unskew.images.cache import decode
+from unskew.images.sources import ImageArray
 from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import seeded
 from unskew.pretraining.settings import ContrastiveSettings

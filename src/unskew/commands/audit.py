@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from unskew.commands.options import AuditOptions, DataArgument, Names, PathLike
-from unskew.data.annotations import one_prediction_per_image, repeated_images
 from unskew.data.grouping import sizes_of, unit_ids, warn_of_thin_groups
-from unskew.data.multi_label import is_multi_label
-from unskew.data.predictions import Predictions, finding_tables
+from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
-from unskew.data.tables import Table, path_or_frame
 from unskew.feedback import collect_warnings, current_warnings, silenced, warn
 from unskew.files import digest
+from unskew.io.annotations import one_prediction_per_image, repeated_images
+from unskew.io.findings import is_multi_label
+from unskew.io.predictions import finding_tables
+from unskew.io.tables import Table, path_or_frame
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
 from unskew.metrics.paired import paired_differences

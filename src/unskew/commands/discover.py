@@ -9,11 +9,8 @@ import numpy as np
 import pandas as pd
 
 from unskew.commands.options import DiscoverOptions, Features, PathLike
-from unskew.data.cache import check_images, sample_rows
 from unskew.data.dataset import Data
 from unskew.data.labels import evident_positive
-from unskew.data.saving import splits_frame
-from unskew.data.tables import write_table
 from unskew.diagnosis.describing import describe
 from unskew.diagnosis.error_heatmap import error_heatmap
 from unskew.diagnosis.examples import distinct_images, outlined, units_first
@@ -25,6 +22,9 @@ from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings
+from unskew.images.cache import check_images, sample_rows
+from unskew.io.saving import splits_frame
+from unskew.io.tables import write_table
 from unskew.metrics.slices import Mask
 from unskew.reports.saving import write_record
 from unskew.results import Discovery

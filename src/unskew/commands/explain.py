@@ -14,14 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew.commands.options import DataArgument, ExplainOptions, PathLike
-from unskew.data.attributes import safe_name, with_one_spelling
-from unskew.data.cache import stream, with_range
+from unskew.data.attributes import with_one_spelling
 from unskew.data.checks import warn_of_skipped
 from unskew.data.grouping import unit_ids
-from unskew.data.listing import find_images, is_table
-from unskew.data.sources import ImageSource
-from unskew.data.tables import Table, read_table
-from unskew.data.units import read_units
 from unskew.diagnosis.heatmaps import heatmaps
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
@@ -29,6 +24,12 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import to_device
 from unskew.errors import UnskewError, quoted
 from unskew.feedback import collect_warnings, note, track, warn
+from unskew.images.cache import stream, with_range
+from unskew.images.sources import ImageSource
+from unskew.io.attributes import safe_name
+from unskew.io.listing import find_images, is_table
+from unskew.io.tables import Table, read_table
+from unskew.io.units import read_units
 from unskew.metrics.groups import MISSING, Groups, Indices
 from unskew.metrics.maps import MIN_UNITS, TILE, Maps, MeanMap, mean_map
 from unskew.models.encoder import Classifier

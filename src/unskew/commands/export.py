@@ -5,12 +5,12 @@ from typing import Unpack
 import torch
 
 from unskew.commands.options import OutputOptions, PathLike
-from unskew.data.cache import stream
-from unskew.data.tables import read_table
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, track, warn
 from unskew.files import atomic, check_new_file
+from unskew.images.cache import stream
+from unskew.io.tables import read_table
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
 from unskew.models.storage import describe_model

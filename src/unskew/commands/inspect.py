@@ -5,13 +5,13 @@ from typing import Unpack
 import numpy as np
 
 from unskew.commands.options import DataArgument, Features, InspectOptions, Names
-from unskew.data import findings
-from unskew.data.cache import check_images_once, describe_problems
+from unskew.data import associations
 from unskew.data.checks import leaked_copies, warn_of_conflicting_labels
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
+from unskew.images.cache import check_images_once, describe_problems
 from unskew.results import Inspection
 from unskew.settings import InspectSettings
 
@@ -53,14 +53,14 @@ def inspect(
                 warn(describe_problems(unreadable, len(dataset)))
             ids = dataset.copy_ids()
             digests = np.where(np.bincount(ids)[ids] > 1, check.digests, b"")  # blank images are not copies
-            identical = findings.identical_images(dataset, digests)
+            identical = associations.identical_images(dataset, digests)
         if settings.data not in BENCHMARKS:
             leaked_copies(dataset)
         warn_of_conflicting_labels(dataset)
         strengths, suggestions = [], []
         for name, of_finding in finding_groupings(grouping).items():
-            strengths += findings.attribute_strengths(of_finding.dataset, name or None)
-            suggestions += findings.suggested_attributes(of_finding.dataset, name or None)
+            strengths += associations.attribute_strengths(of_finding.dataset, name or None)
+            suggestions += associations.suggested_attributes(of_finding.dataset, name or None)
         if suggestions:
             flags = " ".join(list(dict.fromkeys(suggestion.flag for suggestion in suggestions))[:3])
             warn(

@@ -13,11 +13,7 @@ from torch import Tensor
 from unskew.commands.load import load
 from unskew.commands.options import DataArgument, Features, PathLike, PredictOptions
 from unskew.data.alignment import in_column_order
-from unskew.data.cache import stream, with_range
 from unskew.data.checks import warn_of_skipped
-from unskew.data.features import features_of, load_features
-from unskew.data.listing import find_images
-from unskew.data.tables import read_table, table_writer
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
@@ -25,6 +21,10 @@ from unskew.engine.sources import to_device
 from unskew.errors import UnskewError
 from unskew.feedback import track
 from unskew.files import check_new_file
+from unskew.images.cache import stream, with_range
+from unskew.io.features import features_of, load_features
+from unskew.io.listing import find_images
+from unskew.io.tables import read_table, table_writer
 from unskew.models.encoder import Classifier
 from unskew.results import Predicted, SkippedImage
 from unskew.runs.artifacts import prediction_columns

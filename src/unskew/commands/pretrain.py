@@ -9,10 +9,8 @@ import pandas as pd
 import torch
 
 from unskew.commands.options import DataArgument, PathLike, PretrainOptions
-from unskew.data.cache import Pixels, SampledPixels, is_gray, typical_size
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
-from unskew.data.tables import write_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.engine.hardware import Hardware
@@ -22,6 +20,8 @@ from unskew.experiments.dry_run import Costs, pretraining_costs
 from unskew.experiments.runner import ReadImages, run_command
 from unskew.experiments.workspace import Workspace
 from unskew.feedback import current_warnings, note, track, warn
+from unskew.images.cache import Pixels, SampledPixels, is_gray, typical_size
+from unskew.io.tables import write_table
 from unskew.metrics.groups import Groups
 from unskew.models.encoder import Encoder
 from unskew.models.finding import find_model, untrained_encoder

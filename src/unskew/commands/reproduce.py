@@ -9,7 +9,6 @@ from unskew.commands.options import PathLike, ReproduceOptions
 from unskew.commands.pretrain import prepare as prepare_pretraining
 from unskew.commands.pretrain import pretrain
 from unskew.commands.train import train
-from unskew.data.cache import SampledPixels
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.slurm import Cluster, check_cluster
@@ -18,6 +17,7 @@ from unskew.experiments import preparing
 from unskew.experiments.dry_run import ENCODING, READING, Costs
 from unskew.feedback import collect_warnings, note, silenced, track, warn
 from unskew.files import digest, remove
+from unskew.images.cache import SampledPixels
 from unskew.papers.cells import RecipeCell, Step, cells_of, chosen
 from unskew.papers.departures import departures
 from unskew.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile

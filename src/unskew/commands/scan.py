@@ -13,17 +13,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew.commands.options import DataArgument, Features, PathLike, ScanOptions
-from unskew.data.attributes import NUMBER, OTHER
-from unskew.data.cache import Pixels, check_images, decode, sample_rows, typical_size
+from unskew.data.attributes import OTHER
+from unskew.data.cells import normalize
 from unskew.data.checks import near_duplicates
 from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
-from unskew.data.properties import Measurements, as_cells, dicom_tags, measure_images
-from unskew.data.saving import splits_frame
 from unskew.data.settings import DataSettings
-from unskew.data.shaping import SHAPED_BY
-from unskew.data.tables import normalize, write_table
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.diagnosis.ranking import EncodedColumn, FoldedRows, encode, rank_columns, reason_to_skip, standard_cells
@@ -35,6 +31,12 @@ from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError, listing, quoted
 from unskew.experiments.workspace import default_folder
 from unskew.feedback import collect_warnings, note, warn
+from unskew.images.cache import Pixels, check_images, decode, sample_rows, typical_size
+from unskew.io.attributes import NUMBER
+from unskew.io.properties import Measurements, as_cells, dicom_tags, measure_images
+from unskew.io.saving import splits_frame
+from unskew.io.shaping import SHAPED_BY
+from unskew.io.tables import write_table
 from unskew.metrics.groups import Indices
 from unskew.metrics.independence import expected_counts
 from unskew.reports.saving import write_record

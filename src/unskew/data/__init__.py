@@ -1,1 +1,1 @@
-"""Tables, folders, feature vectors, splits, image decoding and the image cache."""
+"""The rows that everything works on, in memory: their groups, splits, copies and checks."""

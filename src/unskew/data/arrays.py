@@ -15,9 +15,9 @@ from unskew.data.copies import Copies
 from unskew.data.dataset import MISSING, Data
 from unskew.data.folds import with_folds
 from unskew.data.multi_label import rarest_finding, with_usable_findings
-from unskew.data.sources import ImageFiles
 from unskew.data.splitting import split_rows
 from unskew.errors import UnskewError, quoted
+from unskew.images.sources import ImageFiles
 
 
 def dataset_from_arrays(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable
 from typing import Any
@@ -92,3 +93,13 @@ def may_be_thousands(column: pd.Series) -> pd.Series:
     """Return a mask of the cells like 1,234, unless another cell shows that the column's commas are decimal."""
     grouped = column.str.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}")
     return grouped & (grouped.sum() == column.str.contains(",", regex=False).sum())
+
+
+def normalize(name: str) -> str:
+    """Normalise a name for comparison, ignoring letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def map_flag(column: str, recoding: str) -> str:
+    """Return a --map flag that can be pasted into a shell."""
+    return f"--map {shlex.quote(f'{column}:{recoding}')}"

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cache import check_images_once, describe_problems
 from unskew.data.copies import NO_COPY, Ids, copy_ids, image_copies_once, similarity
 from unskew.data.dataset import FOLD, SPLITS, Data
 from unskew.data.labels import classes_of
 from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
+from unskew.images.cache import check_images_once, describe_problems
 from unskew.metrics.groups import group_name
 from unskew.results import NearDuplicate, SkippedImage
 

@@ -14,8 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback, files
-from unskew.data.cache import ImageCheck
 from unskew.data.cells import map_distinct
+from unskew.images.cache import ImageCheck
 
 Ids = NDArray[np.intp]
 NO_COPY = -1

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.cache import check_images_once
 from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies_once
 from unskew.data.features import FeatureRows
-from unskew.data.levels import ValueRange
-from unskew.data.sources import ImageFiles, ImageSource
+from unskew.images.cache import check_images_once
+from unskew.images.levels import ValueRange
+from unskew.images.sources import ImageFiles, ImageSource
 from unskew.metrics.groups import MISSING as MISSING
 from unskew.results import SkippedImage
 

@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.cells import TEXT
+from unskew.data.cells import TEXT, normalize
 from unskew.data.dataset import FOLD, Data
 from unskew.data.splitting import split_rows
-from unskew.data.tables import normalize
 from unskew.errors import UnskewError, quoted
 
 

@@ -1,27 +1,19 @@
-"""Reading labels, and choosing the positive class."""
+"""The classes of a label, and which of two is the positive one."""
 
 import re
 import shlex
 from collections.abc import Sequence
-from itertools import islice
 
 import pandas as pd
 
-from unskew import feedback
-from unskew.data.cells import category, map_distinct
-from unskew.data.lists import cells_that_list
-from unskew.data.shaping import list_counts, map_flag, match_value
-from unskew.data.tables import Table, normalize
-from unskew.errors import UnskewError, did_you_mean, listing, quoted
+from unskew.data.cells import normalize
+from unskew.errors import UnskewError, quoted
 
 POSITIVE_WORDS = ("1", "+1", "true", "yes", "y", "t", "positive", "pos", "+", "present", "abnormal", "malignant")
 NEGATIVE_WORDS = ("0", "-1", "false", "no", "negative", "neg", "absent", "normal", "benign", "healthy", "control")
-SCORE_WORDS = ("p", "pr", "prob", "proba", "probability", "score", "logit", "pred", "prediction", "class", "y")
-_NEGATIONS = ("not", "no", "non", "without")
+NEGATIONS = ("not", "no", "non", "without")
 _UNREMARKABLE = (*NEGATIVE_WORDS, "well", "ok", "none")
 _SYMBOL_PAIRS = {"1": ("0", "-1"), "+1": ("0", "-1"), "y": ("n",), "t": ("f",), "+": ("-",)}  # 1 beside 2 says nothing
-_MAX_SUGGESTED_MERGES = 20  # in one message
-MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
 
 
 def evident_positive(classes: Sequence[str]) -> str | None:
@@ -38,8 +30,8 @@ def _is_positive_beside(name: str, other: str) -> bool:
     if normalize(name) in POSITIVE_WORDS and normalize(name) not in _SYMBOL_PAIRS:
         return True
     own_words, other_words = words_of(name), words_of(other)
-    starts_with_negation = len(other_words) > 1 and other_words[0] in _NEGATIONS
-    return starts_with_negation or "".join(other_words) in ("".join([word, *own_words]) for word in _NEGATIONS)
+    starts_with_negation = len(other_words) > 1 and other_words[0] in NEGATIONS
+    return starts_with_negation or "".join(other_words) in ("".join([word, *own_words]) for word in NEGATIONS)
 
 
 def default_positive(classes: Sequence[str]) -> str:
@@ -59,61 +51,6 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", normalize(spaced))
 
 
-def class_named_in(column: str, classes: Sequence[str]) -> str | None:
-    """Return the class that a header such as `p_melanoma` names, or None if it names none or several."""
-    words = words_of(column)
-    spans = {(start, end): "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
-    matches = []
-    for name in classes:
-        letters = "".join(words_of(name))
-        is_generic = len(letters) <= 2 or letters.isdigit()  # model_0 and score_no_flips name no class
-        for (start, end), text in spans.items():
-            if text == letters and (not is_generic or {*words[:start], *words[end:]} <= {*SCORE_WORDS}):
-                matches.append((name, set(range(start, end))))
-    names = {name for name, span in matches if not any(span < longer for _, longer in matches)}
-    return names.pop() if len(names) == 1 else None
-
-
-def scored_class(column: str, classes: Sequence[str]) -> str | None:
-    """Return the class that a column of scores is named after. Of two classes, `p_not_X` is the other one."""
-    negated = {f"{word} {name}": name for name in classes for word in _NEGATIONS}
-    spelled_out = {tuple(words_of(name)) for name in classes}
-    negated = {phrase: name for phrase, name in negated.items() if tuple(words_of(phrase)) not in spelled_out}
-    name = class_named_in(column, [*classes, *negated])
-    if name is None or name in classes:
-        return name
-    others = [other for other in classes if other != negated[name]]
-    return others[0] if len(others) == 1 else None
-
-
-def require_labels(table: Table, column: str) -> None:
-    """Raise an error for blank labels: only the user knows whether a blank means "no" or "not assessed"."""
-    labels = table.values(column)
-    if (blank := labels == "").any():
-        raise UnskewError(
-            f"{table.locate(blank)}: the label is blank. {column} holds: {list_counts(labels)}. Drop those rows with "
-            f"{map_flag(column, 'blank=drop')}, or give them a class, as in {map_flag(column, 'blank=0')}."
-        )
-
-
-def read_labels(table: Table, column: str) -> pd.Series:
-    """Return the labels, and raise an error if a class is spelled in two ways."""
-    labels = table.values(column)
-    if variants := other_spellings(labels):
-        named = listing((f'"{rare}" beside "{usual}"' for rare, usual in variants.items()), most=4)
-        flag = map_flag(column, ",".join(map("=".join, islice(variants.items(), _MAX_SUGGESTED_MERGES))))
-        raise UnskewError(
-            f"{table.locate(labels.isin(variants))}: {column} has {named}. If they are one class, add {flag}; "
-            "if they are two, give one of them another name in the same way."
-        )
-    for marker in (label for label in classes_of(labels) if normalize(label) in MISSING_MARKERS):
-        feedback.warn(
-            f'{table.locate(labels == marker)}: the label "{marker}" counts as a class. '
-            f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."
-        )
-    return labels
-
-
 def other_spellings(values: pd.Series) -> dict[str, str]:
     """Map each value that differs only in case or spacing from a more common value to that value."""
     usual: dict[str, str] = {}
@@ -125,77 +62,3 @@ def other_spellings(values: pd.Series) -> dict[str, str]:
 def classes_of(labels: pd.Series) -> list[str]:
     """Return the distinct non-blank labels, sorted."""
     return sorted(set(labels.unique()) - {""})
-
-
-def listed_classes(label: str) -> list[str]:
-    """Return the classes that a cell such as Edema|Effusion lists."""
-    return [category(part) for part in label.split("|")]
-
-
-def find_positive(typed: str, classes: list[str], table_name: str) -> str:
-    """Return the class that --positive names, as the table spells it."""
-    known = sorted({finding for label in classes for finding in listed_classes(label)})
-    positive = match_value(typed, known)
-    if positive is None:
-        raise UnskewError(
-            f"--positive {typed} is not a label in {table_name}. "
-            f"The labels are: {quoted(known, most=20)}.{did_you_mean(typed, known)}"
-        )
-    return positive
-
-
-def split_at_positive(cells: pd.Series, column: str, typed: str | None, known: Sequence[str] = ()) -> pd.Series:
-    """Rewrite the cells that list the positive class, such as `COVID-19, ARDS`, with | between their items.
-
-    `known` are further classes. Raise an error for a cell such as `Nodule/Mass`, which may be a class of its own.
-    """
-    if typed is None:
-        return cells
-    classes = sorted({*classes_of(cells), *known})
-    positive = match_value(typed, {name for label in classes for name in listed_classes(label)}) or category(typed)
-    lists, unclear = cells_that_list(positive, classes, column)
-    pending = {label for label in classes_of(cells) if positive not in listed_classes(label)}
-    if unclear := [label for label in unclear if label in pending]:
-        as_positive, as_negative = (
-            map_flag(column, ",".join(f"{label}={name}" for label in unclear)) for name in (positive, f"not {positive}")
-        )
-        raise UnskewError(
-            f'{column} has cells that may or may not mean "{positive}": {list_counts(cells[cells.isin(unclear)])}. '
-            f"If they are positive, add {as_positive}. If they are negative, add {as_negative}."
-        )
-    rewritten = {label: "|".join(items) for label, items in lists.items() if label in pending}
-    if (rows := cells.isin(rewritten)).any():
-        feedback.note(
-            f'{rows.sum():,} rows list "{positive}" in {column}, and count as positive: {list_counts(cells[rows])}.'
-        )
-    return map_distinct(cells, lambda label: rewritten.get(label, label))
-
-
-def needs_one_vs_rest(classes: list[str]) -> bool:
-    """Return whether --positive has to merge the other classes into one negative class."""
-    return len(classes) > 2 or any("|" in label for label in classes)
-
-
-def one_vs_rest(labels: pd.Series, positive: str) -> pd.Series:
-    """Relabel each non-blank cell as `positive` if it lists that class, and as `not positive` otherwise."""
-    return map_distinct(
-        labels, lambda label: label and (positive if positive in listed_classes(label) else f"not {positive}")
-    )
-
-
-def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tuple[pd.Series, str | None]:
-    """Return the labels after --positive, and the positive class as the table spells it."""
-    classes = classes_of(labels)
-    if typed is None:
-        if listed := [label for label in classes if "|" in label]:
-            feedback.warn(
-                f'Labels such as "{listed[0]}" list several classes, and each list counts as a class of its own. '
-                "--positive CLASS sets one class against the rest."
-            )
-        return labels, None
-    positive = find_positive(typed, classes, table_name)
-    if not needs_one_vs_rest(classes):
-        return labels, positive
-    rest = {finding for label in classes for finding in listed_classes(label)} - {positive}
-    feedback.note(f'--positive sets "{positive}" against the rest: {quoted(sorted(rest), most=20)}.')
-    return one_vs_rest(labels, positive), positive

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.data.sources import ImageArray
 from unskew.datasets.cifar10 import CLASSES, SIZE, Cifar10, open_cifar10, read_pixels
 from unskew.datasets.corruptions import corrupt, corruptions
 from unskew.datasets.frost import find_photographs, read_photograph
@@ -17,6 +16,7 @@ from unskew.datasets.roots import benchmark_root
 from unskew.datasets.synthetic import Variant, correlate, make_splits
 from unskew.datasets.tables import assemble
 from unskew.files import cache_entry, cache_folder, require_free_space
+from unskew.images.sources import ImageArray
 
 CORRUPTIONS = tuple(corruptions(photographs=[]))  # in the order of the classes that they go with
 VALIDATION_SHARE = 0.1

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageChops, ImageDraw
 
-from unskew.data.tables import write_table
+from unskew.io.tables import write_table
 
 TABLE = "digits.csv"
 SIZE, DIGIT_SIZE = 64, 48

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.data.sources import ImageArray
 from unskew.datasets.download import Remote, fetch_files
 from unskew.datasets.roots import benchmark_root, find
 from unskew.datasets.synthetic import Variant, make_splits
 from unskew.datasets.tables import assemble
 from unskew.errors import UnskewError
+from unskew.images.sources import ImageArray
 
 _MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
 REMOTES = (

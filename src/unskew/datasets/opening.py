@@ -8,42 +8,33 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.annotations import one_row_per_image
-from unskew.data.attributes import (
-    check_groups,
-    read_attributes,
-    read_saved_numbers,
-    with_automatic_groups,
-    with_provisional_bands,
-)
-from unskew.data.cache import common_range, with_range
-from unskew.data.cells import TEXT, blanks
+from unskew.data.attributes import check_groups, with_automatic_groups, with_provisional_bands
+from unskew.data.cells import TEXT, blanks, normalize
 from unskew.data.checks import check_splits, leaked_units, skip_unreadable, warn_of_leaks, without_leaks
 from unskew.data.dataset import Data
-from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, FeatureRows, features_of
-from unskew.data.folders import folder_table
+from unskew.data.features import FeatureRows
 from unskew.data.folds import with_folds, with_saved_folds
-from unskew.data.labels import apply_positive, read_labels, require_labels, split_at_positive
-from unskew.data.levels import ValueRange
-from unskew.data.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
-from unskew.data.multi_label import (
-    LABEL,
-    is_multi_label,
-    rarest_finding,
-    read_findings,
-    refuse_labels,
-    with_usable_findings,
-)
-from unskew.data.properties import is_measured, with_properties
+from unskew.data.multi_label import rarest_finding, with_usable_findings
 from unskew.data.settings import USER_MIN_GROUP, DataSettings, MultiLabelSettings
-from unskew.data.shaping import filter_and_recode, with_applied_flags
-from unskew.data.sources import ImageSource
-from unskew.data.splitting import complete_splits, limit_training, read_splits
-from unskew.data.tables import Table, normalize, read_table
-from unskew.data.units import NO_UNIT, read_units
+from unskew.data.splitting import complete_splits, limit_training
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
+from unskew.images.cache import common_range, with_range
+from unskew.images.levels import ValueRange
+from unskew.images.sources import ImageSource
+from unskew.io.annotations import one_row_per_image
+from unskew.io.attributes import read_attributes, read_saved_numbers
+from unskew.io.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, features_of
+from unskew.io.findings import LABEL, is_multi_label, read_findings, refuse_labels
+from unskew.io.folders import folder_table
+from unskew.io.labels import apply_positive, read_labels, require_labels, split_at_positive
+from unskew.io.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
+from unskew.io.properties import is_measured, with_properties
+from unskew.io.shaping import filter_and_recode, with_applied_flags
+from unskew.io.splits import read_splits
+from unskew.io.tables import Table, read_table
+from unskew.io.units import NO_UNIT, read_units
 
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from unskew.data.dataset import Data
-from unskew.data.sources import ImageFiles, ImageSource
 from unskew.errors import UnskewError, listing
+from unskew.images.sources import ImageFiles, ImageSource
 
 
 def read_published(path: Path, columns: Sequence[str], **options: Any) -> pd.DataFrame:

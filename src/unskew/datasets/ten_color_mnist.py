@@ -6,11 +6,11 @@ import numpy as np
 
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.data.sources import ImageArray
 from unskew.datasets.mnist import VALIDATION_SHARE, open_mnist, tint
 from unskew.datasets.roots import benchmark_root
 from unskew.datasets.synthetic import Variant, correlate, make_splits
 from unskew.datasets.tables import assemble
+from unskew.images.sources import ImageArray
 
 # In the order of the digits. Each has a channel at 255, so that a faint stroke cannot look like another colour.
 COLORS = {

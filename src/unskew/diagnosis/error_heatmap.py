@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from unskew.data.cache import Pixels
 from unskew.diagnosis.examples import units_first
 from unskew.diagnosis.heatmaps import heatmaps
 from unskew.engine.hardware import Hardware
 from unskew.feedback import track
+from unskew.images.cache import Pixels
 from unskew.metrics.intervals import Floats
 from unskew.metrics.slices import MIN_ERRORS, Mask, Outcomes
 from unskew.models.encoder import Classifier

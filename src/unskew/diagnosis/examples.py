@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from unskew.data.cache import CHECK_SIZE
 from unskew.data.copies import similarity
-from unskew.data.sources import ImageSource
 from unskew.diagnosis.measurements import Box
 from unskew.errors import UnskewError
+from unskew.images.cache import CHECK_SIZE
+from unskew.images.sources import ImageSource
 from unskew.metrics.groups import Indices
 
 MAX_SIZE = 256

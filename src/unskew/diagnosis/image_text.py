@@ -9,14 +9,14 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from torch.nn.functional import normalize
 
-from unskew.data.cache import decode
-from unskew.data.sources import ImageSource
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError
 from unskew.feedback import note, track
 from unskew.files import atomic, cache_folder, digest
+from unskew.images.cache import decode
+from unskew.images.sources import ImageSource
 from unskew.models import hub
 from unskew.models.finding import find_model, pretrained_encoder
 

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from unskew.data.cache import Pixels
 from unskew.feedback import track
+from unskew.images.cache import Pixels
 from unskew.metrics.intervals import Floats
 from unskew.metrics.slices import Axis, Mask
 from unskew.results import SliceRule

@@ -18,9 +18,9 @@ from sklearn.linear_model import ridge_regression
 
 from unskew.data.attributes import MAX_LEVELS, OTHER, band_numbers, with_one_spelling
 from unskew.data.cells import category, map_distinct, to_numbers
-from unskew.data.properties import IMAGE_COLUMNS, is_measured
 from unskew.data.units import is_id_name, is_unit_name
 from unskew.feedback import silenced
+from unskew.io.properties import IMAGE_COLUMNS, is_measured
 from unskew.metrics.groups import MISSING, Indices
 from unskew.metrics.independence import design_effect, independence_p_value
 from unskew.metrics.intervals import ALPHA

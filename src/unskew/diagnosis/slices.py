@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from unskew.data.attributes import NUMBER
+from unskew.data.associations import as_attribute
 from unskew.data.dataset import Data
-from unskew.data.findings import as_attribute
 from unskew.data.splitting import assign_splits
 from unskew.diagnosis.measurements import MeasuredImages
+from unskew.io.attributes import NUMBER
 from unskew.metrics.intervals import ALPHA, Floats, Tally
 from unskew.metrics.slices import Axis, Mask, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
 from unskew.results import ColumnMatch, Slice

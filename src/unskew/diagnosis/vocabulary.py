@@ -6,7 +6,7 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
-from unskew.data.tables import normalize
+from unskew.data.cells import normalize
 from unskew.errors import UnskewError
 
 Vocabulary = dict[str, str]  # each word, and the text that the image-text model reads for it

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unskew.data.cache import CHECK_SIZE, ImageCheck, check_images_once
 from unskew.data.copies import Copies, feature_copies, image_copies, image_copies_once
 from unskew.engine.inputs import ItemSource, image_files, input_kind
+from unskew.images.cache import CHECK_SIZE, ImageCheck, check_images_once
 
 
 def input_copies(parts: Sequence[Any]) -> Copies:

@@ -15,12 +15,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unskew.data.cache import Pixels, decode
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, evaluate, load_inputs, to_device
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
+from unskew.images.cache import Pixels, decode
 from unskew.models import dinov2
 from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder

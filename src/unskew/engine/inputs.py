@@ -12,11 +12,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unskew.data.cache import decode, typical_size, with_range
-from unskew.data.levels import ValueRange, display_range, to_8_bits
-from unskew.data.sources import ImageFiles
 from unskew.engine.sources import CachedImages, Source
 from unskew.errors import UnskewError, quoted
+from unskew.images.cache import decode, typical_size, with_range
+from unskew.images.levels import ValueRange, display_range, to_8_bits
+from unskew.images.sources import ImageFiles
 from unskew.models.encoder import resize
 
 InputKind = Literal["vectors", "paths", "items"]  # items are images, or whatever else the user's module takes

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from unskew.data.cache import Pixels
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import SMALLER_MODEL, out_of_memory_as_error
 from unskew.feedback import Advance
+from unskew.images.cache import Pixels
 
 GPU_SHARE = 0.15  # of a GPU's memory that images may take; the rest is for the network
 COPIED_ROWS = 1024

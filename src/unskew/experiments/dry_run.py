@@ -14,13 +14,13 @@ from torch import nn
 
 from unskew.comparison.selecting import data_for_methods
 from unskew.comparison.setup import Inputs, Setup
-from unskew.data.cache import Pixels, SampledPixels, cached
 from unskew.engine.features import cached_width, for_encoding, uncached_count
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, evaluate
 from unskew.engine.timing import evaluation_time, training_time
 from unskew.engine.trainer import Trainer
 from unskew.feedback import silenced
+from unskew.images.cache import Pixels, SampledPixels, cached
 from unskew.methods.base import Method
 from unskew.methods.xrm import TwinJob, twin_jobs
 from unskew.metrics.rules import CRITERIA

@@ -10,7 +10,6 @@ from torch import Tensor
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
-from unskew.data.cache import SampledPixels, stream, typical_size
 from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.labels import unknown_positive
@@ -20,6 +19,7 @@ from unskew.errors import UnskewError
 from unskew.experiments.runner import ReadImages
 from unskew.experiments.supervised import Settings, SupervisedRun
 from unskew.feedback import warn
+from unskew.images.cache import SampledPixels, stream, typical_size
 from unskew.methods.base import Conditions
 from unskew.metrics.rules import ValidationKind
 from unskew.models.finding import foreground_encoder

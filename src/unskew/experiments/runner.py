@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, get_args
 
-from unskew.data.cache import Pixels, SampledPixels, decode
-from unskew.data.sources import ImageSource
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import check_loggers
 from unskew.engine.memory import out_of_memory_as_error
@@ -21,6 +19,8 @@ from unskew.errors import UnskewError
 from unskew.experiments.dry_run import Costs
 from unskew.experiments.workspace import Workspace, choose_folder
 from unskew.feedback import collect_warnings, current_warnings, logger, note, silenced, track, warn
+from unskew.images.cache import Pixels, SampledPixels, decode
+from unskew.images.sources import ImageSource
 from unskew.metrics.results import Result
 from unskew.processes import started_processes
 from unskew.reports.wording import count

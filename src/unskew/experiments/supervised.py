@@ -12,7 +12,6 @@ from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
-from unskew.data.cache import Pixels
 from unskew.data.splitting import external_site
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, as_tensor
@@ -21,6 +20,7 @@ from unskew.experiments.dry_run import Costs, sweep_costs
 from unskew.experiments.workspace import Workspace
 from unskew.feedback import current_warnings
 from unskew.files import digest
+from unskew.images.cache import Pixels
 from unskew.metrics.groups import Indices
 from unskew.models.storage import describe_model, save_model
 from unskew.results import Comparison, MethodResult, MultiLabelComparison, MultiLabelTraining, Training, ValidatedMethod

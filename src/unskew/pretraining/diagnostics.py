@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from unskew.data.cache import Pixels
 from unskew.data.dataset import Data
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
 from unskew.feedback import warn
+from unskew.images.cache import Pixels
 from unskew.metrics.concordance import RankedScores
 from unskew.metrics.groups import Groups
 from unskew.metrics.independence import aligned_rows

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from unskew.augment.parameters import ViewParameters, draw_parameters
 from unskew.augment.presets import VIEW_PRESETS
 from unskew.augment.views import apply_parameters
-from unskew.data.cache import Pixels
 from unskew.engine.config import TrainConfig
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import prepare_for_training, sgd
 from unskew.engine.sources import CachedImages, fetch, on_gpu_if_it_fits
 from unskew.engine.task import Task
 from unskew.errors import UnskewError
+from unskew.images.cache import Pixels
 from unskew.models.encoder import Encoder
 from unskew.objectives import IFM, NTXent
 from unskew.pretraining.settings import ContrastiveSettings

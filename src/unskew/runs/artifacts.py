@@ -10,11 +10,11 @@ from torch import Tensor
 
 from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel
-from unskew.data.cache import Pixels
 from unskew.data.dataset import Data
-from unskew.data.predictions import PROBABILITY
-from unskew.data.saving import attribute_columns, row_columns, splits_frame
-from unskew.data.tables import write_table
+from unskew.images.cache import Pixels
+from unskew.io.predictions import PROBABILITY
+from unskew.io.saving import attribute_columns, row_columns, splits_frame
+from unskew.io.tables import write_table
 from unskew.metrics.groups import Indices
 from unskew.results import MethodResult
 from unskew.runs import layout

@@ -9,23 +9,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from unskew.data.annotations import one_prediction_per_image
+from unskew.data.cells import normalize
 from unskew.data.dataset import Data
-from unskew.data.labels import apply_positive, split_at_positive
-from unskew.data.listing import IMAGE_ROOT
-from unskew.data.predictions import (
-    PROBABILITY,
-    Predictions,
-    default_root,
-    open_predictions,
-    read_predictions,
-    thresholds_by_column,
-)
+from unskew.data.predictions import Predictions
 from unskew.data.settings import DataSettings, ModelColumns, PredictionSettings
-from unskew.data.tables import Table, normalize, read_table
 from unskew.datasets.opening import generated_images, open_path
 from unskew.errors import UnskewError
 from unskew.feedback import current_warnings, note, silenced, warn
+from unskew.io.annotations import one_prediction_per_image
+from unskew.io.labels import apply_positive, split_at_positive
+from unskew.io.listing import IMAGE_ROOT
+from unskew.io.predictions import PROBABILITY, default_root, open_predictions, read_predictions, thresholds_by_column
+from unskew.io.tables import Table, read_table
 from unskew.runs import layout
 from unskew.runs.reading import Run
 from unskew.settings import AuditSettings, DiscoverSettings

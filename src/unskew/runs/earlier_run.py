@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.data.cache import Pixels
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
-from unskew.data.sources import ImageSource
-from unskew.data.tables import read_table
 from unskew.errors import listing
 from unskew.feedback import note, warn
+from unskew.images.cache import Pixels
+from unskew.images.sources import ImageSource
+from unskew.io.tables import read_table
 from unskew.runs import layout
 from unskew.runs.initial_model import is_run_name
 from unskew.runs.reading import open_run

@@ -9,13 +9,9 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from unskew.data.cache import Pixels, common_range, decode, typical_size, with_range
 from unskew.data.checks import skip_unreadable
 from unskew.data.dataset import Data
 from unskew.data.grouping import unit_ids
-from unskew.data.predictions import PROBABILITY
-from unskew.data.properties import image_properties
-from unskew.data.tables import read_table
 from unskew.diagnosis.measurements import MeasuredImages
 from unskew.diagnosis.slices import SearchData
 from unskew.engine.features import extract_features
@@ -24,6 +20,10 @@ from unskew.engine.heads import Standardiser
 from unskew.engine.sources import CachedImages, as_tensor
 from unskew.errors import UnskewError
 from unskew.feedback import warn
+from unskew.images.cache import Pixels, common_range, decode, typical_size, with_range
+from unskew.io.predictions import PROBABILITY
+from unskew.io.properties import image_properties
+from unskew.io.tables import read_table
 from unskew.metrics.slices import Mask, Outcomes
 from unskew.models.encoder import Classifier, Encoder
 from unskew.results import SearchedRows

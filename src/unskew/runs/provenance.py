@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.cache import Pixels
 from unskew.data.dataset import Data
 from unskew.files import digest
+from unskew.images.cache import Pixels
 from unskew.options import Options
 from unskew.results import SplitSizes
 from unskew.runs.record import DataSummary

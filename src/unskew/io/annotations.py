@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from unskew import feedback, files
-from unskew.data.attributes import read_attributes
 from unskew.data.cells import TEXT
 from unskew.data.dataset import FOLD, Data
-from unskew.data.multi_label import merged_findings, rarest_finding
-from unskew.data.predictions import PROBABILITY, image_column, is_from_a_run
+from unskew.data.multi_label import rarest_finding
 from unskew.data.settings import ModelColumns
-from unskew.data.splitting import read_splits
-from unskew.data.tables import Table
 from unskew.errors import UnskewError, quoted
+from unskew.io.attributes import read_attributes
+from unskew.io.findings import merged_findings
+from unskew.io.predictions import PROBABILITY, image_column, is_from_a_run
+from unskew.io.splits import read_splits
+from unskew.io.tables import Table
 
 
 def one_row_per_image(dataset: Data) -> Data:

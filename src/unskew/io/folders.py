@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.decoding import IMAGE_SUFFIXES
-from unskew.data.dicom import is_dicom
-from unskew.data.splitting import split_named
-from unskew.data.tables import Table
 from unskew.errors import UnskewError, listing
+from unskew.images.decoding import IMAGE_SUFFIXES
+from unskew.images.dicom import is_dicom
+from unskew.io.splits import split_named
+from unskew.io.tables import Table
 
 _SYSTEM_FILES = frozenset({"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "dicomdir"})
 

@@ -2,18 +2,17 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterable
 
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import blanks, category, map_distinct
-from unskew.data.lists import is_bracketed, split_lists
-from unskew.data.properties import FindImages, is_measured, with_properties
+from unskew.data.cells import blanks, category, map_distinct, map_flag, normalize
 from unskew.data.settings import TableSettings
-from unskew.data.tables import Table, normalize
 from unskew.errors import UnskewError, listing, quoted
+from unskew.io.lists import is_bracketed, split_lists
+from unskew.io.properties import FindImages, is_measured, with_properties
+from unskew.io.tables import Table
 
 BLANK = "blank"
 DROP = "drop"
@@ -76,11 +75,6 @@ def list_counts(values: pd.Series) -> str:
     """List a column's values with their counts, for a message."""
     counts = values.value_counts()
     return listing((f'"{value}"' if value else BLANK) + f" ({count:,})" for value, count in counts.items())
-
-
-def map_flag(column: str, recoding: str) -> str:
-    """Return a --map flag that can be pasted into a shell."""
-    return f"--map {shlex.quote(f'{column}:{recoding}')}"
 
 
 def require_filled(table: Table, column: str) -> None:

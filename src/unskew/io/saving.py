@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from unskew.data.attributes import NUMBER, safe_name
+from unskew.data.cells import normalize
 from unskew.data.dataset import FOLD, Data
-from unskew.data.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT
-from unskew.data.listing import IMAGE_ROOT
-from unskew.data.multi_label import finding_columns
-from unskew.data.tables import normalize
+from unskew.io.attributes import NUMBER, safe_name
+from unskew.io.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT
+from unskew.io.findings import finding_columns
+from unskew.io.listing import IMAGE_ROOT
 
 
 def attribute_columns(dataset: Data) -> pd.DataFrame:

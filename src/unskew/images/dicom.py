@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.data.levels import ChooseRange, ValueRange, depth_of, display_range, to_8_bits
 from unskew.errors import UnskewError, import_extra
+from unskew.images.levels import ChooseRange, ValueRange, depth_of, display_range, to_8_bits
 
 if TYPE_CHECKING:
     from pydicom import Dataset

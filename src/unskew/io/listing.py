@@ -9,14 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from unskew.data.cells import blanks
-from unskew.data.decoding import IMAGE_SUFFIXES
-from unskew.data.dicom import is_dicom
-from unskew.data.folders import images_under, walk
 from unskew.data.settings import DataSettings, PredictionSettings
-from unskew.data.shaping import require_filled
-from unskew.data.sources import ImageFiles, ImageSource
-from unskew.data.tables import Table, TableSource, path_or_frame, read_table
 from unskew.errors import UnskewError, listing
+from unskew.images.decoding import IMAGE_SUFFIXES
+from unskew.images.dicom import is_dicom
+from unskew.images.sources import ImageFiles, ImageSource
+from unskew.io.folders import images_under, walk
+from unskew.io.shaping import require_filled
+from unskew.io.tables import Table, TableSource, path_or_frame, read_table
 
 IMAGE_ROOT = "image_root"
 _ABSOLUTE = r"(?:/|[A-Za-z]:/)"

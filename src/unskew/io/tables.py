@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +14,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import files
-from unskew.data import formats
 from unskew.data.alignment import in_row_order
 from unskew.data.cells import (
     TEXT,
@@ -23,11 +21,13 @@ from unskew.data.cells import (
     escape_formulas,
     map_distinct,
     may_be_thousands,
+    normalize,
     normalize_cells,
     to_numbers,
 )
-from unskew.data.formats import EmbeddedImages
 from unskew.errors import UnskewError, listing, nearest
+from unskew.io import formats
+from unskew.io.formats import EmbeddedImages
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 _READERS = {
@@ -129,11 +129,6 @@ class Table:
         changed = self.cells.copy(deep=False)
         changed[name] = cells
         return replace(self, cells=changed)
-
-
-def normalize(name: str) -> str:
-    """Normalise a name for comparison, ignoring letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def path_or_frame(source: TableSource) -> str | pd.DataFrame:

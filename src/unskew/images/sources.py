@@ -11,9 +11,9 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.data.decoding import image_shape, read_image, resize
-from unskew.data.levels import ValueRange, range_within
 from unskew.files import digest
+from unskew.images.decoding import image_shape, read_image, resize
+from unskew.images.levels import ValueRange, range_within
 
 
 class ImageSource(Protocol):

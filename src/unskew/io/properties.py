@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew import feedback, files
-from unskew.data import cache
-from unskew.data.cache import common_range, with_range
-from unskew.data.cells import TEXT, as_text, normalize_cells
-from unskew.data.decoding import image_header
-from unskew.data.dicom import DICOM_SUFFIXES, is_dicom
-from unskew.data.sources import ImageFiles, ImageSource
-from unskew.data.tables import Table, normalize
+from unskew.data.cells import TEXT, as_text, normalize, normalize_cells
 from unskew.errors import UnskewError, did_you_mean, import_extra, listing
+from unskew.images import cache
+from unskew.images.cache import common_range, with_range
+from unskew.images.decoding import image_header
+from unskew.images.dicom import DICOM_SUFFIXES, is_dicom
+from unskew.images.sources import ImageFiles, ImageSource
+from unskew.io.tables import Table
 
 IMAGE_COLUMNS = tuple(
     f"image.{name}"

@@ -19,9 +19,9 @@ from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
-from unskew.data.dicom import DICOM_SUFFIXES, dicom_shape, is_dicom, read_dicom
-from unskew.data.levels import ChooseRange, depth_of, display_range, is_upscaled, to_8_bits
 from unskew.errors import UnskewError
+from unskew.images.dicom import DICOM_SUFFIXES, dicom_shape, is_dicom, read_dicom
+from unskew.images.levels import ChooseRange, depth_of, display_range, is_upscaled, to_8_bits
 
 T = TypeVar("T")
 

@@ -18,10 +18,10 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from unskew import feedback, files
-from unskew.data.decoding import NO_SUCH_FILE, read_with_shape
-from unskew.data.levels import ValueRange, display_range, needed_range
-from unskew.data.sources import ImageArray, ImageFiles, ImageSource
 from unskew.errors import UnskewError, listing
+from unskew.images.decoding import NO_SUCH_FILE, read_with_shape
+from unskew.images.levels import ValueRange, display_range, needed_range
+from unskew.images.sources import ImageArray, ImageFiles, ImageSource
 
 FORMAT = 3  # increase this whenever a change makes any file decode to different pixels
 CHECK_SIZE = 32
