@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
 from unskew.data.associations import as_attribute
 from unskew.data.dataset import Data
 from unskew.data.splitting import assign_splits
 from unskew.diagnosis.measurements import MeasuredImages
 from unskew.io.attributes import NUMBER
+from unskew.metrics.independence import independence_p_value
 from unskew.metrics.intervals import ALPHA, Floats, Tally
 from unskew.metrics.slices import Axis, Mask, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
 from unskew.results import ColumnMatch, Slice
@@ -148,7 +148,8 @@ def matching_columns(columns: pd.DataFrame, members: NDArray[np.bool_]) -> list[
         inside, outside = (np.bincount(codes, side) / side.sum() for side in (members, ~members))
         correlation = (inside - outside) * members.std() / np.sqrt(share * (1 - share)).clip(min=1e-9)
         best = int(correlation.argmax())
-        p_value = chdtrc(1, len(codes) * correlation[best] ** 2) * len(values) * columns.shape[1]
+        counts = np.bincount(2 * members + (codes == best), minlength=4).reshape(2, 2)
+        p_value = independence_p_value(counts.astype(float)) * len(values) * columns.shape[1]
         if correlation[best] >= _MIN_CORRELATION and inside[best] * members.sum() >= 5 and p_value < _FALSE_ALARM_RATE:
             match = ColumnMatch(column=str(name), value=values[best], inside=inside[best], outside=outside[best])
             found.append((correlation[best], match))

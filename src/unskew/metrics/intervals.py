@@ -99,5 +99,15 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(steps, 1)[np.argsort(order)]
 
 
+def holm_levels(p_values: Floats, alpha: float = ALPHA) -> Floats:
+    """Return the level at which Holm's method judges each test. An interval at that level agrees with its test.
+
+    The level rises after each significant test, and stays where it is from the first one that is not.
+    """
+    significant = np.count_nonzero(holm(p_values) < alpha)
+    ranks = p_values.argsort(kind="stable").argsort()
+    return alpha / (len(p_values) - np.minimum(ranks, significant))
+
+
 def _ratio(top: NDArray[np.number] | float, bottom: NDArray[np.number]) -> Floats:
     return np.divide(top, bottom, out=np.full(bottom.shape, np.nan), where=bottom > 0)

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from unskew.metrics.concordance import Concordance, RankedScores, bounded_interval, separation_p_value
 from unskew.metrics.groups import Groups, Indices
-from unskew.metrics.intervals import ALPHA, Floats
+from unskew.metrics.intervals import ALPHA, Floats, holm_levels
 from unskew.metrics.results import Interval, Reliance
 
 NEGLIGIBLE = (0.4, 0.6)
@@ -73,11 +73,11 @@ def reliance_table(
             entries += one_class.categorical(name, own.subgroup_ids[rows], [one[name] for one in own.subgroups])
 
     tested = sorted(((row, test) for row, test in entries if test), key=lambda entry: entry[1].p_value)
-    table, remaining = [], len(tested)
-    for row, test in tested:  # Holm: the level rises after each finding, and stays put from the first failure on
-        interval = test.interval(ALPHA / tables / remaining)
+    levels = holm_levels(np.array([test.p_value for _, test in tested]), ALPHA / tables)
+    table = []
+    for (row, test), level in zip(tested, levels, strict=True):
+        interval = test.interval(float(level))
         table.append(row.model_copy(update={"interval": interval, "verdict": _verdict(interval), "tested": True}))
-        remaining -= table[-1].verdict == "relies"
     table += [row for row, test in entries if test is None]
     return sorted(table, key=lambda row: (row.verdict != "relies", not row.tested, -abs(row.shift - 0.5)))
 
