@@ -51,6 +51,15 @@ def render(runs: Sequence[Run], *, images: bool = True) -> str:
     return _template().render(kind=kind, title=title, facts=facts, sentences=sentences, sections=sections)
 
 
+def notebook_html(run: Run) -> str:
+    """Return the page in a sandboxed frame, so that neither its styles nor its script reach the notebook."""
+    frame = Markup(
+        '<iframe title="unskew report" sandbox="allow-scripts allow-downloads" '
+        'style="width: 100%; height: 48rem; border: 0; background: #fff" srcdoc="{}"></iframe>'
+    )
+    return str(frame.format(render([run])))
+
+
 def _kind(record: AnyRecord) -> str:
     command = record.command.removeprefix("multi-label ")
     return KINDS[command] if command == record.command else f"Multi-label {KINDS[command].lower()}"
