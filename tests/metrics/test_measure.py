@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tests.metrics.cases import two_by_two, with_hits
 from unskew.metrics.groups import Groups
@@ -61,3 +62,33 @@ def test_bands_and_numbers_are_listed_by_size():
     ages = pd.DataFrame({"age": ["65+", "<40", "(missing)", "40-65", "100+"]})
     groups = Groups.of(pd.Series(["a"] * 5), ages, ["a"])
     assert [subgroup["age"] for subgroup in groups.subgroups] == ["<40", "40-65", "65+", "100+", "(missing)"]
+
+
+def test_the_confusion_matrix_counts_rows_by_label_and_prediction():
+    groups = two_by_two([20, 20, 10, 10])
+    predictions = with_hits(groups, [20, 16, 5, 9])
+    predictions[0] = -1
+    assert measure(groups, predictions).confusion == {"a": {"(no class)": 1, "a": 35, "b": 4}, "b": {"a": 6, "b": 14}}
+
+
+@pytest.mark.parametrize("digits", [1, 9])  # one digit gives many ties
+def test_each_class_has_the_auroc_and_auprc_of_scikit_learn(digits):
+    generator = np.random.default_rng(0)
+    labels = generator.integers(3, size=200)
+    scores = (generator.normal(size=(200, 4)) + np.eye(4)[labels]).round(digits)
+    groups = Groups(["a", "b", "c", "absent"], [{}], labels, np.zeros_like(labels))
+    *present, absent = measure(groups, scores.argmax(axis=1), class_scores=scores).by_class
+    assert (absent.n, absent.auroc, absent.auprc) == (0, None, None)
+    for index, metrics in enumerate(present):
+        assert metrics.auroc == pytest.approx(roc_auc_score(labels == index, scores[:, index]))
+        assert metrics.auprc == pytest.approx(average_precision_score(labels == index, scores[:, index]))
+
+
+def test_two_classes_get_an_auprc_overall_by_subgroup_and_for_either_class():
+    groups = two_by_two([40, 30, 10, 20])
+    scores = (np.random.default_rng(0).normal(size=100) + groups.labels).round(1)
+    metrics = measure(groups, (scores > 0).astype(int), positive="b", scores=scores)
+    at_x = groups.subgroup_ids == 0
+    assert metrics.auprc == metrics.by_class[1].auprc == pytest.approx(average_precision_score(groups.labels, scores))
+    assert metrics.by_class[0].auprc == pytest.approx(average_precision_score(1 - groups.labels, -scores))
+    assert metrics.subgroups[0].auprc == pytest.approx(average_precision_score(groups.labels[at_x], scores[at_x]))

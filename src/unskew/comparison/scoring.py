@@ -131,7 +131,7 @@ class ScoredLabel:
 
     def _measure(self, predictions: Indices, rows: Indices, split: str, logits: Tensor | None = None) -> Metrics:
         """Return all metrics, or only the accuracies without logits. Masked and repeated rows are left out."""
-        grouping, scores = self.grouping, None
+        grouping, scores, class_scores = self.grouping, None, None
         rows, kept = np.unique(rows, return_index=True)
         rows, kept = (indices[grouping.is_labelled[rows]] for indices in (rows, kept))
         groups = grouping.of("train" if split == "validation" and self.label.data.cross_validates else split, rows)
@@ -140,6 +140,8 @@ class ScoredLabel:
             scored = groups.labels if grouping.positive is None else groups.classes.index(grouping.positive)
             index, logits = torch.as_tensor(scored).expand(len(rows))[:, None], logits[kept]
             scores = (logits.gather(1, index)[:, 0] - logits.scatter(1, index, -torch.inf).logsumexp(dim=1)).numpy()
+            if grouping.positive is None and split == "test":
+                class_scores = logits.double().log_softmax(dim=1).numpy()
         return measure(
             groups,
             predictions[kept],
@@ -149,6 +151,7 @@ class ScoredLabel:
             positive_is_arbitrary=grouping.positive_is_arbitrary,
             scores=scores,
             probabilities=None if scores is None else expit(scores),
+            class_scores=class_scores,
             numbers={name: values[rows] for name, values in grouping.dataset.numbers.items()},
             min_group=grouping.min_group,
             findings=grouping.findings or 1,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from unskew.metrics.concordance import Mask, RankedScores
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats, Tally
-from unskew.metrics.results import Curves, Interval, ReliabilityBin, SubgroupMetrics
+from unskew.metrics.results import ClassMetrics, Curves, Interval, ReliabilityBin, SubgroupMetrics
 
 ROC_POINTS = 40
 MAX_BINS = 10
@@ -50,6 +50,7 @@ class BinaryOutcomes:
             if self.scores is not None and len(rows):
                 ranked = RankedScores(self.scores[rows], self._units(rows))
                 fields["auroc"], fields["auroc_interval"] = ranked.auroc(self.actual[rows])
+                fields["auprc"] = average_precision(self.actual[rows], self.scores[rows])
             if self.probabilities is not None and len(rows):
                 fields["mean_probability"] = self.probabilities[rows].mean()
             fields |= {"precision": fields["ppv"], "recall": fields["sensitivity"]}
@@ -108,6 +109,28 @@ class BinaryOutcomes:
 
     def _units(self, rows: Indices | Mask) -> Indices | None:
         return None if self.units is None else self.units[rows]
+
+
+def class_metrics(groups: Groups, class_scores: Floats, units: Indices | None) -> list[ClassMetrics]:
+    """Compare each class with the rest, by its column of the rows × classes `class_scores`."""
+    metrics = []
+    for index, label in enumerate(groups.classes):
+        in_class = groups.labels == index
+        scores = class_scores[:, index]
+        auroc, interval = RankedScores(scores, units).auroc(in_class)
+        auprc = average_precision(in_class, scores)
+        metrics.append(ClassMetrics(label=label, n=in_class.sum(), auroc=auroc, auroc_interval=interval, auprc=auprc))
+    return metrics
+
+
+def average_precision(actual: Mask, scores: Floats) -> float | None:
+    """Return the mean over the positive rows of the precision at their score, or None if a class has no rows."""
+    if actual.all() or not actual.any():
+        return None
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    positives = np.bincount(ranks, actual)
+    precision = positives.cumsum() / np.bincount(ranks).cumsum()
+    return min(1.0, float(precision @ positives / positives.sum()))
 
 
 def _rows_by_id(ids: Indices, count: int) -> list[Indices]:

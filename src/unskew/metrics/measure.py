@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from unskew.metrics.clinical import BinaryOutcomes
+from unskew.metrics.clinical import BinaryOutcomes, class_metrics
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.intervals import Floats, Tally, shared_unit_inflation, weighted_mean, worst_interval
 from unskew.metrics.reliance import reliance_table
 from unskew.metrics.results import AttributeMetrics, DiagnosticMetrics, GroupMetrics, GroupSize, Interval, Metrics
+
+OTHER_ANSWER = "(no class)"
 
 
 def measure(
@@ -22,6 +24,7 @@ def measure(
     positive_is_arbitrary: bool = False,
     scores: Floats | None = None,
     probabilities: Floats | None = None,
+    class_scores: Floats | None = None,
     numbers: Mapping[str, Floats] | None = None,
     min_group: int = 1,
     findings: int = 1,
@@ -38,6 +41,8 @@ def measure(
         positive_is_arbitrary: Whether the other class could as well have been called positive.
         scores: Higher scores favour the class `positive`. Without one, they favour each row's own class.
         probabilities: The probability of the class `positive`, for calibration.
+        class_scores: Rows × classes probabilities or log odds, for each class's AUROC. With two classes, `scores`
+            is enough.
         numbers: The values of continuous attributes, whose bands are in `groups`.
         min_group: Groups with fewer rows are marked as small, and decide no verdict.
         findings: The number of findings in a multi-label run, for which the reliance table is corrected.
@@ -77,6 +82,11 @@ def measure(
         return metrics
 
     details = _largest_class(groups, units) | _reliance(groups, scores, units, numbers, min_group, findings)
+    details["confusion"] = _confusion(groups, predictions)
+    if class_scores is None and scores is not None and positive is not None and len(groups.classes) == 2:
+        class_scores = np.stack([scores if label == positive else -scores for label in groups.classes], axis=1)
+    if class_scores is not None:
+        details["by_class"] = class_metrics(groups, class_scores, units)
     alone = {name: groups.by_attribute(name) for name in groups.subgroups[0]}
     outcomes = None
     if positive is not None:
@@ -129,6 +139,16 @@ def _pooled_sizes(groups: Groups, name: str, sizes: Indices | None) -> Indices |
         return None
     one_row_each = Groups(groups.classes, groups.subgroups, *np.divmod(np.arange(groups.count), len(groups.subgroups)))
     return np.bincount(one_row_each.by_attribute(name).ids, sizes).astype(np.intp)
+
+
+def _confusion(groups: Groups, predictions: Indices) -> dict[str, dict[str, int]]:
+    """Count the rows by label and prediction. The prediction -1 stands for an answer that is none of the classes."""
+    answers = [*groups.classes, OTHER_ANSWER]
+    pairs, counts = np.unique(np.stack([groups.labels, predictions]), axis=1, return_counts=True)
+    confusion: dict[str, dict[str, int]] = {}
+    for (label, prediction), n in zip(pairs.T, counts.tolist(), strict=True):
+        confusion.setdefault(groups.classes[label], {})[answers[prediction]] = n
+    return confusion
 
 
 def _largest_class(groups: Groups, units: Indices | None) -> dict[str, Any]:

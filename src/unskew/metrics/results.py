@@ -43,6 +43,7 @@ class DiagnosticMetrics(Result):
 
     auroc: float | None = None
     auroc_interval: Interval | None = None
+    auprc: float | None = None  # the average precision, which equals the prevalence for a model that guesses
     prevalence: float | None = None
     prevalence_interval: Interval | None = None
     sensitivity: float | None = None
@@ -113,6 +114,16 @@ class Curves(Result):
     reliability: list[ReliabilityBin]
 
 
+class ClassMetrics(Result):
+    """How well one class's score separates its `n` rows from all the others."""
+
+    label: str
+    n: int
+    auroc: float | None
+    auroc_interval: Interval | None
+    auprc: float | None
+
+
 class Metrics(DiagnosticMetrics):
     n: int
     accuracy: float
@@ -136,6 +147,8 @@ class Metrics(DiagnosticMetrics):
     reliance: list[Reliance] = Field(default_factory=list)
     reliance_note: str | None = None  # why `reliance` is empty
     curves: list[Curves] = Field(default_factory=list)
+    confusion: dict[str, dict[str, int]] = Field(default_factory=dict)  # rows by label and prediction, without zeros
+    by_class: list[ClassMetrics] = Field(default_factory=list)  # empty unless every class has a score
 
     def without_subgroup_curves(self) -> Self:
         """Return a copy that keeps only the curves of all rows, which takes less room in `run.json`."""
