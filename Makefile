@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 OLDEST ?= .venv-oldest
 PYTEST_FLAGS := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test test-oldest lint benchmarks
+.PHONY: install demo test test-oldest lint benchmarks gpu-check
 
 install: $(INSTALLED)
 
@@ -31,9 +31,17 @@ $(OLDEST)/installed: pyproject.toml
 test-oldest: $(OLDEST)/installed
 	$(OLDEST)/bin/pytest $(PYTEST_FLAGS)
 
-benchmarks: install
+.venv/peers: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
+	touch $@
+
+benchmarks: .venv/peers
 	$(BIN)/python -m benchmarks
+
+# Pretrains for MINUTES in all. With PIECE, it stops after that many minutes, and the next call continues.
+MINUTES ?= 30
+gpu-check: .venv/peers
+	$(BIN)/python -m benchmarks.gpu_check --minutes $(MINUTES) $(if $(PIECE),--piece $(PIECE))
 
 lint: install
 	$(BIN)/ruff check .

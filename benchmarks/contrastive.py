@@ -54,11 +54,11 @@ class LightlyViews(Dataset):
 
 
 def loaders(task: ContrastiveTask) -> dict[str, DataLoader]:
-    views = LightlyViews(task)
-    return {
-        f"{n} workers": DataLoader(views, task.config.batch_size, shuffle=True, num_workers=n, persistent_workers=n > 0)
-        for n in (0, torch.get_num_threads())
-    }
+    """A GPU would only wait for a loader without workers, so that is tried on a CPU alone."""
+    on_gpu, cores = task.hardware.device.type == "cuda", torch.get_num_threads()
+    loader = partial(DataLoader, LightlyViews(task), task.config.batch_size, shuffle=True, pin_memory=on_gpu)
+    counts = [cores] if on_gpu else [0, cores]
+    return {f"{count} workers": loader(num_workers=count, persistent_workers=count > 0) for count in counts}
 
 
 def views(hardware: Hardware) -> Iterator[Ratio]:
@@ -73,11 +73,11 @@ def views(hardware: Hardware) -> Iterator[Ratio]:
     yield Ratio("views, 32 px", f"lightly with {best}", 4096 / ours_taken, 4096 / taken[best], "views a second")
 
 
-def simclr(hardware: Hardware, model: str, batch_size: int, steps: int) -> Iterator[Ratio]:
+def simclr(hardware: Hardware, model: str, batch_size: int, steps: int, **options: Any) -> Iterator[Ratio]:
     from lightly.loss import NTXentLoss
 
     rows = batch_size * steps
-    task = task_of(hardware, model=model, limit=rows, batch_size=batch_size)
+    task = task_of(hardware, model=model, limit=rows, batch_size=batch_size, **options)
 
     def lightly(loader: DataLoader, layout: torch.memory_format) -> Callable[[], None]:
         network, objective = copy.deepcopy(task.model).to(memory_format=layout).train(), NTXentLoss(0.5)
@@ -85,7 +85,9 @@ def simclr(hardware: Hardware, model: str, batch_size: int, steps: int) -> Itera
 
         def epoch() -> None:
             for pair in loader:
-                loss = objective(*network(torch.cat(pair).contiguous(memory_format=layout)))
+                views = torch.cat([view.to(hardware.device, non_blocking=True) for view in pair])
+                with hardware.autocast():
+                    loss = objective(*network(views.contiguous(memory_format=layout)))
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
@@ -141,12 +143,12 @@ def bf16(hardware: Hardware) -> Iterator[Ratio]:
 
 def _ready_steps(task: ContrastiveTask, steps: int) -> Callable[[], None]:
     rows = torch.arange(task.config.batch_size)
-    inputs = task.views(rows)
+    inputs, rows = task.views(rows), task.hardware.send(rows)
 
     def run() -> None:
         task.model.train()
         for _ in range(steps):
-            loss = task.objective(*task.model(inputs), rows)
+            loss = task.objective(*task.forward(task.model, inputs, len(rows)), rows)
             task.optimizer.zero_grad()
             loss.backward()
             task.optimizer.step()

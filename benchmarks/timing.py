@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+import torch
+
 from unskew.engine.task import Task
 from unskew.engine.trainer import train
 
@@ -29,6 +31,8 @@ def seconds(rivals: Mapping[str, Callable[[], object]], rounds: int = 3, *, warm
         for name, rival in rivals.items():
             started = time.perf_counter()
             rival()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(taken[warm:]) for name, taken in times.items()}
 
