@@ -9,7 +9,7 @@ from benchmarks.timing import Ratio, seconds
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
-from unskew.models.finding import foreground_encoder
+from unskew.models.lookup import foreground_encoder
 from unskew.runs.initial_model import DEFAULT_MODEL, named_model
 
 IMAGES, PLAIN_BATCH = 32, 32

@@ -30,8 +30,8 @@ from unskew.engine.sources import CachedImages, evaluate
 from unskew.engine.trainer import train
 from unskew.images.cache import decode
 from unskew.images.sources import ImageArray
-from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import seeded
+from unskew.models.lookup import find_model, untrained_encoder
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
 from unskew.settings import PretrainSettings
 

@@ -123,7 +123,7 @@ def desk(table, tmp_path, monkeypatch):
         layout(tmp_path)
     monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.commands.pretrain.DEFAULT_MODEL", "small-cnn")
-    monkeypatch.setattr("unskew.models.finding.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
+    monkeypatch.setattr("unskew.models.lookup.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
     monkeypatch.setattr("unskew.models.hub.is_reachable", lambda name: False)
     monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
     monkeypatch.setattr("unskew.comparison.setup.TEST_FOLDS", 2)

@@ -7,7 +7,7 @@ from unskew.comparison import fast
 from unskew.metrics.groups import Groups
 from unskew.models.architecture import Architecture
 from unskew.models.encoder import Encoder
-from unskew.models.finding import find_model, untrained_encoder
+from unskew.models.lookup import find_model, untrained_encoder
 
 OPTIONS = {"attributes": "hospital", "model": "small-cnn", "freeze": True, "effort": "fast", "weight_decay": 0.1}
 OPTIONS |= {"precision": "32"}  # as in `predict`; a run's default depends on the processor

@@ -8,8 +8,8 @@ from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.images.cache import decode
 from unskew.images.sources import ImageArray
-from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import seeded
+from unskew.models.lookup import find_model, untrained_encoder
 from unskew.pretraining.settings import ContrastiveSettings
 from unskew.pretraining.task import ContrastiveTask, contrastive_defaults
 

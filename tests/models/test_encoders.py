@@ -14,7 +14,7 @@ from PIL import Image
 
 import unskew
 from tests.models.folders import timm_folder, timm_network, transformers_folder
-from unskew.models.finding import find_model, pretrained_encoder
+from unskew.models.lookup import find_model, pretrained_encoder
 
 SIZE = 32
 SQUARE = {"height": SIZE, "width": SIZE}

@@ -8,7 +8,7 @@ import unskew
 from unskew.engine.features import extract_features, for_encoding
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
-from unskew.models import finding
+from unskew.models import lookup
 from unskew.models.foreground import attended_box, crop
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 2, "patch_size": 4}
@@ -22,7 +22,7 @@ def tiny_parts(tmp_path, monkeypatch):
     for name, config in (("locator", locator), ("reader", reader)):
         transformers.AutoModel.from_config(config).save_pretrained(tmp_path / name)
     parts = {"locator": (str(tmp_path / "locator"), 16), "reader": (str(tmp_path / "reader"), 24)}
-    monkeypatch.setattr(finding, "FOREGROUND_PARTS", parts)
+    monkeypatch.setattr(lookup, "FOREGROUND_PARTS", parts)
 
 
 def test_the_box_spans_the_squared_attention_and_at_least_a_quarter_of_the_side():
@@ -36,7 +36,7 @@ def test_the_box_spans_the_squared_attention_and_at_least_a_quarter_of_the_side(
 
 
 def test_the_reader_sees_only_the_most_attended_quarter_of_the_patches(tiny_parts):
-    backbone, pixels = finding.foreground_encoder().eval().backbone, torch.rand(1, 3, 24, 24)
+    backbone, pixels = lookup.foreground_encoder().eval().backbone, torch.rand(1, 3, 24, 24)
     attention = torch.zeros(1, 1, 6, 6)
     attention[..., :3, 3:] = 1
     outside, inside = pixels.clone(), pixels.clone()
@@ -66,7 +66,7 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
 
 @pytest.mark.parametrize("whole_only", [False, True])
 def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_float32(whole_only, tiny_parts):
-    encoder = finding.foreground_encoder().for_whole_images() if whole_only else finding.foreground_encoder()
+    encoder = lookup.foreground_encoder().for_whole_images() if whole_only else lookup.foreground_encoder()
     images = torch.rand(8, 3, encoder.image_size, encoder.image_size)
     exact, rounded = (Hardware.start(HardwareSettings(device="cpu", precision=bits)) for bits in ("32", "bf16"))
     assert {weight.dtype for weight in for_encoding(encoder, rounded).parameters()} == {torch.bfloat16}
@@ -75,10 +75,10 @@ def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_flo
 
 
 def test_a_dry_run_times_every_effort_unless_one_is_given(tiny_parts, table, monkeypatch, no_network, empty_cache):
-    monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", finding.FOREGROUND_PARTS["locator"][0])
+    monkeypatch.setattr("unskew.runs.initial_model.DEFAULT_MODEL", lookup.FOREGROUND_PARTS["locator"][0])
     monkeypatch.setattr("unskew.experiments.dry_run.training_time", lambda task: 0.01 * len(task.trials))
     estimate = unskew.train(table, attributes="hospital", validation="as-given", schedule="cosine", dry_run=True)
     assert estimate.efforts["fast"] < estimate.seconds == estimate.efforts["balanced"] < estimate.efforts["best"]
     assert unskew.train(table, effort="fast", dry_run=True).efforts == {}
-    monkeypatch.setitem(finding.FOREGROUND_PARTS, "reader", ("not-cached/model", 24))
+    monkeypatch.setitem(lookup.FOREGROUND_PARTS, "reader", ("not-cached/model", 24))
     assert list(unskew.train(table, dry_run=True).efforts) == ["fast", "balanced"]

@@ -24,8 +24,8 @@ from unskew.images.cache import Pixels, SampledPixels, is_gray, typical_size
 from unskew.io.tables import write_table
 from unskew.metrics.groups import Groups
 from unskew.models.encoder import Encoder
-from unskew.models.finding import find_model, untrained_encoder
 from unskew.models.initial import InitialModel, seeded
+from unskew.models.lookup import find_model, untrained_encoder
 from unskew.models.storage import describe_model, save_model
 from unskew.pretraining.diagnostics import spectrum, speed_curves
 from unskew.pretraining.task import ContrastiveTask, can_grow, contrastive_defaults

@@ -18,7 +18,7 @@ from unskew.files import atomic, cache_folder, digest
 from unskew.images.cache import decode
 from unskew.images.sources import ImageSource
 from unskew.models import hub
-from unskew.models.finding import find_model, pretrained_encoder
+from unskew.models.lookup import find_model, pretrained_encoder
 
 MODEL = "google/siglip-base-patch16-224"
 FILES = ("config.json", "preprocessor_config.json", "tokenizer.json", "model.safetensors")

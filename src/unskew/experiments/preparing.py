@@ -22,8 +22,8 @@ from unskew.feedback import warn
 from unskew.images.cache import SampledPixels, stream, typical_size
 from unskew.methods.base import Conditions
 from unskew.metrics.rules import ValidationKind
-from unskew.models.finding import foreground_encoder
 from unskew.models.initial import InitialModel, feature_model, seeded
+from unskew.models.lookup import foreground_encoder
 from unskew.models.own_weights import load_own
 from unskew.reports.wording import count, joined
 from unskew.runs.earlier_run import warn_of_seen_images, with_splits_of

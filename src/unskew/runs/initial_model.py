@@ -6,8 +6,8 @@ from pathlib import Path
 from unskew.errors import UnskewError
 from unskew.models.architecture import USUAL_SIZE
 from unskew.models.encoder import Classifier, Encoder
-from unskew.models.finding import Found, find_model, pretrained_encoder, untrained_encoder
 from unskew.models.initial import InitialModel, seeded
+from unskew.models.lookup import ModelSource, find_model, pretrained_encoder, untrained_encoder
 from unskew.models.storage import load_model
 from unskew.runs import layout
 from unskew.runs.reading import Run, is_run, open_run
@@ -48,7 +48,7 @@ def named_model(name: str | None, image_size: int | None, seed: int, own_size: C
     return InitialModel(name, encoder, has_weights=source is not None)
 
 
-def find_architecture(name: str, image_size: int | None, own_size: Callable[[], int]) -> Found:
+def find_architecture(name: str, image_size: int | None, own_size: Callable[[], int]) -> ModelSource:
     def size_for(kind: str, native: int | None) -> int:
         return image_size or native or max(4, min(MAX_DEFAULT_SIZES.get(kind, USUAL_SIZE), own_size()))
 

@@ -18,15 +18,15 @@ FOREGROUND_PARTS = {"locator": ("facebook/dinov2-with-registers-small", 224), "r
 SizeRule = Callable[[str, int | None], int]
 
 
-class Found(NamedTuple):
+class ModelSource(NamedTuple):
     architecture: Architecture
     source: str | None  # where its library finds the weights, or None if it has none
 
 
-def find_model(name: str, size_for: SizeRule) -> Found:
+def find_model(name: str, size_for: SizeRule) -> ModelSource:
     """Look up `mlp`, `small-cnn`, a timm name, a Hugging Face id or a local folder, without fetching weights."""
     if name == "mlp" or name == "small-cnn":
-        return Found(Architecture(kind=name, name=name, image_size=size_for(name, None)), None)
+        return ModelSource(Architecture(kind=name, name=name, image_size=size_for(name, None)), None)
 
     path = Path(name).expanduser()
     if path.is_file():
@@ -50,7 +50,7 @@ def find_model(name: str, size_for: SizeRule) -> Found:
         with _loading(name):
             native = transformers_backbones.describe(name, folder, hub.processor_folder(name))
         size = size_for("transformers", _default_size(native.image_size))
-        return Found(native.model_copy(update={"image_size": size}), name)
+        return ModelSource(native.model_copy(update={"image_size": size}), name)
 
     from unskew.models import timm_backbones
 
@@ -59,7 +59,7 @@ def find_model(name: str, size_for: SizeRule) -> Found:
         config = timm_backbones.registered(name)
         source = name if any(config["pretrained_cfg"].get(key) for key in ("url", "file", "hf_hub_id")) else None
     size = size_for("timm", _default_size(timm_backbones.native_size(config)))
-    return Found(timm_backbones.describe(config, size), source)
+    return ModelSource(timm_backbones.describe(config, size), source)
 
 
 def pretrained_encoder(architecture: Architecture, source: str) -> Encoder:
