@@ -182,7 +182,7 @@ def two_models_view(audit: Audit) -> View:
             for first, second, difference, interval in [two_models.figures(one)]
         ]
         yield text_table(f"{title}, with paired 95% intervals", ["", *two_models.COLUMNS[1:]], rows)
-    yield plain(f"Verdicts are corrected for the number of comparisons. {two_models.lookup(audit)}", "bold")
+    yield plain(f"Verdicts are corrected for the number of comparisons. {two_models.finding(audit)}", "bold")
 
 
 def slices_view(found: Discovery) -> View:
