@@ -34,7 +34,7 @@ def test_an_uncertain_annotation_masks_its_finding_for_the_image():
 def test_rows_that_cannot_be_merged_are_refused():
     with pytest.raises(unskew.UnskewError, match="several rows with different predictions"):
         unskew.audit(ROWS.assign(p_mass=np.linspace(0, 1, 100)), multi_label=True, score=["p_mass", "p_edema"])
-    with pytest.raises(unskew.UnskewError, match="several rows with different labels"):
+    with pytest.raises(unskew.UnskewError, match='has several rows, with "edema", "mass" as its label'):
         unskew.audit(ROWS.assign(prediction="mass"))
 
 
@@ -43,4 +43,4 @@ def test_discover_searches_the_merged_rows(tmp_path):
     features = np.random.default_rng(0).normal(size=(100, 2))
     discovery = unskew.discover(audit, features=features, out=tmp_path / "slices")
     labels = pd.read_csv(discovery.folder / "splits.csv")["label"]
-    assert labels.tolist() == ["mass", "not mass", "mass"] * 20 and discovery.errors == 0
+    assert labels.tolist() == ["mass", "edema", "mass"] * 20 and discovery.errors == 0

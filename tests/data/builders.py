@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unskew.data.settings import DataSettings, PredictionSettings
+from unskew.data.settings import DataSettings, ModelColumns
 from unskew.datasets.opening import finish, open_folder, open_table
-from unskew.io.predictions import read_predictions
+from unskew.io.predictions import open_predictions, read_audited, read_predictions
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 
@@ -26,7 +26,9 @@ def opened(path, labelled=True, **flags):
 
 
 def judged(source, **flags):
-    return read_predictions(source, PredictionSettings(**flags))
+    settings = ModelColumns(**flags)
+    table = open_predictions(source, settings.models[0], lambda _: None)
+    return read_predictions(read_audited(table, settings), settings.models[0])
 
 
 def scans(folder, sizes=(50, 10, 10, 30), **columns):

@@ -31,7 +31,7 @@ def test_text_among_the_numbers_is_refused_with_a_flag_that_mends_it(aged):
         (["age:65,40"], "rising numbers"),
         (["age:young"], "rising numbers"),
         (["age", "AGE:40"], "names Age twice"),
-        (["label"], "is the label"),
+        (["label"], "is a label"),
     ],
 )
 def test_an_attribute_that_cannot_be_used_says_why(aged, attributes, message):

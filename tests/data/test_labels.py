@@ -71,14 +71,31 @@ def test_a_cell_that_lists_the_positive_class_is_positive_and_one_that_negates_i
     assert f'2 rows list "COVID-19" in label, and count as positive: "{cell}" (2).' in said()
 
 
-@pytest.mark.parametrize("cell", ["Flu/COVID-19", "COVID-19, ruled out", "COVID-19 (mild)", "ARDS or COVID-19"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("Flu/COVID-19", "COVID-19, ruled out", "COVID-19 (mild)", "ARDS or COVID-19"),
+        *("COVID-19?", "?covid-19", "ARDS|COVID-19 ?", "ARDS, COVID-19?", "possible COVID-19"),
+    ],
+)
 def test_a_cell_with_two_readings_is_refused_with_a_map_for_each(labelled, cell):
     table = labelled(f'"{cell}"', *OTHERS)
     with pytest.raises(UnskewError, match="may or may not mean") as error:
         unsplit(table, positive="COVID-19")
-    flags = re.search(r"add --map (.*)\. If they are negative, add --map (.*)\.", str(error.value)).groups()
-    readings = [unsplit(table, positive="COVID-19", map=shlex.split(flag)).rows["label"][0] for flag in flags]
-    assert readings == ["COVID-19", "not COVID-19"]
+    flags = re.findall(r"add --map (.*?)\.(?: |$)", str(error.value))
+    readings = [unsplit(table, positive="COVID-19", map=shlex.split(flag)).rows.iloc[0] for flag in flags]
+    assert [(row["path"], row["label"]) for row in readings] == [
+        ("0.png", "COVID-19"),
+        ("0.png", "not COVID-19"),
+        ("1.png", "COVID-19"),
+    ]
+
+
+def test_audit_does_not_count_an_uncertain_label_as_negative(csv):
+    table = csv("label,p_mass", "mass,1", "mass?,1", "edema?,0", "mass|edema?,1")
+    with pytest.raises(UnskewError, match=r'may or may not mean "mass": "mass\?" \(1\)\.'):
+        judged(table, score="p_mass")
+    assert judged(table, score="p_mass", map=["label:mass?=drop"]).labels.tolist() == ["mass", "not mass", "mass"]
 
 
 def test_a_class_whose_name_has_a_comma_or_a_slash_stays_whole(labelled):

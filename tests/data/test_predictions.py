@@ -86,7 +86,7 @@ def test_a_runs_own_predictions_bring_their_units_and_scores():
     rows = judged(frame, positive="cat")
     assert (rows.units.tolist(), rows.scores.tolist()) == (["007", "7"], [0.9, 0.4])
     assert judged(frame, score="probability:cat").positive == "cat"
-    with pytest.raises(UnskewError, match='is the score of "cat", and --positive names "dog"'):
+    with pytest.raises(UnskewError, match='is the score of "cat", and the positive class is "dog"'):
         judged(frame, score="probability:cat", positive="dog")
 
 

@@ -4,6 +4,8 @@ import pytest
 
 import unskew
 from tests.data.builders import scans, unsplit
+from unskew.data.settings import DataSettings
+from unskew.datasets.opening import open_data
 from unskew.errors import UnskewError
 
 
@@ -82,9 +84,84 @@ def test_the_unit_is_the_person_or_else_the_coarsest_source_and_never_a_category
     assert unskew.audit(ROWS.assign(**columns), unit="none").units is None
 
 
-def test_an_identifier_of_unknown_meaning_is_left_to_the_user():
+def test_audit_makes_no_splits_and_leaves_an_identifier_of_unknown_meaning_to_the_user():
     audit = unskew.audit(ROWS.assign(owner_id=ROW // 4))
     assert audit.units is None and "--unit owner_id" in audit.warnings[0]
+
+
+def split_rows(unit=None, folds=None, **columns):
+    """The rows that unskew would train on, beside the table's own columns."""
+    table = pd.DataFrame({"label": ROW % 2, **columns})
+    features = np.random.default_rng(0).normal(size=(240, 2))
+    dataset = open_data(DataSettings(data=table, features=features, unit=unit), folds=folds)
+    return pd.concat([dataset.rows, dataset.others], axis=1)
+
+
+@pytest.mark.parametrize("name", ["owner_id", "photographerId", "ID"])
+def test_the_splits_and_folds_that_unskew_makes_keep_any_repeated_identifier_whole(name, said):
+    owners = {name: ROW // 8}
+    assert split_rows(**owners).groupby(name)["split"].nunique().max() == 1
+    assert split_rows(folds=3, **owners).groupby(name)["fold"].nunique().max() == 1
+    assert f"Taking the column {name} as the unit: 240 rows come from 30 units" in said()
+    assert split_rows(unit="none", **owners).groupby(name)["split"].nunique().max() == 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"hospital_id": ROW // 8}, 0),
+        ({"fineClassID": ROW % 30}, 0),
+        ({"class_id": ROW % 30}, 0),
+        ({"owner_id": ROW // 60}, 0),  # four values are a category
+        ({"image_id": ROW}, 0),
+        ({"owner_id": ROW // 8, "album_id": ROW // 4}, 30),
+        ({"owner_id": ROW // 8, "video_id": ROW // 4}, 30),
+        ({"reader_id": ROW % 15, "video_id": ROW // 4}, 60),  # a reader's rows would divide the videos
+        ({"doctor_id": ROW // 8, "patient_id": ROW // 4}, 60),
+    ],
+)
+def test_an_identifier_is_the_unit_only_if_it_is_no_category_and_divides_no_known_source(columns, expected):
+    assert len(set(split_rows(**columns)["unit"]) - {""}) == expected
+
+
+@pytest.mark.parametrize(
+    "columns", [{"owner_id": ROW // 8, "label": ROW < 16}, {"owner_id": np.where(ROW < 160, 0, ROW // 4)}]
+)
+def test_an_identifier_that_would_leave_no_usable_splits_is_only_warned_of(columns, said):
+    rows = split_rows(**columns)
+    assert set(rows["unit"]) == {""} and rows.groupby("split")["label"].nunique().tolist() == [2, 2, 2]
+    assert "add --unit owner_id" in said()
+
+
+def test_an_identifier_that_the_tables_own_splits_divide_costs_no_test_row_and_stays_out_of_validation(said):
+    rows = split_rows(owner_id=ROW // 8, split=np.where(ROW % 8 < 6, "train", "test"))
+    assert (rows["split"] == "test").sum() == 60 and "add --unit owner_id" in said()
+    assert rows[rows["split"] != "test"].groupby("owner_id")["split"].nunique().max() == 1
+
+
+SEEN = pd.DataFrame(
+    {
+        "split": ["train"] * 4 + ["validation"] * 4 + ["test"] * 6,
+        "patient_id": [1, 1, 2, 2, 2, 3, 3, 4, 1, 3, 5, 5, 6, 6],
+        "label": [0, 1] * 7,
+        "score": [0, 1] * 5 + [0, 0, 1, 1],
+    }
+)
+
+
+def test_audit_leaves_out_the_rows_of_patients_from_an_earlier_split():
+    audit = unskew.audit(SEEN, score="score")
+    assert (audit.n, audit.accuracy, audit.validation.n) == (4, 0.5, 3)
+    assert 'Unit "1" is in train and in test, so 1 of the 6 test rows are left out' in " ".join(audit.warnings)
+    assert unskew.audit(SEEN, score="score", unit="none").n == 6
+    with pytest.raises(UnskewError, match=r"Every test row .* shares its unit .* --unit none"):
+        unskew.audit(SEEN.head(10), score="score")
+
+
+def test_a_training_row_that_is_masked_for_a_finding_still_counts_as_seen():
+    table = SEEN.assign(mass=[None, None, *[0, 1] * 6], p_mass=SEEN["score"], p_label=SEEN["score"])
+    audits = unskew.audit(table, label=["label", "mass"], score=["p_label", "p_mass"]).labels
+    assert (audits["label"].n, audits["mass"].n) == (4, 4)
 
 
 @pytest.mark.parametrize(("unit", "is_kept_whole"), [(None, True), ("none", False)])

@@ -12,9 +12,8 @@ from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP, PredictionSettings
 from unskew.feedback import collect_warnings, current_warnings, silenced, warn
 from unskew.files import digest
-from unskew.io.annotations import one_prediction_per_image, repeated_images
 from unskew.io.findings import is_multi_label
-from unskew.io.predictions import finding_tables
+from unskew.io.predictions import AuditedTable, finding_tables, read_audited
 from unskew.io.tables import Table, path_or_frame
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.measure import measure
@@ -81,9 +80,7 @@ def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | 
         if is_multi_label(opened, settings):
             record = _multi_label_record(source, opened, settings)
         else:
-            record = _record(
-                source, one_prediction_per_image(opened, settings), model_settings(opened, settings), settings
-            )
+            record = _record(source, read_audited(opened, settings), model_settings(opened, settings), settings)
     results = record.results.model_copy(update={"folder": folder, "warnings": warnings})
     record = record.model_copy(update={"results": results})
     if folder:
@@ -97,7 +94,7 @@ def audit_record(table: DataArgument, settings: AuditSettings) -> AuditRecord | 
 
 
 def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: AuditSettings) -> MultiLabelRecord:
-    tables = list(finding_tables(table, settings, repeated_images(table, settings)))
+    tables = list(finding_tables(table, settings))
     findings: dict[str, AuditRecord] = {}
     for name, own, columns in tables:
         with silenced() if findings else nullcontext():  # the notes would repeat those of the first finding
@@ -122,7 +119,7 @@ def _multi_label_record(source: str | pd.DataFrame, table: Table, settings: Audi
 
 def _record(
     source: str | pd.DataFrame,
-    table: Table,
+    table: AuditedTable,
     columns: list[PredictionSettings],
     settings: AuditSettings,
     findings: int = 1,

@@ -14,7 +14,7 @@ from unskew import feedback
 from unskew.data.cells import TEXT, map_distinct, map_flag, normalize, to_numbers
 from unskew.data.dataset import MISSING, Data
 from unskew.data.labels import other_spellings
-from unskew.data.units import is_id_name
+from unskew.data.units import PLACES, is_id_name
 from unskew.errors import UnskewError, listing, quoted
 
 MAX_GROUPS = 20_000
@@ -24,8 +24,7 @@ OTHER = "(other)"
 MAX_UNPOOLED_VALUES = 5
 MAX_CODES = 20  # whole numbers with no more distinct values than this may be codes for categories
 MAX_LEVELS = 10  # the same for any numbers
-_SOURCES = "site|hospital|cent(?:er|re)|clinic|institution|scanner|device|machine|camera|batch|ward|code|zip|location"
-_CATEGORY_NAME = re.compile(rf"(?:.*[\W_])?(?:{_SOURCES})(?:[\W_]*(?:no|nr|num|number))?", re.I)
+_CATEGORY_NAME = re.compile(rf"(?:.*[\W_])?(?:{PLACES})(?:[\W_]*(?:no|nr|num|number))?", re.I)
 _PATTERN_NAME = re.compile(r":.*[\\\[*+?|]")  # as in site:.+, whose matches are always categories
 Numbers = Mapping[str, NDArray[np.float64]]
 Mask = NDArray[np.bool_]
@@ -101,9 +100,10 @@ def _band_hint(values: pd.Series) -> str:
     return attribute_flag(str(values.name), edges) if edges else attribute_flag("age", [40, 65])
 
 
-def with_automatic_groups(dataset: Data, min_group: int) -> Data:
-    """Band and pool the attributes of a dataset that has its splits. Test rows decide nothing about the other rows."""
-    deciding = (dataset.rows["split"] != "test").to_numpy()
+def with_automatic_groups(dataset: Data, min_group: int, deciding: Mask | None = None) -> Data:
+    """Band and pool the attributes as the `deciding` rows suggest. By default, those are all but the test rows."""
+    if deciding is None:
+        deciding = (dataset.rows["split"] != "test").to_numpy()
     attributes, numbers = band_numbers(dataset.attributes, deciding)
     pooled = pool_rare_values(attributes, deciding, min_group)
     return replace(dataset, attributes=pooled, numbers={**dataset.numbers, **numbers})

@@ -62,7 +62,7 @@ def _check_whole_units(name: str, column: str, units: pd.Series, folds: NDArray[
         raise UnskewError(
             f"The column {column} of {name} puts {len(divided):,} of its units in several folds: {quoted(divided)}. "
             "A model would be tested on units that it was trained on. Give each unit one fold, or remove or rename "
-            "the column so that unskew makes the folds."
+            "the column so that unskew makes the folds. If the rows are independent, add --unit none."
         )
 
 

@@ -12,6 +12,18 @@ UNIT_NAME = re.compile(
 )
 ID_NAME = re.compile(r"(?i:(?:.*[\W_])?u?id)|.*[a-z]U?I[dD]")
 
+PLACES = "site|hospital|cent(?:er|re)|clinic|institution|scanner|device|machine|camera|batch|ward|code|zip|location"
+_KINDS = (
+    "class|label|target|category|group|type|kind|species|breed|taxon|diagnosis|disease|finding|view|modality|protocol|"
+    "domain|style|background|colou?r|sex|gender|race|ethnicity|country|region|city|fold|split|vendor|manufacturer|model"
+)
+_CATEGORY_ID = re.compile(rf"(?:.*[\W_])?(?:{PLACES}|{_KINDS})[\W_]*u?id", re.I)
+
+
+def is_category_id(name: str) -> bool:
+    """Return whether a header such as `hospital_id` or `classId` numbers the values of an ordinary attribute."""
+    return bool(_CATEGORY_ID.fullmatch(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
 
 def is_id_name(name: str) -> bool:
     """Return whether a header looks like the name of an identifier."""

@@ -9,13 +9,12 @@ import pandas as pd
 
 from unskew import feedback
 from unskew.data.attributes import check_groups, with_automatic_groups, with_provisional_bands
-from unskew.data.cells import TEXT, blanks, normalize
+from unskew.data.cells import TEXT, blanks
 from unskew.data.checks import check_splits, leaked_units, skip_unreadable, warn_of_leaks, without_leaks
 from unskew.data.dataset import Data
-from unskew.data.features import FeatureRows
 from unskew.data.folds import with_folds, with_saved_folds
-from unskew.data.multi_label import rarest_finding, with_usable_findings
-from unskew.data.settings import USER_MIN_GROUP, DataSettings, MultiLabelSettings
+from unskew.data.multi_label import with_usable_findings
+from unskew.data.settings import USER_MIN_GROUP, DataSettings
 from unskew.data.splitting import complete_splits, limit_training
 from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
@@ -24,18 +23,18 @@ from unskew.images.cache import common_range, with_range
 from unskew.images.levels import ValueRange
 from unskew.images.sources import ImageSource
 from unskew.io.annotations import one_row_per_image
-from unskew.io.attributes import read_attributes, read_saved_numbers
+from unskew.io.attributes import read_attributes
 from unskew.io.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, features_of
-from unskew.io.findings import LABEL, is_multi_label, read_findings, refuse_labels
+from unskew.io.findings import is_multi_label, read_findings
 from unskew.io.folders import folder_table
-from unskew.io.labels import apply_positive, read_labels, require_labels, split_at_positive
-from unskew.io.listing import IMAGE_ROOT, Generated, TablePaths, image_files, table_images, table_paths
+from unskew.io.labels import Labels, read_labels, require_labels
+from unskew.io.listing import TablePaths, table_images, table_paths
 from unskew.io.properties import is_measured, with_properties
-from unskew.io.shaping import filter_and_recode, with_applied_flags
-from unskew.io.splits import read_splits
+from unskew.io.rows import read_rows
+from unskew.io.shaping import filter_and_recode
 from unskew.io.tables import Table, read_table
-from unskew.io.units import NO_UNIT, read_units
 
+SYNTHETIC = [name for name, benchmark in BENCHMARKS.items() if benchmark.aligned is not None]
 _EVERY_BENCHMARK_TAKES = ("data", "root", "limit", "data_seed", "min_group", "positive", "skip_unreadable")
 
 
@@ -93,8 +92,10 @@ def min_group_of(settings: DataSettings) -> int:
 
 def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Data:
     takes, specs = {*_EVERY_BENCHMARK_TAKES, *benchmark.takes}, settings.attributes
-    own = [spec for spec in specs if not is_measured(spec) and ("attributes" in takes or spec != benchmark.attribute)]
-    settings = settings.model_copy(update={"attributes": own})
+    loaded_specs = [
+        spec for spec in specs if not is_measured(spec) and ("attributes" in takes or spec != benchmark.attribute)
+    ]
+    settings = settings.model_copy(update={"attributes": loaded_specs})
     if benchmark.aligned is None:
         _refuse_aligned(settings)
     elif settings.aligned is None:
@@ -122,7 +123,7 @@ def _open_benchmark(benchmark: Benchmark, settings: DataSettings) -> Data:
 def _with_measured_attributes(dataset: Data, specs: list[str]) -> Data:
     """Use the attributes that `specs` name. The benchmark's own becomes an ordinary column unless it is among them."""
     table = with_properties(Table(dataset.name, dataset.attributes, "row"), specs, lambda _: dataset.images)
-    attributes, sources = read_attributes(table, specs, None)
+    attributes, sources = read_attributes(table, specs)
     return replace(dataset, attributes=attributes, others=dataset.attributes.drop(columns=sources, errors="ignore"))
 
 
@@ -153,33 +154,29 @@ def open_path(settings: DataSettings, *, labelled: bool = True) -> Data:
             f'"{settings.data}" is not a table, a folder or a benchmark.{did_you_mean(settings.data, BENCHMARKS)} '
             f"The benchmarks are: {listing(BENCHMARKS)}."
         )
-    _refuse_aligned(settings)
-    if path.is_dir():
-        return open_folder(settings, labelled=labelled)
-    generated = partial(generated_images, table_name=settings.data, root=settings.root)
-    return _with_generated_images(open_table(settings, labelled=labelled, generated=generated), settings)
+    opener = open_folder if path.is_dir() else open_table
+    return opener(settings, labelled=labelled)
 
 
 def _refuse_aligned(settings: DataSettings) -> None:
     if settings.aligned is not None:
-        synthetic = [name for name, benchmark in BENCHMARKS.items() if benchmark.aligned is not None]
         raise UnskewError(
             f"--aligned cannot be used with {settings.data}: it sets the correlation of a synthetic benchmark "
-            f"({listing(synthetic)}). Leave it out."
+            f"({listing(SYNTHETIC)}). Leave it out."
         )
 
 
 def generated_images(paths: pd.Series, table_name: str, root: Path | None) -> ImageSource | None:
     """Return generated images if every path names a synthetic benchmark's image, as in a run's tables."""
-    rows = _generated_rows(paths, table_name, root)
-    return None if rows is None else rows.images
+    generated = _generated_rows(paths, table_name, root)
+    return None if generated is None else generated.images
 
 
 def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Data | None:
     variants, rows = set(), []
-    for path in paths.tolist():
+    for path in paths:
         match = GENERATED_PATH.fullmatch(path)
-        if not match or match["name"] not in BENCHMARKS or BENCHMARKS[match["name"]].aligned is None:
+        if not match or match["name"] not in SYNTHETIC:
             return None
         variants.add(match.group("name", "aligned", "seed"))
         rows.append(int(match["row"]))
@@ -189,12 +186,34 @@ def _generated_rows(paths: pd.Series, table_name: str, root: Path | None) -> Dat
         mixed = listing(sorted(f"{name}/aligned-{aligned}/seed-{seed}" for name, aligned, seed in variants))
         raise UnskewError(f"{table_name} mixes the images of {mixed}. Keep the rows of one of them.")
     name, aligned, seed = variants.pop()
-    whole = BENCHMARKS[name].loader(
-        DataSettings.parse({"data": name, "root": root, "aligned": aligned, "data_seed": seed})
-    )
+    settings = DataSettings.parse({"data": name, "root": root, "aligned": aligned, "data_seed": seed})
+    whole = BENCHMARKS[name].loader(settings)
     if max(rows) >= len(whole):
         raise UnskewError(f"{table_name} names image {max(rows)} of {name}, which has only {len(whole):,}.")
     return whole.take(np.array(rows))
+
+
+def open_table(settings: DataSettings, *, labelled: bool = True) -> Data:
+    """Read and filter a table. A row's split may be "" until `finish` is called."""
+    _refuse_aligned(settings)
+    source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
+    generated = partial(generated_images, table_name=settings.data, root=settings.root)
+    find_images = partial(table_images, settings=settings, default_root=source.parent, generated=generated)
+    table = read_table(source if settings.frame is None else settings.frame)
+    table = filter_and_recode(table, settings, find_images)
+    if settings.feature_source is None:
+        paths = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
+        return _with_generated_images(_read(table, paths, settings, labelled=labelled), settings)
+    if not labelled:
+        raise UnskewError("--features cannot be used for pretraining, which trains an encoder on images. Leave it out.")
+    features = features_of(table, settings.feature_source)
+    column = table.find("path")
+    numbers = pd.Series(features.index, index=table.cells.index).astype(TEXT)
+    names = numbers if column is None else table.cells[column].mask(table.cells[column] == "", numbers)
+    paths = table_paths(table.with_column(column or "path", names), settings.image, settings.root, source.parent)
+    dataset = _with_generated_images(_read(table, paths, settings, labelled=True), settings)
+    saved_columns = [FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT] if FEATURE_ROW_COUNT in table.cells else []
+    return replace(dataset, feature_rows=features, others=dataset.others.drop(columns=saved_columns, errors="ignore"))
 
 
 def _with_generated_images(table: Data, settings: DataSettings) -> Data:
@@ -210,42 +229,34 @@ def _with_generated_images(table: Data, settings: DataSettings) -> Data:
     return replace(table, images=generated.images, root=None)
 
 
-def open_table(settings: DataSettings, *, labelled: bool = True, generated: Generated = lambda _: None) -> Data:
-    """Read and filter a table. A row's split may be "" until `finish` is called."""
-    _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a table")
-    source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
-    find_images = partial(table_images, settings=settings, default_root=source.parent, generated=generated)
-    table = filter_and_recode(read_table(source if settings.frame is None else settings.frame), settings, find_images)
-    if settings.feature_source is None:
-        found = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
-        return _build_dataset(table, found, settings, labelled=labelled)
-    if not labelled:
-        raise UnskewError("--features cannot be used for pretraining, which trains an encoder on images. Leave it out.")
-    features = features_of(table, settings.feature_source)
-    column = table.find("path")
-    numbers = pd.Series(features.index, index=table.cells.index).astype(TEXT)
-    paths = numbers if column is None else table.cells[column].mask(table.cells[column] == "", numbers)
-    found = table_paths(table.with_column(column or "path", paths), settings.image, settings.root, source.parent)
-    return _build_dataset(table, found, settings, labelled=labelled, features=features)
-
-
 def open_folder(settings: DataSettings, *, labelled: bool = True) -> Data:
     """List the images in `train/<class>/…` or `<class>/…`, or in any folder if no labels are needed."""
-    _reject_flags(settings, ["aligned"], "a synthetic benchmark", "a folder")
-    needs_table = ["attributes"] * any(
-        not (is_measured(spec) or spec.startswith("path:")) for spec in settings.attributes
-    )
-    _reject_flags(
-        settings, [*needs_table, "label", "split", "image", "root"], "a table with one row per image", "a folder"
-    )
-    if settings.is_multi_label:
-        raise UnskewError(f"--multi-label needs a table with one row per image, and {settings.data} is a folder.")
-    if settings.feature_source is not None:
-        raise UnskewError(f"--features needs a table with one row per feature vector, and {settings.data} is a folder.")
+    _refuse_aligned(settings)
+    needs_table = {
+        "--attribute": [spec for spec in settings.attributes if not (is_measured(spec) or spec.startswith("path:"))],
+        **{f"--{name}": getattr(settings, name) for name in ("label", "split", "image", "root")},
+        "--multi-label": settings.is_multi_label,
+        "--features": settings.feature_source is not None,
+    }
+    for flag in (flag for flag, is_given in needs_table.items() if is_given):
+        raise UnskewError(f"{flag} needs a table with one row per image, and {settings.data} is a folder.")
     folder = Path(settings.data).expanduser()
     find_images = partial(table_images, settings=settings, default_root=folder)
     table = filter_and_recode(folder_table(folder, labelled=labelled), settings, find_images)
-    return _build_dataset(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
+    return _read(table, TablePaths(table.cells["path"], folder.resolve(), "path"), settings, labelled=labelled)
+
+
+def _read(table: Table, paths: TablePaths, settings: DataSettings, *, labelled: bool) -> Data:
+    if labelled and is_multi_label(table, settings):
+        labels = read_findings(table, settings)
+    elif labelled or settings.label or settings.positive or table.find("label"):
+        column = table.column(settings.label_column, "--label")
+        if labelled:
+            require_labels(table, column)
+        labels = read_labels(table, column, settings.positive)
+    else:  # pretraining needs none
+        labels = Labels(blanks(table.cells.index))
+    return replace(read_rows(table, settings, labels, paths), name=settings.data)
 
 
 def finish(
@@ -275,63 +286,3 @@ def finish(
         dataset = limit_training(dataset, settings.limit, settings.data_seed)
     check_splits(dataset, labelled=labelled)
     return dataset
-
-
-def _reject_flags(settings: DataSettings, fields: list[str], needed: str, given: str) -> None:
-    for field in fields:
-        if getattr(settings, field) not in (None, []):
-            raise UnskewError(f"{settings.flag(field)} needs {needed}, and {settings.data} is {given}.")
-
-
-def _build_dataset(
-    table: Table, found: TablePaths, settings: DataSettings, *, labelled: bool, features: FeatureRows | None = None
-) -> Data:
-    label, positive = None, None
-    findings, finding_sources = pd.DataFrame(), list[str]()
-    if labelled and is_multi_label(table, settings):
-        if not isinstance(settings, MultiLabelSettings):
-            raise UnskewError(f"{table.name} has several findings, and this command takes one. Name it with --label.")
-        findings, finding_sources = read_findings(table, settings)
-        labels = rarest_finding(findings)
-    else:
-        label, labels, positive = _read_label(table, settings, labelled=labelled)
-    with_paths = table if table.find("path") else table.with_column("path", found.paths)
-    attributes, attribute_sources = read_attributes(with_paths, settings.attributes, label)
-    refuse_labels(attribute_sources, finding_sources)
-
-    from_a_run = table.find(IMAGE_ROOT) is not None
-    unit = settings.unit or (table.find("unit") if from_a_run else None)
-    units = read_units(with_paths, unit, found.paths, labels, used=[label, *attribute_sources, *finding_sources])
-
-    # `others` leaves out the columns that `rows` already has under the same name.
-    sources = {"label": label, "path": found.column, "unit": unit, "split": (settings.split or "split").split(":")[0]}
-    repeated = {name for name, source in sources.items() if source and normalize(source) == name} | {IMAGE_ROOT}
-    repeated |= {normalize(name) for name in finding_sources if name.startswith(LABEL)}
-    if features is not None and FEATURE_ROW_COUNT in table.cells:
-        repeated |= {FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT}
-    cells = with_applied_flags(table, settings).cells
-    others = cells[
-        [name for name in cells.columns if normalize(name) not in repeated and name not in attribute_sources]
-    ]
-    if settings.unit and normalize(settings.unit) != NO_UNIT and (units == "").all():
-        feedback.warn(f"--unit {settings.unit} is blank in every row, so each row counts as a unit of its own.")
-
-    splits = read_splits(table, settings.split)
-    rows = pd.DataFrame({"path": found.paths, "split": splits, "unit": units, "label": labels})
-    rows, attributes, others = (frame.reset_index(drop=True) for frame in (rows, attributes, others))
-    images = image_files(found.paths, found.root)
-    dataset = Data(settings.data, rows, attributes, others, images, found.root, positive, label)
-    dataset = replace(dataset, findings=findings.reset_index(drop=True), finding_sources=tuple(finding_sources))
-    return replace(dataset, feature_rows=features, numbers=read_saved_numbers(table, settings.attributes))
-
-
-def _read_label(table: Table, settings: DataSettings, *, labelled: bool) -> tuple[str | None, pd.Series, str | None]:
-    """Return the label's header, the labels and the positive class. Pretraining may have none of them."""
-    needed = labelled or bool(settings.label) or settings.positive is not None
-    label = table.column(settings.label_column, "--label") if needed else table.find("label")
-    if label is None:
-        return None, blanks(table.cells.index), None
-    if labelled:
-        require_labels(table, label)
-    labels = split_at_positive(read_labels(table, label), label, settings.positive)
-    return label, *apply_positive(labels, settings.positive, table.name)

@@ -21,7 +21,7 @@ NUMBER = "number:"  # in a run's tables, this prefix marks the numbers behind a 
 _BAND_EDGES = re.compile(r"[-+−\s.,]*\d[-+−\d\s.,eE]*")  # what else follows a column's name is a regular expression
 
 
-def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tuple[pd.DataFrame, list[str]]:
+def read_attributes(table: Table, specs: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
     """Return one column per --attribute, named as the user typed it, and the headers of their source columns."""
     attributes: dict[str, pd.Series] = {}
     columns: list[str] = []
@@ -29,11 +29,9 @@ def read_attributes(table: Table, specs: Sequence[str], label: str | None) -> tu
         prefixed = table.find(PREFIX + spec.partition(":")[0]) is not None
         name, rest = table.parse(PREFIX + spec if prefixed else spec, "--attribute")
         column, name = table.column(name, "--attribute"), name.removeprefix(PREFIX)
-        if column == label:
-            raise UnskewError(f"--attribute {spec} is the label. Name another column, such as a hospital or a scanner.")
         if rest and not _BAND_EDGES.fullmatch(rest):
             values = map_distinct(extract(table, column, rest, "--attribute"), category)
-            name = {index: own for own, index in re.compile(rest).groupindex.items()}.get(1, f"{name}:{rest}")
+            name = {index: group for group, index in re.compile(rest).groupindex.items()}.get(1, f"{name}:{rest}")
             source, repeated, problem = name, name in attributes, f"--attribute {spec} matches nothing"
         else:
             source, repeated, problem = column, column in columns or name in attributes, f"{column} is blank"

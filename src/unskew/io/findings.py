@@ -8,10 +8,10 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.cells import TEXT, category, map_flag, normalize
 from unskew.data.labels import NEGATIVE_WORDS, POSITIVE_WORDS
-from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
-from unskew.data.settings import USER_MIN_GROUP, TableSettings
+from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE, rarest_finding
+from unskew.data.settings import USER_MIN_GROUP, MultiLabelSettings, TableSettings
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
-from unskew.io.labels import MISSING_MARKERS
+from unskew.io.labels import MISSING_MARKERS, Labels
 from unskew.io.lists import NO_FINDING, split_lists
 from unskew.io.shaping import BLANK, list_counts
 from unskew.io.tables import Table
@@ -26,8 +26,10 @@ def is_multi_label(table: Table, settings: TableSettings) -> bool:
     return settings.is_multi_label or (not settings.label and bool(_run_columns(table)))
 
 
-def read_findings(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, list[str]]:
-    """Return a column of `POSITIVE`, `NEGATIVE` or `MASKED` for each finding, and the headers that they came from."""
+def read_findings(table: Table, settings: TableSettings) -> Labels:
+    """Read a column of `POSITIVE`, `NEGATIVE` or `MASKED` for each finding."""
+    if not isinstance(settings, MultiLabelSettings):
+        raise UnskewError(f"{table.name} has several findings, and this command takes one. Name it with --label.")
     if not settings.is_multi_label:
         columns = _run_columns(table)
         findings = {name: read_finding(table, column, None) for name, column in columns.items()}
@@ -47,21 +49,7 @@ def read_findings(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
     frame = pd.DataFrame(findings, index=table.cells.index).astype(np.int8)
     if masked := [f"{name} ({count:,})" for name, count in (frame == MASKED).sum().items() if count]:
         feedback.note(f"Blank and uncertain labels are masked, and do not count as negative: {listing(masked)}.")
-    return frame, list(columns.values())
-
-
-def refuse_labels(attribute_columns: list[str], label_columns: list[str]) -> None:
-    if both := set(attribute_columns) & set(label_columns):
-        raise UnskewError(f"--attribute {min(both)} is a label. Name another column, such as a hospital or a scanner.")
-
-
-def merged_findings(findings: pd.DataFrame, images: pd.Series, *, from_lists: bool) -> pd.DataFrame:
-    """Give each row the findings of its image, which is positive if any of its rows is."""
-    merged = findings.groupby(images).transform("max")  # positive outranks negative, which outranks masked
-    if from_lists:  # a row that lists another finding does not settle an uncertain one
-        uncertain = (findings == MASKED) & (findings != MASKED).any(axis=1).to_numpy()[:, None]
-        merged = merged.mask(uncertain.groupby(images).transform("any") & (merged == NEGATIVE), MASKED)
-    return merged
+    return Labels(rarest_finding(frame), list(columns.values()), findings=frame)
 
 
 def finding_columns(findings: pd.DataFrame) -> pd.DataFrame:
@@ -114,7 +102,7 @@ def _from_lists(table: Table, column: str, settings: TableSettings) -> dict[str,
         )
 
     def values_of(key: str) -> pd.Series:
-        return cells.map({cell: own.get(key, NEGATIVE) for cell, own in listed.items()}).fillna(MASKED)
+        return cells.map({cell: mentioned.get(key, NEGATIVE) for cell, mentioned in listed.items()}).fillna(MASKED)
 
     if asked := list(dict.fromkeys(normalize(category(name)) for name in settings.asked_findings)):
         for name in (name for name in settings.asked_findings if normalize(category(name)) not in names):

@@ -1,6 +1,7 @@
 """Reading labels from a table, and setting the positive class against the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 import pandas as pd
@@ -10,12 +11,28 @@ from unskew.data.cells import category, map_distinct, map_flag, normalize
 from unskew.data.labels import NEGATIONS, classes_of, other_spellings, words_of
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 from unskew.io.lists import cells_that_list
-from unskew.io.shaping import list_counts, match_value
+from unskew.io.shaping import DROP, list_counts, match_value
 from unskew.io.tables import Table
 
 SCORE_WORDS = ("p", "pr", "prob", "proba", "probability", "score", "logit", "pred", "prediction", "class", "y")
 _MAX_SUGGESTED_MERGES = 20  # in one message
 MISSING_MARKERS = ("na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#name?", "#num!", "#ref!", "#value!")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels of a table's rows, and the headers of the columns that they came from."""
+
+    values: pd.Series  # for multi-label data, each row's rarest finding
+    columns: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)  # before --positive merges any
+    positive: str | None = None
+    findings: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def column(self) -> str | None:
+        """The column of a single label."""
+        return self.columns[0] if self.columns and self.findings.empty else None
 
 
 def class_named_in(column: str, classes: Sequence[str]) -> str | None:
@@ -55,9 +72,35 @@ def require_labels(table: Table, column: str) -> None:
         )
 
 
-def read_labels(table: Table, column: str) -> pd.Series:
-    """Return the labels, and raise an error if a class is spelled in two ways."""
-    labels = table.values(column)
+def read_labels(table: Table, column: str, positive: str | None, other_classes: Sequence[str] = ()) -> Labels:
+    """Read a column of classes, and apply --positive. `other_classes` are known to exist, though no row has them."""
+    cells = table.values(column)
+    _check_spellings(table, column, cells)
+    cells = split_at_positive(cells, column, positive)
+    classes = sorted({*classes_of(cells), *other_classes})
+    if positive is None:
+        if listed := [label for label in classes if "|" in label]:
+            feedback.warn(
+                f'Labels such as "{listed[0]}" list several classes, and each list counts as a class of its own. '
+                "--positive CLASS sets one class against the rest."
+            )
+        return Labels(cells, [column], classes)
+    names = names_in(classes)
+    match = match_value(positive, names)
+    if match is None:
+        raise UnskewError(
+            f"--positive {positive} is not a label in {table.name}. "
+            f"The labels are: {quoted(names, most=20)}.{did_you_mean(positive, names)}"
+        )
+    if needs_one_vs_rest(classes):
+        rest = [name for name in names if name != match]
+        feedback.note(f'--positive sets "{match}" against the rest: {quoted(rest, most=20)}.')
+        cells = one_vs_rest(cells, match)
+    return Labels(cells, [column], classes, match)
+
+
+def _check_spellings(table: Table, column: str, labels: pd.Series) -> None:
+    """Raise an error if a class is spelled in two ways, and warn of a class that may stand for a missing label."""
     if variants := other_spellings(labels):
         named = listing((f'"{rare}" beside "{usual}"' for rare, usual in variants.items()), most=4)
         flag = map_flag(column, ",".join(map("=".join, islice(variants.items(), _MAX_SUGGESTED_MERGES))))
@@ -70,7 +113,6 @@ def read_labels(table: Table, column: str) -> pd.Series:
             f'{table.locate(labels == marker)}: the label "{marker}" counts as a class. '
             f"If it stands for a missing label, add {map_flag(column, f'{marker}=drop')}."
         )
-    return labels
 
 
 def listed_classes(label: str) -> list[str]:
@@ -78,16 +120,9 @@ def listed_classes(label: str) -> list[str]:
     return [category(part) for part in label.split("|")]
 
 
-def find_positive(typed: str, classes: list[str], table_name: str) -> str:
-    """Return the class that --positive names, as the table spells it."""
-    known = sorted({finding for label in classes for finding in listed_classes(label)})
-    positive = match_value(typed, known)
-    if positive is None:
-        raise UnskewError(
-            f"--positive {typed} is not a label in {table_name}. "
-            f"The labels are: {quoted(known, most=20)}.{did_you_mean(typed, known)}"
-        )
-    return positive
+def names_in(labels: Iterable[str]) -> list[str]:
+    """Return the distinct classes that these labels list, sorted."""
+    return sorted({name for label in labels for name in listed_classes(label)})
 
 
 def split_at_positive(cells: pd.Series, column: str, typed: str | None, known: Sequence[str] = ()) -> pd.Series:
@@ -98,16 +133,18 @@ def split_at_positive(cells: pd.Series, column: str, typed: str | None, known: S
     if typed is None:
         return cells
     classes = sorted({*classes_of(cells), *known})
-    positive = match_value(typed, {name for label in classes for name in listed_classes(label)}) or category(typed)
+    positive = match_value(typed, names_in(classes)) or category(typed)
     lists, unclear = cells_that_list(positive, classes, column)
     pending = {label for label in classes_of(cells) if positive not in listed_classes(label)}
     if unclear := [label for label in unclear if label in pending]:
-        as_positive, as_negative = (
-            map_flag(column, ",".join(f"{label}={name}" for label in unclear)) for name in (positive, f"not {positive}")
+        as_positive, as_negative, as_unknown = (
+            map_flag(column, ",".join(f"{label}={name}" for label in unclear))
+            for name in (positive, f"not {positive}", DROP)
         )
         raise UnskewError(
             f'{column} has cells that may or may not mean "{positive}": {list_counts(cells[cells.isin(unclear)])}. '
-            f"If they are positive, add {as_positive}. If they are negative, add {as_negative}."
+            f"If they are positive, add {as_positive}. If they are negative, add {as_negative}. "
+            f"To leave them out, add {as_unknown}."
         )
     rewritten = {label: "|".join(items) for label, items in lists.items() if label in pending}
     if (rows := cells.isin(rewritten)).any():
@@ -127,21 +164,3 @@ def one_vs_rest(labels: pd.Series, positive: str) -> pd.Series:
     return map_distinct(
         labels, lambda label: label and (positive if positive in listed_classes(label) else f"not {positive}")
     )
-
-
-def apply_positive(labels: pd.Series, typed: str | None, table_name: str) -> tuple[pd.Series, str | None]:
-    """Return the labels after --positive, and the positive class as the table spells it."""
-    classes = classes_of(labels)
-    if typed is None:
-        if listed := [label for label in classes if "|" in label]:
-            feedback.warn(
-                f'Labels such as "{listed[0]}" list several classes, and each list counts as a class of its own. '
-                "--positive CLASS sets one class against the rest."
-            )
-        return labels, None
-    positive = find_positive(typed, classes, table_name)
-    if not needs_one_vs_rest(classes):
-        return labels, positive
-    rest = {finding for label in classes for finding in listed_classes(label)} - {positive}
-    feedback.note(f'--positive sets "{positive}" against the rest: {quoted(sorted(rest), most=20)}.')
-    return one_vs_rest(labels, positive), positive

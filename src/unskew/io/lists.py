@@ -31,10 +31,9 @@ _MARKS = {"1": "1", "true": "1", "t": "1", "0": "0", "false": "0", "f": "0"}
 _MARKS |= dict.fromkeys(("-1", "none", *_MISSING), "?")
 _SEPARATORS = "|,;\t\n、·•"
 _SIGNS = r"[,;:/\\&()\[\]{}]|\+(?=\s*\w)|\s(?:and|with|or|vs\.?|-)\s"  # which may also be part of one name
-_DOUBTS = re.compile(
-    r"no|not|non|without|neg(ative)?|absent|excluded|ruled? out|resolved|unlikely|possibl[ey]|probabl[ey]|"
-    r"suspected|uncertain|unconfirmed"
-)
+_HEDGES = "unlikely|possibl[ey]|probabl[ey]|suspected|uncertain|unconfirmed"
+_DOUBTS = re.compile(f"no|not|non|without|neg(ative)?|absent|excluded|ruled? out|resolved|{_HEDGES}")
+_UNCERTAINTY = re.compile(rf"\?|\b(?:{_HEDGES})\b", re.IGNORECASE)
 _MANY_SUCCESSORS = 3  # a word that this many others follow does not merely begin a longer name
 
 
@@ -67,7 +66,7 @@ def cells_that_list(name: str, cells: Sequence[str], column: str) -> tuple[Lists
     """Return the items of the cells that list the class `name`, and the cells that could be read either way.
 
     A comma or a semicolon separates items. A sign such as / or a space does so only between names that also occur
-    alone. An item such as "suspected" may qualify the class.
+    alone. An item such as "suspected" may qualify the class, and `mass?` or `possible mass` leaves it uncertain.
     """
     items = {cell: _items(cell, _SEPARATORS, column) for cell in cells}
     alone = {_key(item) for listed in items.values() for item in listed} | {_key(name)}
@@ -75,6 +74,8 @@ def cells_that_list(name: str, cells: Sequence[str], column: str) -> tuple[Lists
     for cell, listed in items.items():
         parts = [part for item in listed for part in ([item] if _key(item) == _key(name) else _parts(item, alone))]
         if _key(name) not in map(_key, parts):
+            if any(_key(_UNCERTAINTY.sub("", part)) == _key(name) for part in [*listed, *parts]):
+                unclear.append(cell)
             continue
         is_item = _key(name) in map(_key, listed) and not re.fullmatch(r"\d+,\d+", cell)  # a decimal comma
         are_names = alone.issuperset(map(_key, parts)) and not re.search(r"^\d+,\d+$|\s(or|vs\.?)\s", cell)

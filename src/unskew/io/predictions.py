@@ -3,7 +3,8 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.attributes import band_numbers, check_groups, pool_rare_values
+from unskew.data.attributes import check_groups, with_automatic_groups
 from unskew.data.cells import TEXT, category, map_distinct, map_flag, normalize, to_numbers
+from unskew.data.checks import leaked_units
+from unskew.data.dataset import Data
 from unskew.data.labels import classes_of, default_positive, evident_positive, unknown_positive, words_of
-from unskew.data.multi_label import MASKED, finding_labels
+from unskew.data.multi_label import MASKED, finding_labels, for_finding
 from unskew.data.predictions import Predictions
 from unskew.data.settings import DEFAULT_THRESHOLD, USER_MIN_GROUP, ModelColumns, PredictionSettings
 from unskew.data.splitting import external_site
 from unskew.errors import UnskewError, listing, quoted
-from unskew.feedback import note, silenced
-from unskew.io.attributes import read_attributes, read_saved_numbers
-from unskew.io.findings import merged_findings, read_finding, read_findings, refuse_labels
+from unskew.io.annotations import one_row_per_image
+from unskew.io.findings import is_multi_label, read_finding, read_findings
 from unskew.io.labels import (
     SCORE_WORDS,
-    apply_positive,
+    Labels,
     class_named_in,
     listed_classes,
+    names_in,
     needs_one_vs_rest,
     one_vs_rest,
     read_labels,
@@ -34,13 +37,13 @@ from unskew.io.labels import (
     scored_class,
     split_at_positive,
 )
-from unskew.io.listing import IMAGE_ROOT, Generated, table_images
+from unskew.io.listing import IMAGE_ROOT, Generated, TablePaths, table_images
+from unskew.io.rows import PROBABILITY, is_from_a_run, read_rows
 from unskew.io.shaping import filter_and_recode, list_counts, match_value, require_filled
-from unskew.io.splits import read_splits
 from unskew.io.tables import Table, read_table
-from unskew.io.units import read_units
+from unskew.results import ExternalSite
 
-PROBABILITY = "probability:"
+_LINE = "line"  # the column of `Data.rows` that leads back to the table
 _MIDPOINTS = (0, 50)  # of logits and of percentages
 _IMAGE_NAME = re.compile(r"(?:image|img|file)[\W_]*(?:id|index|name|path)?|sopinstanceuid", re.I)
 
@@ -52,67 +55,83 @@ def open_predictions(source: str | Path | pd.DataFrame, settings: PredictionSett
     )
 
 
-def read_predictions(
-    source: str | Path | pd.DataFrame | Table, settings: PredictionSettings, split: str = "test"
-) -> Predictions:
-    """Read labels and predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
-    table = source if isinstance(source, Table) else open_predictions(source, settings, lambda _: None)
-    label = table.column(settings.label_column, "--label")
-    splits = read_splits(table, settings.split)
-    test = _test_rows(table, splits, settings)
-    evaluated = pd.Series(True, index=splits.index) if test is None else splits == split
-    if not evaluated.any():
-        raise UnskewError(f"{table.name} has no {split} rows.")
-    rows = table.keep(evaluated)
-    require_labels(rows, label)
-    given = read_labels(table, label)
-    written = classes_of(given)
-    settings = _with_scored_class(settings, table, written)
-    given = split_at_positive(given, label, settings.positive)
-    train = (splits == "train") & ~evaluated & (given != "")
-    attributes, attribute_sources = read_attributes(table, settings.attributes, label)
-    deciding = (evaluated if test is None else test).to_numpy()  # nothing is trained, so test rows may decide groups
-    attributes, numbers = band_numbers(attributes, deciding)
-    external = external_site(splits, attributes, table.cells, settings.split)
-    numbers = {**read_saved_numbers(table, settings.attributes), **numbers}
+@dataclass(frozen=True)
+class AuditedTable:
+    """A table of predictions, with one row per image: its `data`, and the cells of the same rows."""
 
-    predicted = None
-    if prediction := _prediction_column(rows, settings):
-        predicted = _predicted_classes(rows, prediction, written, settings)
-        predicted = split_at_positive(predicted, prediction, settings.positive, written)
-    labels, classes, positive = _two_classes(given, predicted, rows, settings)
-    check_groups(labels[evaluated], attributes[evaluated])
-    if not (_probability_columns(table) and table.find("unit")):  # a run has already pooled its own table's values
-        attributes = pool_rare_values(attributes, deciding, settings.min_group or USER_MIN_GROUP)
-    if predicted is not None and positive is not None and needs_one_vs_rest(classes):
-        predicted = one_vs_rest(predicted, positive)
-    scores = _scores(rows, positive, classes, settings)
+    data: Data
+    table: Table
+    classes: list[str]  # before --positive merged any, and with those that only the model's outputs show
+    external: ExternalSite | None
+
+
+def read_audited(table: Table, settings: ModelColumns) -> AuditedTable:
+    """Read the rows as `train` does: merge those of one image, and leave out those whose unit an earlier split has."""
+    labels = read_findings(table, settings) if is_multi_label(table, settings) else _read_labels(table, settings)
+    column = _image_column(table, settings.image)
+    lines = table.cells.index.to_series().astype(TEXT)
+    names = table.cells[column].where(table.cells[column] != "", lines) if column else lines
+    data = read_rows(table, settings, labels, TablePaths(names, Path(), column), will_split=False)
+    data = replace(data, rows=data.rows.assign(**{_LINE: table.cells.index}))
+    data = replace(data, has_own_test=_has_test_rows(table, data.rows["split"], settings))
+    if labels.column:
+        require_labels(table.keep(_evaluated(data, "test")), labels.column)
+    if column and not is_from_a_run(table) and not names.is_unique:
+        data = one_row_per_image(data, _image_ids(data, table, settings))
+    data = _without_leaks(data)
+    external = external_site(data.rows["split"], data.attributes, data.others, settings.split)
+
+    # Nothing is trained, so the test rows may decide the groups. A run has already pooled its predictions' values.
+    is_pooled = is_from_a_run(table) and _probability_columns(table)
+    min_group = 1 if is_pooled else settings.min_group or USER_MIN_GROUP
+    data = with_automatic_groups(data, min_group, deciding=_evaluated(data, "test"))
+    table = replace(table, cells=table.cells.loc[data.rows[_LINE].to_numpy()])
+    return AuditedTable(data, table, labels.classes, external)
+
+
+def read_predictions(audited: AuditedTable, settings: PredictionSettings, split: str = "test") -> Predictions:
+    """Read one model's predictions or scores. If the table has splits, only the rows of `split` are evaluated."""
+    data, classes = audited.data, audited.classes
+    evaluated = _evaluated(data, split)
+    if not evaluated.any():
+        raise UnskewError(f"{audited.table.name} has no {split} rows.")
+    rows, table = data.take(np.flatnonzero(evaluated)), audited.table.keep(evaluated)
+    labels, units = rows.rows["label"], rows.rows["unit"]
+    if data.label_column:
+        require_labels(table, data.label_column)
+    check_groups(labels, rows.attributes)
+
+    positive = data.positive or (default_positive(classes) if len(classes) <= 2 else None)
+    is_one_vs_rest = positive is not None and needs_one_vs_rest(classes)
+    column = _prediction_column(table, settings)
+    predicted = _predicted_classes(table, column, classes, data.positive) if column else None
+    scores = _scores(table, positive, settings)
     if predicted is None or settings.threshold is not None:
         predicted = _thresholded(scores, positive, classes, settings)
+    elif positive is not None and is_one_vs_rest:
+        predicted = one_vs_rest(predicted, positive)
+    ranking = None if scores is None else _unsaturated(scores, table, positive)
 
-    known = set(labels[given != ""].unique())
-    if known <= set(probability_columns := _probability_columns(table)) and (
-        positive is None or not needs_one_vs_rest(classes)
-    ):
-        known |= set(probability_columns)
-
-    units = _units(table, settings, given, used=[label, *attribute_sources])[evaluated]
-    ranking = None if scores is None else _unsaturated(scores, rows, positive)
+    known = set(classes_of(data.rows["label"]))
+    if known <= set(_probability_columns(table)) and not is_one_vs_rest:
+        known |= set(_probability_columns(table))
+    is_training = (data.rows["split"] == "train") & (data.rows["label"] != "") & ~evaluated
+    train = data.take(np.flatnonzero(is_training))
     return Predictions(
         classes=sorted(known),
-        labels=labels[evaluated].reset_index(drop=True),
+        labels=labels,
         predictions=predicted.reset_index(drop=True),
-        scores=_margins(rows, labels[evaluated], settings) if positive is None else ranking,
+        scores=_margins(table, labels, settings) if positive is None else ranking,
         positive=positive,
-        attributes=attributes[evaluated].reset_index(drop=True),
-        units=units.reset_index(drop=True) if (units != "").any() else None,
-        split=None if test is None else split,
-        train_labels=labels[train].reset_index(drop=True) if train.any() else None,
-        train_attributes=attributes[train].reset_index(drop=True) if train.any() else None,
-        external=external,
+        attributes=rows.attributes,
+        units=units if (units != "").any() else None,
+        split=split if data.has_own_test else None,
+        train_labels=train.rows["label"] if len(train) else None,
+        train_attributes=train.attributes if len(train) else None,
+        external=audited.external,
         probabilities=scores if scores is not None and scores.min() >= 0 and scores.max() <= 1 else None,
-        numbers={name: values[evaluated.to_numpy()] for name, values in numbers.items()},
-        positive_is_arbitrary=positive is not None and not (settings.positive or evident_positive(classes)),
+        numbers=rows.numbers,
+        positive_is_arbitrary=positive is not None and not (data.positive or evident_positive(classes)),
     )
 
 
@@ -125,48 +144,114 @@ def default_root(source: str | Path | pd.DataFrame) -> Path:
     return path.parent
 
 
-def image_column(table: Table, image: str | None) -> str | None:
+def _image_column(table: Table, image: str | None) -> str | None:
     """Return the column that identifies each row's image: that of --image, `path`, or one named like `image_id`."""
     by_name = (name for name in table.cells.columns if _IMAGE_NAME.fullmatch(name))
     return table.find(image or "path") or next(by_name, None)
 
 
-def is_from_a_run(table: Table) -> bool:
-    """Return whether a table is a run's own, whose rows, units and groups are already settled."""
-    return bool((_probability_columns(table) or table.find(IMAGE_ROOT)) and table.find("unit"))
-
-
-def _with_scored_class(settings: PredictionSettings, table: Table, labels: list[str]) -> PredictionSettings:
-    """Return the settings with the class that --score is named after as the positive class."""
-    if settings.score is None:
-        return settings
-    column, probabilities = table.column(settings.score, "--score"), _probability_columns(table)
-    classes = sorted({name for label in labels for name in listed_classes(label)})
-    owner = next((name for name in probabilities if probabilities[name] == column), scored_class(column, classes))
-    if owner is None:
-        return settings
-    if settings.positive is None:
-        feedback.note(f'Taking {column} as the score of "{owner}", which it is named after.')
-        return settings.model_copy(update={"positive": owner})
-    if match_value(settings.positive, {*classes, *probabilities}) not in (owner, None):
+def _image_ids(data: Data, table: Table, settings: ModelColumns) -> pd.Series:
+    """Number the images. Rows are of one image if they have the same name, split, attributes and predictions."""
+    keys = [data.rows["path"], data.rows["split"], *(values for _, values in data.attributes.items())]
+    images = data.rows.groupby(keys).ngroup()
+    named = [table.find(name) for name in [*settings.score, *settings.prediction] or ["prediction"]]
+    outputs = table.cells[list({*filter(None, named), *_probability_columns(table).values()})]
+    differs = (outputs.groupby(images.to_numpy()).transform("nunique") > 1).any(axis=1)
+    if differs.any() and settings.multi_label:
         raise UnskewError(
-            f'{column} is the score of "{owner}", and --positive names "{settings.positive}". '
-            "Change one, or rename the column."
+            f'{table.locate(differs)}: the image "{data.rows["path"][differs.argmax()]}" has several rows with '
+            "different predictions. Give each finding's scores a column, or name the column of image ids with --image."
         )
-    return settings
+    return images.index.to_series() if differs.any() else images
 
 
-def _test_rows(table: Table, splits: pd.Series, settings: PredictionSettings) -> pd.Series | None:
-    test = splits == "test"
-    if test.any():
-        feedback.note(f"{table.name} has splits, so its {test.sum():,} test rows (of {len(table):,}) are evaluated.")
-        return test
-    column = table.parse(settings.split or "split", "--split")[0] if (splits != "").any() else None
-    if column is None or any(
-        normalize(condition.partition("=")[0]) == normalize(column) for condition in settings.where
-    ):
-        return None
-    example = shlex.quote(f"{column}={table.cells[table.column(column, '--split')][splits != ''].max()}")
+def _without_leaks(data: Data) -> Data:
+    leaked = leaked_units(data)
+    if data.has_own_test and leaked[data.where("test")].all():
+        raise UnskewError(
+            f"Every test row of {data.name} shares its unit with a training or validation row, so none can test the "
+            "model. If the rows are independent, add --unit none."
+        )
+    return data.take(np.flatnonzero(~leaked)) if leaked.any() else data
+
+
+def _evaluated(data: Data, split: str) -> NDArray[np.bool_]:
+    """Return a mask of a split's rows, or of all rows if the table has no test split."""
+    return (data.rows["split"] == split).to_numpy() | (not data.has_own_test)
+
+
+def _read_labels(table: Table, settings: ModelColumns) -> Labels:
+    """Read the labels. The positive class is that of --positive, or else the one that the scores are for."""
+    column = table.column(settings.label_column, "--label")
+    written = classes_of(table.values(column))
+    positive = settings.positive
+    for score in settings.score:
+        positive = _scored_class(table, table.column(score, "--score"), written, positive)
+    labels = read_labels(table, column, positive, _other_classes(table, written, positive, settings))
+    classes = labels.classes
+    if positive is not None:
+        return labels
+    if not settings.score:
+        if settings.threshold and _probability_columns(table) and len(classes) == 2 and not evident_positive(classes):
+            raise unknown_positive("--threshold applies to the probability of the positive class", classes)
+        return labels
+    if len(classes) == 1:
+        raise UnskewError(f'Every label is "{classes[0]}". Say which class the scores are for, with --positive.')
+    if len(classes) > 2:
+        raise UnskewError(
+            f"--score is for one class, and the labels have {len(classes):,}: {quoted(classes)}. "
+            "Name that class with --positive."
+        )
+    if (positive := evident_positive(classes)) is None and classes:
+        raise unknown_positive(f"The column {settings.score[0]} must score the positive class", classes)
+    for score in settings.score:
+        feedback.note(f'Taking {score} as the score of "{positive}". --positive names another class.')
+    return replace(labels, positive=positive)
+
+
+def _scored_class(table: Table, column: str, labels: list[str], positive: str | None) -> str | None:
+    """Return the class that a column of scores is named after, which must be `positive` if that is already known."""
+    classes = [name for name in names_in(labels) if "?" not in name]  # `mass?` is no rival to `mass`
+    probabilities = _probability_columns(table)
+    owner = next((name for name in probabilities if probabilities[name] == column), scored_class(column, classes))
+    if owner is not None and positive is None:
+        feedback.note(f'Taking {column} as the score of "{owner}", which it is named after.')
+        return owner
+    if owner and positive and match_value(positive, {*classes, *probabilities}) not in (owner, None):
+        raise UnskewError(
+            f'{column} is the score of "{owner}", and the positive class is "{positive}". '
+            "Give columns that score the class that --positive names, or rename this one."
+        )
+    return positive
+
+
+def _other_classes(table: Table, labels: list[str], positive: str | None, settings: ModelColumns) -> list[str]:
+    """Return the classes that only the probability columns show or, beside a single label, the predictions or flag."""
+    probabilities = list(_probability_columns(table))
+    if len(probabilities) > 1 and set(labels) <= set(probabilities) and (positive is None or len(labels) == 1):
+        return probabilities
+    if len(labels) != 1:
+        return []
+    column = _prediction_column(table, settings.models[0])
+    predicted = pd.Series(classes_of(table.values(column)) if column else [], dtype=TEXT)
+    others = [name for name in predicted[~(to_numbers(predicted) % 1 > 0)] if match_value(name, labels) is None]
+    if len(others) == len(predicted) > 1:  # the predictions name the classes in another way
+        return []
+    is_new = positive and not others and match_value(positive, names_in(labels)) is None
+    return [category(positive)] if positive and is_new else others
+
+
+def _has_test_rows(table: Table, splits: pd.Series, settings: ModelColumns) -> bool:
+    """Return whether there are test rows. Rows of other splits alone are evaluated only if --where has chosen them."""
+    if count := int((splits == "test").sum()):
+        feedback.note(f"{table.name} has splits, so its {count:,} test rows (of {len(table):,}) are evaluated.")
+        return True
+    if (splits == "").all():
+        return False
+    name = table.parse(settings.split or "split", "--split")[0]
+    if any(normalize(condition.partition("=")[0]) == normalize(name) for condition in settings.where):
+        return False
+    example = shlex.quote(f"{name}={table.cells[table.column(name, '--split')].max()}")
     raise UnskewError(
         f"{table.name} has no test rows, only: {list_counts(splits)}. To audit other rows, add --where {example}."
     )
@@ -193,13 +278,11 @@ def _prediction_column(table: Table, settings: PredictionSettings) -> str | None
     return column
 
 
-def _predicted_classes(table: Table, column: str, classes: list[str], settings: PredictionSettings) -> pd.Series:
+def _predicted_classes(table: Table, column: str, classes: list[str], positive: str | None) -> pd.Series:
     """Return the predictions, with the same spelling as the labels."""
     cells = table.cells[column]
     require_filled(table, column)
-    known = {*classes, *_probability_columns(table), *(part for label in classes for part in listed_classes(label))}
-    if settings.positive is not None:
-        known |= {settings.positive, f"not {settings.positive}"}
+    known = {*classes, *_probability_columns(table), *names_in(classes), *([f"not {positive}"] if positive else [])}
     distinct = pd.Series(cells.unique(), dtype="str")
     if (fractions := distinct[(to_numbers(distinct) % 1 > 0) & ~distinct.isin(known)]).size > 0:
         raise UnskewError(
@@ -207,6 +290,7 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
         )
     by_folded = {normalize(name): name for name in sorted(known - set(classes)) + classes}
     predicted = map_distinct(cells, lambda cell: by_folded.get(normalize(category(cell)), category(cell)))
+    predicted = split_at_positive(predicted, column, positive, classes)
     unknown = [value for value in classes_of(predicted) if not known.issuperset(listed_classes(value))]
     if len(unknown) == predicted.nunique() and not (len(classes) == 1 == len(unknown)):
         pairs = ",".join(f"{value}={name}" for value, name in zip(unknown[:2], classes, strict=False))
@@ -219,46 +303,9 @@ def _predicted_classes(table: Table, column: str, classes: list[str], settings: 
     return predicted
 
 
-def _two_classes(
-    labels: pd.Series, predicted: pd.Series | None, table: Table, settings: PredictionSettings
-) -> tuple[pd.Series, list[str], str | None]:
-    """Return the labels after applying --positive, the original classes, and the positive class if there is one."""
-    probabilities = _probability_columns(table)
-    classes = classes_of(labels)
-    if settings.positive is None or len(classes) == 1:
-        classes = sorted({*classes, *probabilities}) if set(classes) <= set(probabilities) else classes
-    if len(classes) == 1:  # the other class shows only in the predictions, or in the flag
-        named = [] if settings.positive is None else [match_value(settings.positive, classes) or settings.positive]
-        classes = sorted({*classes, *(named if predicted is None else classes_of(predicted))})
-        if named and len(classes) == 1:
-            classes = sorted({*classes, *named})
-    positive = apply_positive(pd.Series(classes, dtype="str"), settings.positive, table.name)[1]
-    if positive is not None:
-        return one_vs_rest(labels, positive) if needs_one_vs_rest(classes) else labels, classes, positive
-    if len(classes) > 2:
-        return labels, classes, None
-    if settings.score is not None and len(classes) == 1:
-        raise UnskewError(f'Every label is "{classes[0]}". Say which class the scores are for, with --positive.')
-    if len(classes) == 2 and evident_positive(classes) is None:
-        if settings.score is not None:
-            raise unknown_positive(f"The column {settings.score} must score the positive class", classes)
-        if settings.threshold is not None and probabilities:
-            raise unknown_positive("--threshold applies to the probability of the positive class", classes)
-    return labels, classes, default_positive(classes)
-
-
-def _scores(
-    table: Table, positive: str | None, classes: list[str], settings: PredictionSettings
-) -> NDArray[np.float64] | None:
+def _scores(table: Table, positive: str | None, settings: PredictionSettings) -> NDArray[np.float64] | None:
     if settings.score is not None:
         column = table.column(settings.score, "--score")
-        if positive is None:
-            raise UnskewError(
-                f"--score is for one class, and the labels have {len(classes):,}: {quoted(classes)}. "
-                "Name that class with --positive."
-            )
-        if settings.positive is None:
-            feedback.note(f'Taking {column} as the score of "{positive}". --positive names another class.')
     elif normalize(settings.prediction or "prediction") == "prediction" and positive in _probability_columns(table):
         column = _probability_columns(table)[positive]
     else:
@@ -272,15 +319,15 @@ def _margins(table: Table, labels: pd.Series, settings: PredictionSettings) -> N
     columns = _probability_columns(table)
     if normalize(settings.prediction or "prediction") != "prediction" or not set(labels.unique()) <= set(columns):
         return None
-    own, rest = np.zeros(len(labels)), np.zeros(len(labels))
+    of_label, rest = np.zeros(len(labels)), np.zeros(len(labels))
     for name, column in columns.items():
-        probabilities, is_own = to_numbers(table.cells[column]), (labels == name).to_numpy()
+        probabilities, is_label = to_numbers(table.cells[column]), (labels == name).to_numpy()
         if not (probabilities >= 0).all():
             feedback.warn(f"{column} has cells that are not probabilities, so the table's scores are not used.")
             return None
-        own, rest = own + probabilities * is_own, rest + probabilities * ~is_own
+        of_label, rest = of_label + probabilities * is_label, rest + probabilities * ~is_label
     tiny = np.finfo(float).tiny
-    return np.log(own.clip(min=tiny)) - np.log(rest.clip(min=tiny))
+    return np.log(of_label.clip(min=tiny)) - np.log(rest.clip(min=tiny))
 
 
 def _unsaturated(scores: NDArray[np.float64], table: Table, positive: str | None) -> NDArray[np.float64]:
@@ -311,14 +358,6 @@ def _thresholded(
     return pd.Series(pd.array([negative, positive], dtype="str").take((scores >= threshold).astype(np.intp)))
 
 
-def _units(table: Table, settings: PredictionSettings, labels: pd.Series, used: list[str]) -> pd.Series:
-    spec = settings.unit or (table.find("unit") if is_from_a_run(table) else None)
-    image = image_column(table, settings.image)
-    lines = table.cells.index.to_series().astype(TEXT)
-    row_names = table.cells[image].where(table.cells[image] != "", lines) if image else lines
-    return read_units(table, spec, row_names, labels, used)
-
-
 def thresholds_by_column(table: Table, columns: Sequence[str], given: Sequence[float]) -> list[float]:
     """Return the thresholds to use. One --threshold for logits or percentages does not apply to probabilities."""
     if len(given) != 1 or len(columns) < 2:
@@ -343,20 +382,10 @@ def thresholds_by_column(table: Table, columns: Sequence[str], given: Sequence[f
     return np.where(is_probability, DEFAULT_THRESHOLD, threshold).tolist()
 
 
-def finding_tables(
-    table: Table, settings: ModelColumns, images: pd.Series | None
-) -> Iterator[tuple[str, Table, PredictionSettings]]:
-    """Yield each finding's name, the rows where its label is known, and the settings that read them.
-
-    `images` numbers the images of a table that has a row per annotation.
-    """
-    findings, sources = read_findings(table, settings)
-    if images is not None:
-        table = table.keep(~images.duplicated())
-        findings = merged_findings(findings, images, from_lists=len(sources) == 1).loc[table.cells.index]
-    names = list(findings.columns)
-    with silenced():
-        refuse_labels(read_attributes(table, settings.attributes, None)[1], sources)
+def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, AuditedTable, PredictionSettings]]:
+    """Yield each finding's name, its rows as a problem of two classes, and the settings that read its predictions."""
+    audited = read_audited(table, settings)
+    table, names = audited.table, audited.data.classes
     in_order = len(settings.label) > 1 or bool(settings.findings)
     scores = _columns_by_finding(table, settings.score, names, "--score", in_order=in_order)
     predictions = _columns_by_finding(table, settings.prediction, names, "--prediction", in_order=in_order)
@@ -377,21 +406,21 @@ def finding_tables(
     names = list(scores or predictions)
     if len(settings.threshold) not in (0, 1, len(names)):
         raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
-    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold)
-    for index, name in enumerate(names):
-        own = [scores.get(name), predictions.get(name)]
-        unused = [header for header in table.cells.columns if header.lower().startswith(PROBABILITY)]
-        one = replace(table, cells=table.cells.drop(columns=[header for header in unused if header not in own]))
-        one = one.with_column("label", finding_labels(findings[name], name)).keep(findings[name] != MASKED)
-        if not len(one):
+    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold) or [None]
+    for name, threshold in zip(names, cycle(thresholds)):
+        score, prediction = scores.get(name), predictions.get(name)
+        is_known = (audited.data.findings[name] != MASKED).to_numpy()
+        if not is_known.any():
             raise UnskewError(f"{table.name} has no known label for {name}. Leave that finding out.")
-        if name in predictions:
-            require_filled(one, predictions[name])
-            predicted = read_finding(one, predictions[name], settings.positive)
-            one = one.with_column(predictions[name], finding_labels(predicted, name))
-        columns = {"label": ["label"], "positive": name, "score": own[0], "prediction": own[1]}
-        threshold = thresholds[index % len(thresholds)] if thresholds else None
-        yield name, one, settings.models[0].model_copy(update=columns | {"threshold": threshold})
+        unused = set(_probability_columns(table).values()) - {score, prediction}
+        known = replace(table, cells=table.cells.drop(columns=list(unused))).keep(is_known)
+        if prediction is not None:
+            require_filled(known, prediction)
+            predicted = read_finding(known, prediction, settings.positive)
+            known = known.with_column(prediction, finding_labels(predicted, name))
+        data = for_finding(audited.data, name).take(np.flatnonzero(is_known))
+        model = PredictionSettings(score=score, prediction=prediction, threshold=threshold)
+        yield name, AuditedTable(data, known, sorted([name, f"not {name}"]), audited.external), model
 
 
 def _columns_by_finding(
@@ -411,7 +440,7 @@ def _columns_by_finding(
                     f"Give {flag} in the order of the findings, {quoted(names, most=20)}, or rename the columns."
                 )
         pairs = (f"{column} for {name}" for column, name in zip(columns, names, strict=True))
-        note(f"Pairing {flag} with the findings in order: {listing(pairs)}.")
+        feedback.note(f"Pairing {flag} with the findings in order: {listing(pairs)}.")
         return dict(zip(names, columns, strict=True))
     remedy = "in the same order" if in_order else "and name the findings in the same order with --finding"
     raise UnskewError(

@@ -120,7 +120,7 @@ class Table:
         more = int(rows.sum()) - 1
         return f"{self.name}, {self.row_word} {rows.idxmax()}" + (f" (and {more:,} more)" if more else "")
 
-    def keep(self, rows: pd.Series) -> Self:
+    def keep(self, rows: pd.Series | NDArray[np.bool_]) -> Self:
         """Return the table with only the rows in a mask."""
         return self if rows.all() else replace(self, cells=self.cells[rows])
 

@@ -12,7 +12,7 @@ from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel
 from unskew.data.dataset import Data
 from unskew.images.cache import Pixels
-from unskew.io.predictions import PROBABILITY
+from unskew.io.rows import PROBABILITY
 from unskew.io.saving import attribute_columns, row_columns, splits_frame
 from unskew.io.tables import write_table
 from unskew.metrics.groups import Indices

@@ -15,11 +15,17 @@ from unskew.data.predictions import Predictions
 from unskew.data.settings import DataSettings, ModelColumns, PredictionSettings
 from unskew.datasets.opening import generated_images, open_path
 from unskew.errors import UnskewError
-from unskew.feedback import current_warnings, note, silenced, warn
-from unskew.io.annotations import one_prediction_per_image
-from unskew.io.labels import apply_positive, split_at_positive
+from unskew.feedback import note, silenced, warn
 from unskew.io.listing import IMAGE_ROOT
-from unskew.io.predictions import PROBABILITY, default_root, open_predictions, read_predictions, thresholds_by_column
+from unskew.io.predictions import (
+    AuditedTable,
+    default_root,
+    open_predictions,
+    read_audited,
+    read_predictions,
+    thresholds_by_column,
+)
+from unskew.io.rows import PROBABILITY
 from unskew.io.tables import Table, read_table
 from unskew.runs import layout
 from unskew.runs.reading import Run
@@ -36,24 +42,12 @@ def model_settings(table: Table, settings: ModelColumns) -> list[PredictionSetti
     return settings.model_copy(update={"threshold": thresholds}).models
 
 
-def read_models(table: Table, models: list[PredictionSettings]) -> list[Predictions]:
+def read_models(table: AuditedTable, models: list[PredictionSettings]) -> list[Predictions]:
     """Read each model's predictions for the same rows."""
-    found = [read_predictions(table, models[0])]
-    for settings in models[1:]:
-        with silenced():  # its notes would repeat those of the first model
-            rows, warnings = read_predictions(table, settings), current_warnings()
-        for text in warnings:
-            warn(text)
-        if rows.positive != found[0].positive:
-            raise UnskewError(
-                f'The first model\'s scores are for "{found[0].positive}", and the second\'s for "{rows.positive}". '
-                "Give two columns that score the same class, and name it with --positive."
-            )
-        found.append(rows)
-    return found
+    return [read_predictions(table, settings) for settings in models]
 
 
-def read_validation(table: Table, settings: PredictionSettings, test: Predictions) -> Predictions | None:
+def read_validation(table: AuditedTable, settings: PredictionSettings, test: Predictions) -> Predictions | None:
     """Read the validation rows, to compare the test rows with. A fault in them does not stop the audit."""
     if test.split is None:
         return None
@@ -96,7 +90,7 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
                 "--image, or give --features with one row per table row."
             )
         table = open_audited(str(file), audit.models[0].model_copy(update={"image": image, "root": root}))
-        merged, model = one_prediction_per_image(table, audit), model_settings(table, audit)[0]
+        merged, model = read_audited(table, audit), model_settings(table, audit)[0]
         try:
             predictions = read_predictions(merged, model, "validation")
         except UnskewError:  # the table has no validation rows, or no predictions for them
@@ -105,11 +99,8 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
         given = {"data": file, "image": image, "root": root, "features": features}
         given["positive"] = predictions.positive if has_positive else audit.positive
         dataset = open_path(DataSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
-        if len(dataset) > len(merged):
-            dataset = dataset.take(table.cells.index.get_indexer(merged.cells.index))
-            column = merged.column(audit.label_column, "--label")
-            labels = split_at_positive(merged.values(column), column, dataset.positive)
-            dataset.rows["label"] = apply_positive(labels, dataset.positive, merged.name)[0].to_numpy()
+        dataset = dataset.take(table.cells.index.get_indexer(merged.table.cells.index))
+        dataset.rows["label"] = merged.data.rows["label"]
     splits = dataset.rows["split"]
     searched = (splits == predictions.split).to_numpy() if predictions.split else np.ones(len(splits), dtype=bool)
     if len(audit.models) > 1:
@@ -119,7 +110,6 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
             "The table has predictions only for test rows, so the slices were chosen with those. Test a remedy for "
             "them on other rows, or audit a table that also has predictions for validation rows."
         )
-    dataset.rows.loc[searched, "label"] = predictions.labels.to_numpy()
     outputs = {normalize(name) for name in ("prediction", *audit.prediction, *audit.score)}
     kept = [
         name for name in dataset.others.columns if normalize(name) not in outputs and not name.startswith(PROBABILITY)

@@ -21,8 +21,8 @@ from unskew.engine.sources import CachedImages, as_tensor
 from unskew.errors import UnskewError
 from unskew.feedback import warn
 from unskew.images.cache import Pixels, common_range, decode, typical_size, with_range
-from unskew.io.predictions import PROBABILITY
 from unskew.io.properties import image_properties
+from unskew.io.rows import PROBABILITY
 from unskew.io.tables import read_table
 from unskew.metrics.slices import Mask, Outcomes
 from unskew.models.encoder import Classifier, Encoder
