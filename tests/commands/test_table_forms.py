@@ -152,6 +152,9 @@ def test_an_image_with_a_row_per_annotation_is_trained_on_once(annotations, tmp_
 
 def test_with_one_label_an_image_is_positive_if_any_row_is_and_other_conflicts_are_refused(annotations):
     frame, features = annotations
+    with pytest.raises(unskew.UnskewError, match=r'may or may not mean "mass": "mass\?" \(20\)'):
+        unskew.inspect(frame, features=features, positive="mass")
+    frame = frame.replace("mass?", "scar")
     splits = unskew.inspect(frame, features=features, positive="mass").splits.values()
     assert sum(split.n for split in splits) == 80
     assert sum(group.n for split in splits for group in split.groups if group.label == "mass") == 40

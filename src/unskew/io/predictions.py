@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -406,8 +405,9 @@ def finding_tables(table: Table, settings: ModelColumns) -> Iterator[tuple[str, 
     names = list(scores or predictions)
     if len(settings.threshold) not in (0, 1, len(names)):
         raise UnskewError(f"Give one --threshold for all findings, or one for each of the {len(names)}.")
-    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold) or [None]
-    for name, threshold in zip(names, cycle(thresholds)):
+    thresholds = thresholds_by_column(table, list(scores.values()), settings.threshold)
+    for index, name in enumerate(names):
+        threshold = thresholds[index % len(thresholds)] if thresholds else None
         score, prediction = scores.get(name), predictions.get(name)
         is_known = (audited.data.findings[name] != MASKED).to_numpy()
         if not is_known.any():
