@@ -23,7 +23,7 @@ from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.opening import open_data
-from unskew.datasets.roots import benchmark_root
+from unskew.datasets.published import benchmark_root
 from unskew.engine.hardware import Hardware
 from unskew.engine.networks import sgd
 from unskew.engine.sources import CachedImages, evaluate

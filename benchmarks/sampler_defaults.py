@@ -28,9 +28,9 @@ from unskew.data.grouping import Grouping
 from unskew.data.settings import DataSettings
 from unskew.datasets.cifar10 import open_cifar10, read_pixels
 from unskew.datasets.corrupted_cifar10 import CORRUPTIONS
+from unskew.datasets.mnist import TEN_COLORS
 from unskew.datasets.opening import open_data
-from unskew.datasets.roots import benchmark_root
-from unskew.datasets.ten_color_mnist import COLORS
+from unskew.datasets.published import benchmark_root
 from unskew.engine import callbacks
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, evaluate
@@ -58,7 +58,7 @@ def data(name: str, aligned: float) -> Data:
     settings = DataSettings(data=name, aligned=aligned, limit=10_000)
     dataset = open_data(settings)
     if name == "corrupted-cifar10":  # its rows, in gray, with a tint in the place of each corruption
-        tints = 0.4 + 0.6 * np.array([*COLORS.values()], dtype=np.float32) / 255
+        tints = 0.4 + 0.6 * np.array([*TEN_COLORS.values()], dtype=np.float32) / 255
         kinds, rows = dataset.attributes["corruption"].map(CORRUPTIONS.index).to_numpy(), dataset.images.rows
 
         def tinted() -> np.ndarray:

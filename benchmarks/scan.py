@@ -22,7 +22,7 @@ from benchmarks.timing import Ratio, seconds
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.opening import open_data
-from unskew.datasets.roots import benchmark_root
+from unskew.datasets.published import benchmark_root
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings

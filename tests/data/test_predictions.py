@@ -86,7 +86,7 @@ def test_a_runs_own_predictions_bring_their_units_and_scores():
     rows = judged(frame, positive="cat")
     assert (rows.units.tolist(), rows.scores.tolist()) == (["007", "7"], [0.9, 0.4])
     assert judged(frame, score="probability:cat").positive == "cat"
-    with pytest.raises(UnskewError, match='is the score of "cat", and the positive class is "dog"'):
+    with pytest.raises(UnskewError, match='is the score of "cat", and --positive names "dog"'):
         judged(frame, score="probability:cat", positive="dog")
 
 
@@ -110,3 +110,10 @@ def test_a_prediction_that_is_no_label_is_warned_of(said):
 def test_predictions_that_cannot_be_judged_say_why(columns, flags, message):
     with pytest.raises(UnskewError, match=message):
         judged(table(**{"label": list("xyx")} | columns), **flags)
+
+
+def test_a_score_that_is_named_after_the_negative_class_does_not_turn_another_score_around():
+    scored = table(label=["sick", "healthy"], old=[0.9, 0.1], p_healthy=[0.1, 0.9], p_sick=[0.9, 0.1])
+    assert judged(scored, score=["old", "p_sick"]).predictions.tolist() == ["sick", "healthy"]
+    with pytest.raises(UnskewError, match="score the same class"):
+        judged(scored, score=["old", "p_healthy"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.trees import mnist_tree
-from unskew.datasets import ten_color_mnist
+from unskew.datasets.mnist import TEN_COLORS
 from unskew.errors import UnskewError
 
 SPLITS = ("train", "validation", "test")
@@ -19,7 +19,7 @@ def test_colored_mnist_is_near_table_3_of_bridging(public_data, opened, group_si
 
 def test_ten_color_mnist_is_correlated_except_in_test(public_data, opened, group_sizes):
     dataset = opened("ten-color-mnist", public_data("mnist"))
-    own = {(str(digit), color) for digit, color in enumerate(ten_color_mnist.COLORS)}
+    own = {(str(digit), color) for digit, color in enumerate(TEN_COLORS)}
     for split, rows, aligned in (("train", 48_000, 45_600), ("validation", 12_000, 11_400)):
         sizes = group_sizes(dataset, split)
         assert (sum(sizes.values()), sum(sizes[group] for group in own)) == (rows, aligned)
@@ -43,11 +43,11 @@ def test_aligned_sets_the_training_colours_alone(tmp_path, opened, group_sizes):
 def test_every_digit_has_the_colour_that_its_row_names(name, tmp_path, opened):
     dataset = opened(name, mnist_tree(tmp_path), aligned=0.5)
     for row, color in enumerate(dataset.attributes["color"]):
-        assert tuple(dataset.images.read(row, 28)[4 + 2 * (row % 10), 10]) == ten_color_mnist.COLORS[color]
+        assert tuple(dataset.images.read(row, 28)[4 + 2 * (row % 10), 10]) == TEN_COLORS[color]
 
 
 def test_the_ten_colours_lie_far_apart():
-    colors = np.array(list(ten_color_mnist.COLORS.values()))
+    colors = np.array(list(TEN_COLORS.values()))
     assert np.abs(colors[:, None] - colors).max(axis=-1)[~np.eye(10, dtype=bool)].min() >= 127
 
 

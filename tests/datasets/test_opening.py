@@ -7,7 +7,7 @@ import pytest
 from tests.trees import cifar10_tree, mnist_tree, waterbirds_tree
 from unskew import feedback
 from unskew.data.settings import DataSettings
-from unskew.datasets import roots
+from unskew.datasets import published
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.errors import UnskewError
 from unskew.io.saving import splits_frame
@@ -96,12 +96,12 @@ def test_the_positive_class_can_be_set_where_there_are_two(root, opened):
 
 
 def test_the_root_is_the_flag_then_the_variable_then_the_users_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(roots, "user_data_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(published, "user_data_path", lambda name: tmp_path / name)
     monkeypatch.setenv("UNSKEW_DATA", str(tmp_path / "variable"))
-    assert roots.benchmark_root(DataSettings(data="celeba", root=tmp_path / "flag")).name == "flag"
-    assert roots.benchmark_root(DataSettings(data="celeba")).name == "variable"
+    assert published.benchmark_root(DataSettings(data="celeba", root=tmp_path / "flag")).name == "flag"
+    assert published.benchmark_root(DataSettings(data="celeba")).name == "variable"
     monkeypatch.delenv("UNSKEW_DATA")
-    assert roots.benchmark_root(DataSettings(data="celeba")).name == "unskew"
+    assert published.benchmark_root(DataSettings(data="celeba")).name == "unskew"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from unskew import feedback
 from unskew.data.attributes import attribute_flag, cut, suggest_edges
-from unskew.data.cells import to_numbers
+from unskew.data.cells import determines, to_numbers
 from unskew.data.checks import shared_between_splits
 from unskew.data.dataset import Data
 from unskew.data.units import is_id_name
@@ -40,7 +40,7 @@ def attribute_strengths(dataset: Data, finding: str | None = None) -> list[Attri
     """Measure how well each attribute alone predicts the label of the training rows."""
     train = dataset.take(dataset.where("train"))
     return [
-        _strength(str(name), _contingency_table(values, train.rows["label"]), finding)
+        _strength(str(name), pd.crosstab(values, train.rows["label"]).to_numpy(float), finding)
         for name, values in train.attributes.items()
     ]
 
@@ -62,13 +62,14 @@ def suggested_attributes(dataset: Data, finding: str | None = None) -> list[Sugg
             continue
         if name == dataset.label_column or _is_identifier(name, train.others[name], units):
             continue
-        counts = _contingency_table(values, labels)
+        counts = pd.crosstab(values, labels).to_numpy(float)
         inflation = design_effect(pd.factorize(values)[0], pd.factorize(labels)[0], unit_numbers)
         p_value = independence_p_value(counts, inflation)
         strength = _strength(name, counts, finding)
         if p_value >= _FALSE_ALARM_RATE / train.others.shape[1] or strength.cramers_v < _MIN_CRAMERS_V:
             continue
-        if _determines_label(not_test.others[name], not_test.rows["label"]):
+        cells = not_test.others[name]
+        if cells.nunique() <= len(cells) / 2 and determines(cells, not_test.rows["label"]):
             feedback.warn(
                 f"{name} determines the label of every training and validation row. That is harmless if the label "
                 "was made from it. If it is a source, such as a hospital, no method can tell it from the label: "
@@ -91,25 +92,11 @@ def as_attribute(cells: pd.Series) -> tuple[pd.Series, list[float]]:
 def _is_identifier(name: str, cells: pd.Series, units: pd.Series) -> bool:
     """Return whether a column is a serial number or repeats the unit. Neither is visible in an image."""
     distinct = cells.nunique()
-    if distinct == units.nunique() == len(_counts_of_pairs(cells, units)):
+    if distinct == units.nunique() and determines(cells, units):
         return True
     numbers = to_numbers(cells)
     serial = distinct == len(cells) and (numbers % 1 == 0).all()
     return bool(serial) or (is_id_name(name) and distinct > _MAX_CODES)
-
-
-def _determines_label(cells: pd.Series, labels: pd.Series) -> bool:
-    """Return whether each value of the column occurs with only one label."""
-    return len(_counts_of_pairs(cells, labels)) == cells.nunique() and cells.nunique() <= len(cells) / 2
-
-
-def _counts_of_pairs(first: pd.Series, second: pd.Series) -> pd.Series:
-    return pd.DataFrame({"first": first, "second": second}).value_counts()
-
-
-def _contingency_table(values: pd.Series, labels: pd.Series) -> NDArray[np.float64]:
-    """Return the row counts, with shape values×classes."""
-    return _counts_of_pairs(values, labels).unstack(fill_value=0).to_numpy(dtype=float)
 
 
 def _strength(name: str, counts: NDArray[np.float64], finding: str | None) -> AttributeStrength:

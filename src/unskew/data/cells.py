@@ -103,3 +103,8 @@ def normalize(name: str) -> str:
 def map_flag(column: str, recoding: str) -> str:
     """Return a --map flag that can be pasted into a shell."""
     return f"--map {shlex.quote(f'{column}:{recoding}')}"
+
+
+def determines(first: pd.Series, second: pd.Series) -> bool:
+    """Return whether each value of the first column occurs with only one value of the second."""
+    return bool((second.groupby(first).nunique() == 1).all())

@@ -58,8 +58,8 @@ class Grouping:
     @cached_property
     def annotated(self) -> set[str]:
         """Return the splits in which any attribute is filled in."""
-        own = set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
-        return {split for split in SPLITS if self.source_of(split) in own}
+        filled = set(self.dataset.rows["split"][(self.dataset.attributes != MISSING).any(axis=1)].unique())
+        return {split for split in SPLITS if self.source_of(split) in filled}
 
     def source_of(self, split: str) -> str:
         """Return the split whose rows play this role. With folds, the training rows validate, and may also test."""
@@ -103,10 +103,10 @@ class Grouping:
     def sizes(self) -> dict[str, SplitSizes]:
         """Return the size of each split and group. In multi-label data, a row is in one group of every finding."""
         if self.dataset.is_multi_label:
-            parts = [one.sizes() for one in finding_groupings(self).values()]
+            parts = [finding.sizes() for finding in finding_groupings(self).values()]
             return {
                 split: SplitSizes(
-                    n=len(self.dataset.where(split)), groups=[g for one in parts for g in one[split].groups]
+                    n=len(self.dataset.where(split)), groups=[g for finding in parts for g in finding[split].groups]
                 )
                 for split in parts[0]
             }
@@ -165,17 +165,19 @@ class Grouping:
 def finding_groupings(grouping: Grouping) -> dict[str, Grouping]:
     """Return the grouping of each finding of multi-label data, or else the one grouping under the name ""."""
     names = list(grouping.dataset.findings.columns)
-    own = {name: replace(grouping, dataset=for_finding(grouping.dataset, name), findings=len(names)) for name in names}
-    return own or {"": grouping}
+    by_finding = {
+        name: replace(grouping, dataset=for_finding(grouping.dataset, name), findings=len(names)) for name in names
+    }
+    return by_finding or {"": grouping}
 
 
 def _warn_of_thin_findings(grouping: Grouping) -> None:
     """Give one warning for all findings, in place of several for each."""
     sizes = {
-        name: np.concatenate([one.of(split).sizes for split in SPLITS if len(one.rows(split))])
-        for name, one in finding_groupings(grouping).items()
+        name: np.concatenate([finding.of(split).sizes for split in SPLITS if len(finding.rows(split))])
+        for name, finding in finding_groupings(grouping).items()
     }
-    if thin := [name for name, own in sizes.items() if own.min() < grouping.min_group]:
+    if thin := [name for name, group_sizes in sizes.items() if group_sizes.min() < grouping.min_group]:
         warn(
             f"These findings have a group with fewer than {grouping.min_group} rows (--min-group) in some split: "
             f"{listing(thin, 14)}. Such a group is too small to evaluate."

@@ -29,9 +29,9 @@ def _is_positive_beside(name: str, other: str) -> bool:
         return True
     if normalize(name) in POSITIVE_WORDS and normalize(name) not in _SYMBOL_PAIRS:
         return True
-    own_words, other_words = words_of(name), words_of(other)
+    words, other_words = words_of(name), words_of(other)
     starts_with_negation = len(other_words) > 1 and other_words[0] in NEGATIONS
-    return starts_with_negation or "".join(other_words) in ("".join([word, *own_words]) for word in NEGATIONS)
+    return starts_with_negation or "".join(other_words) in ("".join([word, *words]) for word in NEGATIONS)
 
 
 def default_positive(classes: Sequence[str]) -> str:

@@ -3,9 +3,15 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PrivateAttr, field_serializer, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PrivateAttr,
+    model_validator,
+)
 
 from unskew.options import Flag, Options, Texts, as_list
 
@@ -13,6 +19,13 @@ USER_MIN_GROUP = 10
 DEFAULT_THRESHOLD = 0.5
 FRAME_NAME = "DataFrame"  # `data`, when the table is in memory
 
+T = TypeVar("T")
+# A list that is given, and saved, as None or as a single value if it has no more.
+OneOrSeveral = Annotated[
+    list[T],
+    BeforeValidator(lambda value: [] if value is None else as_list(value)),
+    PlainSerializer(lambda values: values if len(values) > 1 else next(iter(values), None)),
+]
 SkipUnreadable = Annotated[
     bool, Flag("Data"), Field(description="Leave out missing or unreadable images, and list them in the result.")
 ]
@@ -21,7 +34,9 @@ SkipUnreadable = Annotated[
 class TableSettings(Options):
     """The columns and rows of a table to use."""
 
-    label: Annotated[Texts, Flag("Data", "COLUMN")] = Field([], description="The column of class labels (label).")
+    label: Annotated[OneOrSeveral[str], Flag("Data", "COLUMN")] = Field(
+        [], description="The column of class labels (label)."
+    )
     attributes: Annotated[Texts, Flag("Data", "COLUMN", "--attribute")] = Field(
         [],
         description="A column that may be a shortcut; repeatable. age:40,65 cuts a number into bands, and "
@@ -54,15 +69,6 @@ class TableSettings(Options):
         description=f"Smaller groups are reported, but decide no verdict ({USER_MIN_GROUP}; 1 for a benchmark).",
     )
 
-    @field_validator("label", mode="before")
-    @classmethod
-    def _no_label_is_empty(cls, value: Any) -> Any:
-        return [] if value is None else value
-
-    @field_serializer("label")
-    def _one_label_is_no_list(self, values: list[str]) -> Any:
-        return values if len(values) > 1 else next(iter(values), None)
-
     @model_validator(mode="after")
     def _takes_several_labels(self) -> Self:
         if len(self.label) > 1 and not self.is_multi_label:
@@ -85,7 +91,7 @@ class TableSettings(Options):
 class MultiLabelSettings(TableSettings):
     """The flags of the commands that also take several findings per row."""
 
-    label: Annotated[Texts, Flag("Data", "COLUMN")] = Field(
+    label: Annotated[OneOrSeveral[str], Flag("Data", "COLUMN")] = Field(
         [], description="The column of class labels (label). Repeat the flag for multi-label data, once per finding."
     )
     multi_label: Annotated[bool, Flag("Data")] = Field(
@@ -189,16 +195,16 @@ class PredictionSettings(TableSettings):
 class ModelColumns(MultiLabelSettings):
     """The columns of a table that hold the predictions of one model, or of two models to compare."""
 
-    prediction: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
+    prediction: Annotated[OneOrSeveral[str], Flag("Predictions", "COLUMN")] = Field(
         [], description="The column of predicted classes (prediction). Give it twice to compare two models."
     )
-    score: Annotated[Texts, Flag("Predictions", "COLUMN")] = Field(
+    score: Annotated[OneOrSeveral[str], Flag("Predictions", "COLUMN")] = Field(
         [],
         description="The column of scores for the positive class, or for the class that it is named after. "
         "Give it twice to compare two models. "
         "With --prediction, it is used only for the AUROC. For multi-label data, give it once per finding.",
     )
-    threshold: Annotated[list[float], BeforeValidator(as_list), Flag("Predictions", "SCORE")] = Field(
+    threshold: Annotated[OneOrSeveral[float], Flag("Predictions", "SCORE")] = Field(
         [],
         description=f"A score of this or more predicts the positive class ({DEFAULT_THRESHOLD}). "
         "With two models, give one for both or one for each.",
@@ -210,15 +216,6 @@ class ModelColumns(MultiLabelSettings):
     root: Annotated[Path | None, Flag("Data", "FOLDER")] = Field(
         None, description="The base folder of relative image paths (the table's folder)."
     )
-
-    @field_validator("prediction", "score", "threshold", mode="before")
-    @classmethod
-    def _none_is_empty(cls, value: Any) -> Any:
-        return [] if value is None else value
-
-    @field_serializer("prediction", "score", "threshold")
-    def _one_value_is_no_list(self, values: list[Any]) -> Any:
-        return values if len(values) > 1 else next(iter(values), None)
 
     @model_validator(mode="after")
     def _one_or_two_models(self) -> Self:

@@ -155,12 +155,12 @@ def _assign_in_order(
     split_of = np.zeros(len(rarest), dtype=np.intp)
     for batch in np.split(order, np.flatnonzero(np.diff(rarest[cluster[order]])) + 1):
         current = rarest[cluster[batch[0]]]
-        own, targets = batch[group[batch] == current], shares * totals[current]
+        in_group, targets = batch[group[batch] == current], shares * totals[current]
         if large_first:  # only the clusters that overflow the smallest split move to the front
-            own = own[np.argsort(-sizes[own] * (sizes[own] > targets.min()), kind="stable")]
+            in_group = in_group[np.argsort(-sizes[in_group] * (sizes[in_group] > targets.min()), kind="stable")]
         # Equal folds are filled from the smallest, or the first fold would get every tiny group.
         splits = np.argsort(assigned.sum(axis=0), kind="stable") if np.ptp(shares) == 0 else np.arange(len(shares))
-        split_of[cluster[own]] = splits[_divide(sizes[own], targets, assigned[current, splits])]
+        split_of[cluster[in_group]] = splits[_divide(sizes[in_group], targets, assigned[current, splits])]
         np.add.at(assigned, (group[batch], split_of[cluster[batch]]), sizes[batch])
     return split_of
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
-from unskew.datasets import celeba, corrupted_cifar10, mimic_cxr, mnist, ten_color_mnist, waterbirds
+from unskew.datasets import celeba, corrupted_cifar10, mimic_cxr, mnist, waterbirds
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,13 @@ BENCHMARKS: dict[str, Benchmark] = {
     for benchmark in (
         Benchmark("colored-mnist", mnist.load_colored, "mlp", "small-cnn", "digits", aligned=0.9, attribute="color"),
         Benchmark(
-            "ten-color-mnist", ten_color_mnist.load, "small-cnn", "small-cnn", "digits", aligned=0.95, attribute="color"
+            "ten-color-mnist",
+            mnist.load_ten_colors,
+            "small-cnn",
+            "small-cnn",
+            "digits",
+            aligned=0.95,
+            attribute="color",
         ),
         Benchmark(
             "corrupted-cifar10",

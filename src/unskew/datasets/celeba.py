@@ -7,8 +7,7 @@ import pandas as pd
 
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
-from unskew.datasets.roots import benchmark_root, find
-from unskew.datasets.tables import assemble, decode, read_published
+from unskew.datasets.published import assemble, benchmark_root, decode, find, read_published
 from unskew.errors import GatedDataError, UnskewError, did_you_mean, listing
 
 LABEL = "Blond_Hair"

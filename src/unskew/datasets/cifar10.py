@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from unskew.datasets.download import Remote, fetch_archive
-from unskew.datasets.roots import find
+from unskew.datasets.published import find
 from unskew.errors import UnskewError
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")

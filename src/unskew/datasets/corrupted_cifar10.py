@@ -12,11 +12,9 @@ from unskew.data.settings import DataSettings
 from unskew.datasets.cifar10 import CLASSES, SIZE, Cifar10, open_cifar10, read_pixels
 from unskew.datasets.corruptions import corrupt, corruptions
 from unskew.datasets.frost import find_photographs, read_photograph
-from unskew.datasets.roots import benchmark_root
+from unskew.datasets.published import benchmark_root
 from unskew.datasets.synthetic import Variant, correlate, make_splits
-from unskew.datasets.tables import assemble
 from unskew.files import cache_entry, cache_folder, require_free_space
-from unskew.images.sources import ImageArray
 
 CORRUPTIONS = tuple(corruptions(photographs=[]))  # in the order of the classes that they go with
 VALIDATION_SHARE = 0.1
@@ -32,14 +30,8 @@ def load(settings: DataSettings) -> Data:
     kinds = correlate(cifar.classes, splits, len(CORRUPTIONS), variant)
     key = variant.key(cifar.files + photographs)
     pixels = partial(_cached_pixels, key, cifar, photographs, kinds, variant)
-    return assemble(
-        variant.name,
-        paths=variant.paths(len(splits)),
-        splits=splits,
-        labels=np.take(CLASSES, cifar.classes),
-        attributes={"corruption": np.take(CORRUPTIONS, kinds)},
-        images=ImageArray(key, pixels, np.arange(len(splits))),
-    )
+    attributes = {"corruption": np.take(CORRUPTIONS, kinds)}
+    return variant.dataset(splits, np.take(CLASSES, cifar.classes), attributes, key, pixels)
 
 
 def _cached_pixels(

@@ -1,12 +1,12 @@
 """Downloading open data sets. A file gets its final name only after its checksum is verified."""
 
 import gzip
+import hashlib
 import shutil
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +15,7 @@ from unskew.errors import UnskewError
 from unskew.files import build_once, remove_partials
 
 CHUNK = 1 << 16
+TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -72,32 +73,33 @@ def _install(remote: Remote, path: Path, save: Callable[[Remote, Path], None], b
 
 
 def _save(remote: Remote, path: Path) -> None:
-    import pooch
     import requests
 
-    with ExitStack() as stack:
-        # Without this header, requests would decompress a .gz file that the server labels as gzip-encoded.
-        download = pooch.HTTPDownloader(
-            _Progress(f"Downloading {remote.name}", stack), CHUNK, headers={"Accept-Encoding": "identity"}
-        )
-        try:
-            download(remote.url, path, None)
-        except requests.HTTPError as error:
-            raise _FetchError(f"the server refused ({error})") from error
-        except requests.RequestException as error:
-            raise _FetchError(f"there is no network, or the connection failed ({type(error).__name__})") from error
+    # Without this header, requests would decompress a .gz file that the server labels as gzip-encoded.
+    headers = {"Accept-Encoding": "identity"}
+    try:
+        with requests.get(remote.url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+            response.raise_for_status()
+            size = int(response.headers.get("Content-Length", 0))
+            with feedback.track(f"Downloading {remote.name}", size) as advance, path.open("wb") as file:
+                for chunk in response.iter_content(CHUNK):
+                    advance(file.write(chunk))
+    except requests.HTTPError as error:
+        raise _FetchError(f"the server refused ({error})") from error
+    except requests.RequestException as error:
+        raise _FetchError(f"there is no network, or the connection failed ({type(error).__name__})") from error
     if not remote.checked_member:
         _verify(path, remote.checksum)
 
 
 def _verify(path: Path, checksum: str) -> None:
-    import pooch
-
     algorithm, expected = checksum.split(":")
     if not path.is_file():
         raise _FetchError(f"the archive has no {path.name}")
-    if (found := pooch.file_hash(str(path), algorithm)) != expected:
-        raise _FetchError(f"the download has the {algorithm} checksum {found}, not {expected}, and was discarded")
+    with path.open("rb") as file:
+        actual = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+    if actual != expected:
+        raise _FetchError(f"the download has the {algorithm} checksum {actual}, not {expected}, and was discarded")
 
 
 def _unpack(archive: Path, top: str, target: Path) -> None:
@@ -134,27 +136,3 @@ def _unpack(archive: Path, top: str, target: Path) -> None:
 
 class _FetchError(Exception):
     """The reason that a download failed, worded to fit inside a longer message."""
-
-
-class _Progress:
-    """The part of tqdm's interface that pooch calls. pooch over-reports, so progress is capped at the total."""
-
-    def __init__(self, description: str, stack: ExitStack) -> None:
-        self.total = 0
-        self._done = 0
-        self._description = description
-        self._stack = stack
-        self._advance: feedback.Advance | None = None
-
-    def update(self, size: int) -> None:
-        if self._advance is None:
-            self._advance = self._stack.enter_context(feedback.track(self._description, self.total))
-        step = min(size, self.total - self._done)
-        self._done += step
-        self._advance(step)
-
-    def reset(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

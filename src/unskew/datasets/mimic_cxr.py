@@ -8,8 +8,7 @@ import pandas as pd
 from unskew import feedback
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
-from unskew.datasets.roots import benchmark_root, find
-from unskew.datasets.tables import assemble, decode, read_published
+from unskew.datasets.published import assemble, benchmark_root, decode, find, read_published
 from unskew.errors import GatedDataError, UnskewError, listing
 
 # Our own layout, then the layouts of PhysioNet's zip files and of its wget command.

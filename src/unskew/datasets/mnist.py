@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +13,23 @@ from numpy.typing import NDArray
 from unskew.data.dataset import Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.download import Remote, fetch_files
-from unskew.datasets.roots import benchmark_root, find
-from unskew.datasets.synthetic import Variant, make_splits
-from unskew.datasets.tables import assemble
+from unskew.datasets.published import benchmark_root, find
+from unskew.datasets.synthetic import Variant, correlate, make_splits
 from unskew.errors import UnskewError
-from unskew.images.sources import ImageArray
+
+# In the order of the digits. Each has a channel at 255, so that a faint stroke cannot look like another colour.
+TEN_COLORS = {
+    "red": (255, 0, 0),
+    "green": (0, 255, 0),
+    "blue": (0, 0, 255),
+    "yellow": (255, 255, 0),
+    "magenta": (255, 0, 255),
+    "cyan": (0, 255, 255),
+    "orange": (255, 128, 0),
+    "violet": (128, 0, 255),
+    "azure": (0, 128, 255),
+    "white": (255, 255, 255),
+}
 
 _MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
 REMOTES = (
@@ -91,12 +103,17 @@ def load_colored(settings: DataSettings) -> Data:
     flip_probability = np.where(splits == "train", 1 - variant.aligned, HELD_OUT_FLIP)
     colors = classes ^ (variant.generator("flips").random(len(classes)) < flip_probability)
     pixels = partial(tint, mnist, tuple(COLORS.values()), colors)
-    return assemble(
-        variant.name,
-        paths=variant.paths(len(classes)),
-        splits=splits,
-        labels=np.take(CLASSES, classes),
-        attributes={"color": np.take(list(COLORS), colors)},
-        images=ImageArray(variant.key(mnist.files), pixels, np.arange(len(classes))),
-        positive=CLASSES[1],
-    )
+    attributes = {"color": np.take(list(COLORS), colors)}
+    dataset = variant.dataset(splits, np.take(CLASSES, classes), attributes, variant.key(mnist.files), pixels)
+    return replace(dataset, positive=CLASSES[1])
+
+
+def load_ten_colors(settings: DataSettings) -> Data:
+    """Return ten digits in ten colours: the design of Corrupted CIFAR-10 at a size that a CPU can pretrain on."""
+    variant = Variant.of(settings)
+    mnist = open_mnist(benchmark_root(settings))
+    splits = make_splits(mnist.digits, mnist.train_rows, VALIDATION_SHARE, variant)
+    colors = correlate(mnist.digits, splits, len(TEN_COLORS), variant)
+    pixels = partial(tint, mnist, tuple(TEN_COLORS.values()), colors)
+    attributes = {"color": np.take(list(TEN_COLORS), colors)}
+    return variant.dataset(splits, mnist.digits.astype(str), attributes, variant.key(mnist.files), pixels)

@@ -3,17 +3,19 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from unskew.data.dataset import SPLITS
+from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
+from unskew.datasets.published import assemble
 from unskew.files import digest
+from unskew.images.sources import ImageArray
 
 GENERATED_PATH = re.compile(
     r"(?P<name>[\w-]+)/aligned-(?P<aligned>[01]\.0|0\.\d+|\d(?:\.\d+)?e-\d+)/seed-(?P<seed>\d+)/(?P<row>\d{5,9})"
@@ -39,13 +41,23 @@ class Variant:
         """Return a separate generator per purpose, so that changing `aligned` keeps the splits and test rows."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
-    def paths(self, count: int) -> list[str]:
-        """Return a path per row that is enough to regenerate its image. `GENERATED_PATH` parses it."""
-        return [f"{self.name}/aligned-{self.aligned!r}/seed-{self.seed}/{row:05d}" for row in range(count)]
-
     def key(self, sources: Iterable[Path]) -> str:
         """Return a cache key for the images that this variant generates from these files."""
         return f"{self.name}-{digest(VERSION, self.aligned, self.seed, *map(_content_hash, sources))}"
+
+    def dataset(
+        self,
+        splits: ArrayLike,
+        labels: ArrayLike,
+        attributes: Mapping[str, ArrayLike],
+        key: str,
+        load: Callable[[], NDArray[np.uint8]],
+    ) -> Data:
+        """Return the data set. Each row's path is enough to regenerate its image, and `GENERATED_PATH` parses it."""
+        rows = np.arange(np.size(splits))
+        paths = [f"{self.name}/aligned-{self.aligned!r}/seed-{self.seed}/{row:05d}" for row in rows]
+        images = ImageArray(key, load, rows)
+        return assemble(self.name, paths=paths, splits=splits, labels=labels, attributes=attributes, images=images)
 
 
 def make_splits(classes: NDArray[np.intp], train_rows: int, share: float, variant: Variant) -> NDArray[np.str_]:

@@ -3,8 +3,7 @@
 from unskew.data.dataset import SPLITS, Data
 from unskew.data.settings import DataSettings
 from unskew.datasets.download import Remote, fetch_archive
-from unskew.datasets.roots import benchmark_root, find
-from unskew.datasets.tables import assemble, decode, read_published
+from unskew.datasets.published import assemble, benchmark_root, decode, find, read_published
 
 FOLDER = "waterbird_complete95_forest2water2"
 WILDS_FOLDER = "waterbirds_v1.0"

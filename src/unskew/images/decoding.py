@@ -74,7 +74,7 @@ def read_with_shape(
         return pixels.transpose(_TRANSPOSES[orientation]) if orientation else pixels
 
     with _errors_naming(path):
-        if _reads_as_dicom(path):
+        if is_dicom(path):
             _check_size(*dicom_shape(path))
             image = Image.fromarray(read_dicom(path, choose_range))
         else:
@@ -95,7 +95,7 @@ def image_header(path: str | Path) -> tuple[int, int, str]:
         return height, width, "JPEG" if image.format == "MPO" else str(image.format)
 
     with _errors_naming(path):
-        return (*_check_size(*dicom_shape(path)), "DICOM") if _reads_as_dicom(path) else _with_pillow(Path(path), read)
+        return (*_check_size(*dicom_shape(path)), "DICOM") if is_dicom(path) else _with_pillow(Path(path), read)
 
 
 def resize(array: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
@@ -127,10 +127,6 @@ def _orientation(image: ImageFile) -> int:
         if image.format != "TIFF" and (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TRANSPOSES:
             return int(orientation)
     return 0
-
-
-def _reads_as_dicom(path: str | Path) -> bool:
-    return is_dicom(path) or Path(path).suffix.lower() in DICOM_SUFFIXES
 
 
 def _with_pillow(path: Path, read: Callable[[ImageFile, Callable[[], bytes]], T]) -> T:

@@ -21,9 +21,13 @@ CT_RANGE = (-1024, 1024)  # Hounsfield units, from air to dense bone
 
 
 def is_dicom(path: str | Path) -> bool:
-    """Return whether the file has the DICOM signature. Scanners often give their files no suffix."""
-    with Path(path).open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+    """Return whether a path has a DICOM suffix or, since scanners often give none, is a file with the signature."""
+    path = Path(path)
+    with suppress(OSError, ValueError):  # decoding the file reports these
+        if path.is_file() and path.suffix.lower() not in DICOM_SUFFIXES:
+            with path.open("rb") as file:
+                return file.read(132)[128:] == b"DICM"
+    return path.suffix.lower() in DICOM_SUFFIXES
 
 
 def dicom_shape(path: str | Path) -> tuple[int, int]:

@@ -42,7 +42,7 @@ def images_under(folder: Path) -> list[str]:
         _, dot, ending = path.rpartition("/")[2].rpartition(".")
         suffix = f".{ending.lower()}" if dot else ""
         # A DICOM file is often named by a dotted number, or has no suffix.
-        if suffix in IMAGE_SUFFIXES or (not suffix[1:].isalpha() and _is_dicom_file(folder / path)):
+        if suffix in IMAGE_SUFFIXES or (not suffix[1:].isalpha() and is_dicom(folder / path)):
             images.append(path)
         else:
             skipped[suffix or "no suffix"] += 1
@@ -90,10 +90,6 @@ def _drop_unlabelled(table: Table) -> Table:
             f"{listing(table.cells['path'][unlabelled], most=3)}."
         )
     return table.keep(~unlabelled)
-
-
-def _is_dicom_file(path: Path) -> bool:
-    return path.is_file() and os.access(path, os.R_OK) and is_dicom(path)
 
 
 def _printable(path: str) -> str:

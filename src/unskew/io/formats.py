@@ -286,8 +286,8 @@ def _too_many_cells(path: Path, line: object) -> str:
 
 
 def _describe_parser_error(error: Exception, path: Path) -> str:
-    if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
-        return _too_many_cells(path, found[1])
-    if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-        return f"{path}, line {int(found[1]) + 1}, opens a quote that is never closed. Close it or remove it."
+    if match := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+        return _too_many_cells(path, match[1])
+    if match := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+        return f"{path}, line {int(match[1]) + 1}, opens a quote that is never closed. Close it or remove it."
     return f"{path} cannot be read as a table: {error}"

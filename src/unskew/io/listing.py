@@ -50,8 +50,8 @@ def find_images(
         raise UnskewError(f"There is no file or folder {path}.")
     if is_table(source):
         table = read_table(source)
-        found = table_paths(table, image, root, path.parent, allow_missing=allow_missing)
-        return found.paths.tolist(), image_files(found.paths, found.root)
+        listed = table_paths(table, image, root, path.parent, allow_missing=allow_missing)
+        return listed.paths.tolist(), image_files(listed.paths, listed.root)
     for flag, value in (("--image", image), ("--root", root)):
         if value is not None:
             raise UnskewError(f"{flag} is for a table, and {path} is not one. Leave it out.")
@@ -106,8 +106,8 @@ def table_images(
     table: Table, settings: DataSettings | PredictionSettings, default_root: Path, generated: Generated = lambda _: None
 ) -> ImageSource:
     """Return the images of a table's rows. `generated` returns those of paths that name a synthetic benchmark's."""
-    found = table_paths(table, settings.image, settings.root, default_root, allow_missing=True)
-    return generated(found.paths) or image_files(found.paths, found.root)
+    listed = table_paths(table, settings.image, settings.root, default_root, allow_missing=True)
+    return generated(listed.paths) or image_files(listed.paths, listed.root)
 
 
 def image_files(paths: pd.Series, root: Path) -> ImageFiles:
@@ -139,13 +139,15 @@ def fill_template(table: Table, template: str, root: Path, *, allow_missing: boo
 
     def matches(row: tuple[str, ...]) -> list[str]:
         given = "\0".join([*row, ""])
-        found = ([path for path in candidates[row[anchor]] if pattern.fullmatch(given + path)] for pattern in patterns)
-        return next(filter(None, found), [])
+        for pattern in patterns:
+            if matched := [path for path in candidates[row[anchor]] if pattern.fullmatch(given + path)]:
+                return matched
+        return []
 
     filled = _fill(table, template)
     # If allowed, a row with no match keeps its pattern as its path, and is later reported as a missing file.
-    found = [matches(row) or [pattern] * allow_missing for row, pattern in zip(rows, filled, strict=True)]
-    paths = pd.Series(found, index=table.cells.index)
+    files = [matches(row) or [pattern] * allow_missing for row, pattern in zip(rows, filled, strict=True)]
+    paths = pd.Series(files, index=table.cells.index)
     counts = paths.map(len)
     if (counts != 1).any():
         first = int((counts != 1).argmax())
@@ -177,12 +179,12 @@ def _fill(table: Table, text: str) -> pd.Series:
 def _containing(paths: Iterator[str], pieces: set[str], *, at_end: bool) -> defaultdict[str, list[str]]:
     """Return the paths that contain each piece, in one pass over the paths."""
     lengths = {len(piece) for piece in pieces}
-    found = defaultdict(list)
+    paths_by_piece = defaultdict(list)
     for path in paths:
         ends = [len(path)] if at_end else range(1, len(path) + 1)
         for piece in {path[max(end - length, 0) : end] for end in ends for length in lengths} & pieces:
-            found[piece].append(path)
-    return found
+            paths_by_piece[piece].append(path)
+    return paths_by_piece
 
 
 def _pattern(wildcards: list[str], star: str) -> re.Pattern[str]:

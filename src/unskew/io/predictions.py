@@ -183,9 +183,7 @@ def _read_labels(table: Table, settings: ModelColumns) -> Labels:
     """Read the labels. The positive class is that of --positive, or else the one that the scores are for."""
     column = table.column(settings.label_column, "--label")
     written = classes_of(table.values(column))
-    positive = settings.positive
-    for score in settings.score:
-        positive = _scored_class(table, table.column(score, "--score"), written, positive)
+    positive = _named_positive(table, written, settings)
     labels = read_labels(table, column, positive, _other_classes(table, written, positive, settings))
     classes = labels.classes
     if positive is not None:
@@ -208,19 +206,30 @@ def _read_labels(table: Table, settings: ModelColumns) -> Labels:
     return replace(labels, positive=positive)
 
 
-def _scored_class(table: Table, column: str, labels: list[str], positive: str | None) -> str | None:
-    """Return the class that a column of scores is named after, which must be `positive` if that is already known."""
+def _named_positive(table: Table, labels: list[str], settings: ModelColumns) -> str | None:
+    """Return --positive, or else the class that the scores are named after. They must not contradict each other."""
     classes = [name for name in names_in(labels) if "?" not in name]  # `mass?` is no rival to `mass`
     probabilities = _probability_columns(table)
-    owner = next((name for name in probabilities if probabilities[name] == column), scored_class(column, classes))
-    if owner is not None and positive is None:
-        feedback.note(f'Taking {column} as the score of "{owner}", which it is named after.')
-        return owner
-    if owner and positive and match_value(positive, {*classes, *probabilities}) not in (owner, None):
+    class_of = {column: name for name, column in probabilities.items()}
+    columns = [table.column(score, "--score") for score in settings.score]
+    owners = {column: class_of.get(column) or scored_class(column, classes) for column in columns}
+    if settings.positive is not None:
+        positive = match_value(settings.positive, {*classes, *probabilities})
+        for column in (column for column, owner in owners.items() if owner and positive and owner != positive):
+            raise UnskewError(
+                f'{column} is the score of "{owners[column]}", and --positive names "{settings.positive}". '
+                "Change one, or rename the column."
+            )
+        return settings.positive
+    if not any(owners.values()):
+        return None
+    positive, *others = {owner or evident_positive(labels) for owner in owners.values()}
+    if others:
         raise UnskewError(
-            f'{column} is the score of "{owner}", and the positive class is "{positive}". '
-            "Give columns that score the class that --positive names, or rename this one."
+            f"The names of {listing(columns)} do not show that they score the same class. "
+            "Give two columns that do, and name the class with --positive."
         )
+    feedback.note(f'Taking {listing(owners)} as the score of "{positive}", which it is named after.')
     return positive
 
 

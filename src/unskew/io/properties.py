@@ -19,7 +19,7 @@ from unskew.errors import UnskewError, did_you_mean, import_extra, listing
 from unskew.images import cache
 from unskew.images.cache import common_range, with_range
 from unskew.images.decoding import image_header
-from unskew.images.dicom import DICOM_SUFFIXES, is_dicom
+from unskew.images.dicom import is_dicom
 from unskew.images.sources import ImageFiles, ImageSource
 from unskew.io.tables import Table
 
@@ -194,7 +194,7 @@ def dicom_tags(images: ImageSource) -> pd.DataFrame:
 
 
 def _read_all(images: ImageFiles) -> pd.DataFrame:
-    rows = [row for row, path in enumerate(images.paths) if _has_signature_or_suffix(path)]
+    rows = [row for row, path in enumerate(images.paths) if is_dicom(path)]
     records = []
     if rows:
         with feedback.track("Reading DICOM tags", len(rows)) as advance, warnings.catch_warnings(action="ignore"):
@@ -205,16 +205,10 @@ def _read_all(images: ImageFiles) -> pd.DataFrame:
     return tags.apply(normalize_cells)
 
 
-def _has_signature_or_suffix(path: str) -> bool:
-    with suppress(OSError, ValueError):
-        return is_dicom(path) or path.lower().endswith(tuple(DICOM_SUFFIXES))
-    return False
-
-
 def _read(path: str) -> dict[str, str]:
     """Return one file's tags. A damaged tag or file gives blanks, and decoding the file reports the damage."""
     pydicom = import_extra("pydicom", extra="dicom", needed_for="Reading DICOM")
-    found = {}
+    cells = {}
     with suppress(Exception):
         header = pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=ACQUISITION_TAGS)
         for tag in ACQUISITION_TAGS:
@@ -223,5 +217,5 @@ def _read(path: str) -> dict[str, str]:
                 values = list(element.value) if element.VM > 1 else [element.value] * element.VM
                 is_number = element.VR in ("DS", "IS", "US")
                 text = f"{float(values[0]):.6g}" if is_number else " ".join(str(value).strip() for value in values)
-                found[f"dicom.{tag}"] = text[:_MAX_LENGTH]
-    return found
+                cells[f"dicom.{tag}"] = text[:_MAX_LENGTH]
+    return cells

@@ -102,14 +102,14 @@ def _where(table: Table, condition: str) -> Table:
     column = table.column(name, "--where")
     values = table.values(column)
     known = values.unique().tolist()
-    found: dict[str, str | None] = {}
-    while wanted or not found:
+    matches: dict[str, str | None] = {}
+    while wanted or not matches:
         typed, wanted = first_value(wanted, known)
-        found[typed.strip()] = match_value(typed, known)
-    rows = values.isin([value for value in found.values() if value is not None])
+        matches[typed.strip()] = match_value(typed, known)
+    rows = values.isin([value for value in matches.values() if value is not None])
     if not rows.any():
         raise UnskewError(f"--where {condition} leaves no row of {table.name}. {column} holds: {list_counts(values)}.")
-    if absent := [value for value, match in found.items() if match is None]:
+    if absent := [value for value, match in matches.items() if match is None]:
         feedback.warn(f"--where {condition}: no row has {quoted(absent)}. {column} holds: {list_counts(values)}.")
     feedback.note(f"--where {condition} keeps {rows.sum():,} rows and leaves out {(~rows).sum():,}.")
     return table.keep(rows)

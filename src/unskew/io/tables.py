@@ -69,8 +69,8 @@ class Table:
 
     def column(self, name: str, flag: str, rest: str = "") -> str:
         """Like `find`, but raise an error that suggests a value for `flag`. `rest` followed the name in that value."""
-        if (found := self.find(name)) is not None:
-            return found
+        if (match := self.find(name)) is not None:
+            return match
         if normalize(name) in map(normalize, self.unread):
             raise UnskewError(
                 f"{flag} cannot use {name} in {self.name}, whose cells hold more than {formats.MAX_LIST} values each. "

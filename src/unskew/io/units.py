@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from unskew import feedback
-from unskew.data.cells import TEXT, blanks, map_distinct, normalize
+from unskew.data.cells import TEXT, blanks, determines, map_distinct, normalize
 from unskew.data.dataset import SPLITS
 from unskew.data.units import ID_NAME, UNIT_NAME, is_category_id
 from unskew.errors import UnskewError
@@ -66,7 +66,8 @@ def _default_units(
     candidates = []
     for description, name, values in sources:
         match = UNIT_NAME.fullmatch(name)
-        if match and _holds_units(match, values) and not _restates_label(values, labels):
+        # Where each class has one value, the task is to recognise the source.
+        if match and _holds_units(match, values) and not determines(labels, values):
             candidates.append((match["part"] is not None, _count(values), description, values))
     no_unit = (True, 0, "", blanks(paths.index))
     is_part, _, description, units = min(candidates, key=lambda candidate: candidate[:3], default=no_unit)
@@ -133,11 +134,6 @@ def _holds_units(name: re.Match[str], values: pd.Series) -> bool:
     return len(distinct) > 2 if source in ("patient", "participant", "donor") else is_numbered and len(distinct) > 4
 
 
-def _restates_label(values: pd.Series, labels: pd.Series) -> bool:
-    """Return whether each class has one value, as when the task is to recognise the person."""
-    return bool((values.groupby(labels).nunique() == 1).all())
-
-
 def _other_identifiers(
     columns: dict[str, pd.Series], paths: pd.Series, labels: pd.Series
 ) -> list[tuple[str, pd.Series]]:
@@ -149,7 +145,7 @@ def _other_identifiers(
         filled = values[values != ""]
         count = filled.nunique()
         is_category = count < _MIN_SOURCES or (count <= _MAX_CATEGORIES and len(filled) > _MAX_ROWS_PER_SOURCE * count)
-        if not (is_category or _is_within(values, paths) or _restates_label(values, labels)):
+        if not (is_category or _is_within(values, paths) or determines(labels, values)):
             identifiers.append((name, values))
     return sorted(identifiers, key=lambda identifier: (_count(identifier[1]), identifier[0]))
 

@@ -1,15 +1,18 @@
-"""Building a `Data` from a benchmark's published tables."""
+"""Finding a benchmark's published files, and building a `Data` from their tables."""
 
+import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from platformdirs import user_data_path
 
 from unskew.data.dataset import Data
+from unskew.data.settings import DataSettings
 from unskew.errors import UnskewError, listing
 from unskew.images.sources import ImageFiles, ImageSource
 
@@ -57,5 +60,21 @@ def assemble(
 
 
 def _as_text(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
-    arrays: dict[str, NDArray[np.object_]] = {name: np.asarray(cells, dtype=object) for name, cells in columns.items()}
-    return pd.DataFrame(arrays).astype(str)
+    return pd.DataFrame({name: np.asarray(cells, dtype=object) for name, cells in columns.items()}).astype(str)
+
+
+def benchmark_root(settings: DataSettings) -> Path:
+    """Return `--root`, `UNSKEW_DATA` or the user's data folder, whichever is set first. It need not exist yet."""
+    root = Path(settings.root or os.environ.get("UNSKEW_DATA") or user_data_path("unskew")).expanduser().resolve()
+    if root.exists() and not root.is_dir():
+        raise UnskewError(f"{root} is a file. --root and UNSKEW_DATA name the folder that holds the benchmarks.")
+    return root
+
+
+def find(root: Path, folders: Iterable[str], *names: str) -> Path | None:
+    """Search `folders` under `root`, then `root` itself, for one of `names`. Folders and names may be globs."""
+    for folder in (*folders, "."):
+        for name in names:
+            if matches := sorted(root.glob(f"{folder}/{name}")):
+                return matches[-1]  # the latest, if there are several releases
+    return None
