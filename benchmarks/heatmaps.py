@@ -28,7 +28,7 @@ from unskew.diagnosis.heatmaps import heatmaps
 from unskew.images.decoding import read_image
 from unskew.metrics.maps import GRID, TILE, mean_map, share_around
 from unskew.models.encoder import Classifier, Encoder
-from unskew.runs.baseline import load_baseline
+from unskew.runs.models import load_baseline
 from unskew.runs.reading import is_run, open_run
 
 IMAGES = 12

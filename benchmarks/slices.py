@@ -145,9 +145,10 @@ def confirmed(features, labels, scores, units, split, measured):
         np.float32(features), labels, np.float32(np.c_[0 * scores, scores]), units, measured and measured.values
     )
     training = split == "train" if (split == "train").any() else None
-    dataset = Data("", frame, frame[[]], frame[[]], None, None)
+    dataset = Data(name="", rows=frame, attributes=frame[[]], others=frame[[]], images=None, root=None)
     data = SearchData(dataset, ["0", "1"], rows, split == "validation", training, measured)
-    return [one.members for one in find_slices(data, confirming_half(data, 0)) if one.result.confirmed]
+    confirming = confirming_half(rows.units, rows.labels, data.searched, 0)
+    return [one.members for one in find_slices(data, confirming) if one.result.confirmed]
 
 
 if __name__ == "__main__":

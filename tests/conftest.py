@@ -125,7 +125,7 @@ def desk(table, tmp_path, monkeypatch):
     monkeypatch.setattr("unskew.commands.pretrain.DEFAULT_MODEL", "small-cnn")
     monkeypatch.setattr("unskew.models.lookup.FOREGROUND_PARTS", {"locator": ("no-such-model", 8)})
     monkeypatch.setattr("unskew.models.hub.is_reachable", lambda name: False)
-    monkeypatch.setattr("unskew.commands.explain.BUDGET", 4)
+    monkeypatch.setattr("unskew.diagnosis.explain.BUDGET", 4)
     monkeypatch.setattr("unskew.comparison.setup.TEST_FOLDS", 2)
     monkeypatch.setattr(grids, "PENALTY_COUNT", 1)
     monkeypatch.setattr("unskew.engine.heads.HeadLearner.min_steps", 4)

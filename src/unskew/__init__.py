@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from unskew.commands.reproduce import reproduce
     from unskew.commands.scan import scan
     from unskew.commands.train import train
+    from unskew.data.dataset import Data
     from unskew.engine.sources import Batch
     from unskew.estimator import RobustClassifier, worst_group_accuracy
     from unskew.methods.base import Attributes, Method
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Attributes",
     "Batch",
+    "Data",
     "Method",
     "RobustClassifier",
     "TrainingData",
@@ -55,6 +57,7 @@ __version__ = version("unskew")
 _CORE = {
     "Attributes": "methods.base",
     "Batch": "engine.sources",
+    "Data": "data.dataset",
     "Method": "methods.base",
     "RobustClassifier": "estimator",
     "TrainingData": "selection.data",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,44 +17,46 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
-from unskew.comparison.outcome import RISK
-from unskew.comparison.scoring import cross_validation_over_findings, over_findings, score_labels
+from unskew.comparison.outcome import RISK, MethodComparison
+from unskew.comparison.scoring import over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
 from unskew.data.alignment import column_names, in_column_order, in_row_order
-from unskew.data.arrays import attribute_frame, dataset_from_arrays
+from unskew.data.arrays import attribute_frame, label_values
+from unskew.data.attributes import check_groups, with_automatic_groups, with_provisional_bands
+from unskew.data.checks import leaked_copies, leaked_units
+from unskew.data.dataset import Data
+from unskew.data.folds import with_folds
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
-from unskew.data.multi_label import MASKED, NEGATIVE, POSITIVE
+from unskew.data.multi_label import with_usable_findings
 from unskew.data.settings import USER_MIN_GROUP
+from unskew.data.splitting import split_rows
+from unskew.datasets.opening import min_group_of
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
-from unskew.engine.copies import input_copies
 from unskew.engine.hardware import Hardware
-from unskew.engine.inputs import (
-    as_rows,
-    image_files,
-    image_source,
-    input_kind,
-    input_shape,
-    own_size,
-    refuse_single_image,
-)
+from unskew.engine.inputs import source_of
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
-from unskew.engine.sources import ConcatSource, Source, as_tensor, evaluate, load_inputs, to_device
+from unskew.engine.sources import as_tensor, evaluate, load_inputs, to_device
 from unskew.engine.trainer import Trainer
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, listing, quoted
+from unskew.experiments.preparing import initial_model
+from unskew.experiments.supervised import SupervisedRun
 from unskew.feedback import collect_warnings
-from unskew.images.cache import common_range
+from unskew.images.cache import common_range, with_range
+from unskew.images.items import Chain, as_rows, input_kind, input_shape, refuse_single_image
+from unskew.io.memory import tidied
 from unskew.io.tables import path_or_frame
 from unskew.metrics.rules import Rule
-from unskew.models.architecture import USUAL_SIZE
-from unskew.models.initial import InitialModel, feature_model
-from unskew.models.user_module import SAMPLE_ROWS, ModuleEncoder, from_module
+from unskew.models.encoder import Classifier
+from unskew.models.user_module import ModuleEncoder
+from unskew.reports.saving import results_of
 from unskew.results import FitResults
-from unskew.runs.initial_model import named_model
+from unskew.runs.reading import is_object, open_run
 from unskew.selection.candidates import margins_of
 from unskew.selection.settings import FitSettings
+from unskew.settings import CompareSettings
 
 Numbers = float | Sequence[float] | None
 _PARAMETER_OF_FLAG = {"attribute": "attributes", "unit": "units", "seed": "random_state", "weights": "model"}
@@ -99,6 +101,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The sorted labels, or the findings, in the order of the columns of `predict_proba`.
         module_: The selected model, an `nn.Module` on the CPU that returns one logit per class.
+        model_: A copy of your own module with the new weights, whose `state_dict` loads into its class.
         results_: Each method's selected settings and validation metrics, and the recommended method. With `folds`,
             each method's `test` holds its out-of-fold metrics.
         folds_: With `folds`, each row's fold, counted from 0.
@@ -178,67 +181,40 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         Returns:
             The estimator itself.
         """
-        with _parameter_names(), collect_warnings() as collected:
-            settings, asked = self._settings(), [self.method] if isinstance(self.method, str) else list(self.method)
-            parts = [(X, y, attributes, units)]
-            if validation is not None:
-                if not isinstance(validation, tuple | list) or not 2 <= len(validation) <= 4:
-                    raise UnskewError("validation must be (X, y), (X, y, attributes) or (X, y, attributes, units).")
-                parts.append((*validation, None, None)[:4])  # type: ignore[arg-type]
-            parts = [_in_order_of_x(*part) for part in parts]
-            inputs = [self._checked(part[0], reset=part is parts[0]) for part in parts]
-            rows = [(len(one), _targets(part[1]), *part[2:]) for one, part in zip(inputs, parts, strict=True)]
-            is_multi_label = rows[0][1].ndim == 2
-            classes = (
-                np.asarray(getattr(y, "columns", range(rows[0][1].shape[1])))
-                if is_multi_label
-                else np.unique(rows[0][1])
-            )
-            dataset = dataset_from_arrays(
-                rows,
-                classes,
-                self.validation_fraction,
-                settings.seed,
-                self.min_group,
-                settings.folds,
-                input_copies(inputs),
-            )
-            positive = None if is_multi_label else self._positive(classes)
-            grouping = Grouping(replace(dataset, positive=positive), self.min_group)
+        with _parameter_names(), collect_warnings() as collected, torch.random.fork_rng(devices=[]):
+            data = self._data(X, y, attributes, units, validation)
+            settings = self._settings(data)
+            data = _with_validation(data, self.validation_fraction, settings)
+            grouping = Grouping(data, self.min_group)
             grouping.warn_of_thin_groups(settings.select)
-
-            hardware = Hardware.alone(HardwareSettings.parse({"device": self.device}))
-            model, source = self._model_and_source(inputs, dataset.classes, settings.seed, hardware)
-            if is_multi_label:  # the module's own last layer gives one output per finding, and not per class
-                model = replace(model, original=None, head=None, has_seen_labels=model.original is not None)
+            model = initial_model(settings, grouping, self.model if is_object(self.model) else None)
             setup = Setup(settings, grouping, model)
-            eligible = setup.eligible([] if asked == ["auto"] else asked)
+            source = source_of(data, model.encoder.architecture)
+            experiment = SupervisedRun(settings, setup, setup.eligible(settings.methods), source)
+            hardware = Hardware.alone(settings)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
-            comparison = select(eligible.methods, setup, source, trainer)
+            comparison = select(experiment.eligible.methods, setup, source, trainer)
+            scored = score_labels(comparison, setup, trainer)
+            run = experiment.described(experiment.start(trainer.hardware.precision), comparison, scored, trainer)
 
-        self.classes_, self.module_ = classes, comparison.classifier(comparison.choice.recommended, trainer)
-        labels, by_fold = comparison.labels, comparison.recommended_by_fold
-        scored = score_labels(comparison, setup, trainer)
-        columns = []
-        for label in labels.values():
-            if label.out_of_fold:
-                risks = label.out_of_fold.recommended[RISK]
-                columns.append(margins_of(risks, label.data.positive).sigmoid() if is_multi_label else risks.softmax(1))
-        if columns:
-            self.folds_, self.out_of_fold_proba_ = dataset.folds, torch.column_stack(columns).numpy()
-        self.results_ = FitResults(
+        self.module_ = cast(Classifier, run.models[comparison.choice.recommended])
+        if data.folds is not None:
+            self.folds_, self.out_of_fold_proba_ = data.folds, _out_of_fold_risks(comparison)
+        results = FitResults(
             **vars(comparison.choice),
-            selected_on=next(iter(labels.values())).data.selected_on,
-            methods={**over_findings(scored)} if is_multi_label else {**scored[""].results},
-            cross_validation=(
-                cross_validation_over_findings(scored, by_fold)
-                if is_multi_label
-                else scored[""].cross_validation(by_fold)
-            ),
-            skipped=eligible.skipped,
+            selected_on=next(iter(comparison.labels.values())).data.selected_on,
+            methods={**over_findings(scored)} if data.is_multi_label else {**scored[""].results},
+            cross_validation=dict(run.record.results)["cross_validation"],
+            skipped=experiment.eligible.skipped,
             warnings=collected,
         )
+        self.results_: FitResults = results_of(run, results)
         return self
+
+    @property
+    def model_(self) -> nn.Module:
+        check_is_fitted(self, "module_")
+        return self.results_.model_
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return N×classes risks, calibrated on held-out rows, for inputs of the kind that `fit` was given."""
@@ -260,10 +236,14 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def _logits(self, X: Any) -> Tensor:
         check_is_fitted(self, "module_")
         with _parameter_names():
-            source, head = self._source(self._checked(X, reset=False)), self.module_.head
+            inputs, head = self._checked(X, reset=False), self.module_.head
             if self.module_.encoder.architecture.features:  # float64 makes a row's result independent of its batch
                 weight, bias = head.weight.detach().double(), head.bias.detach().double()
-                return torch.cat([rows.double() @ weight.T + bias for rows in source[:].split(4096)])  # type: ignore[index]
+                return torch.cat([rows.double() @ weight.T + bias for rows in inputs.split(4096)])
+            with torch.random.fork_rng(devices=[]):
+                data = Data(inputs)
+            data = replace(data, images=with_range(data.images, open_run(self).value_range))
+            source = source_of(data, self.module_.encoder.architecture)
             hardware = Hardware.alone(HardwareSettings.parse({"device": self.device, "precision": "32"}))
             if isinstance(encoder := self.module_.encoder, ModuleEncoder):
                 encoder.eval().try_on(load_inputs(source, torch.arange(1), hardware).cpu())
@@ -271,8 +251,52 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             self.module_.cpu()
         return logits.double()
 
-    def _positive(self, classes: NDArray[Any]) -> str | None:
-        names = [str(name) for name in classes]
+    def _data(self, X: Any, y: Any, attributes: Any, units: Any, validation: tuple[Any, ...] | None) -> Data:
+        """Return the rows of `fit`, followed by any that it was given for validation. This also sets `classes_`."""
+        X, y, attributes, units = _in_order_of_x(X, y, attributes, units)
+        inputs, labels = self._checked(X, reset=True), _targets(y)
+        if labels.ndim == 2:
+            self.classes_ = np.asarray(getattr(y, "columns", range(labels.shape[1])))
+        elif len(classes := np.unique(labels)) > 1:
+            self.classes_ = classes
+        else:
+            raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
+        data = Data(inputs, y if labels.ndim == 2 else labels, attributes, units, "train")
+        if validation is not None:
+            data = self._with_given_validation(data, inputs, labels, validation)
+        value_range = common_range(data.images, (data.rows["split"] == "train").to_numpy())
+        positive = None if data.is_multi_label else self._positive(data.classes)
+        images = with_range(data.images, value_range)
+        return tidied(replace(data, name="X", images=images, positive=positive, is_in_memory=True))
+
+    def _with_given_validation(self, train: Data, inputs: Any, labels: NDArray[Any], parts: tuple[Any, ...]) -> Data:
+        if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
+            raise UnskewError("validation must be (X, y), (X, y, attributes) or (X, y, attributes, units).")
+        if self.folds:
+            raise UnskewError("With folds, the rows of X validate in turn. Give folds or validation, not both.")
+        X, y, attributes, units = _in_order_of_x(*(*parts, None, None)[:4])
+        X, y = self._checked(X, reset=False), _targets(y)
+        if y.shape[1:] != labels.shape[1:]:
+            raise UnskewError(f"y has the shape {labels.shape}, and the labels of validation {y.shape}.")
+        if y.ndim == 1 and (is_new := pd.Index(self.classes_).get_indexer(y) < 0).any():
+            raise UnskewError(f"validation has labels that y lacks: {quoted(np.unique(y[is_new]))}.")
+        try:
+            added = Data(X, y, attributes, units, "validation")
+        except UnskewError as error:
+            raise UnskewError(str(error).replace(". They must", " in validation. They must")) from None
+        rows = pd.concat([train.rows, added.rows], ignore_index=True)
+        columns = pd.concat([train.attributes, _named_like(added.attributes, train.attributes)], ignore_index=True)
+        targets = np.concatenate([labels, y.astype(labels.dtype) if labels.dtype.kind in "biuf" else y])
+        return Data(
+            torch.cat([inputs, X]) if self._takes_vectors else Chain(inputs, X),
+            pd.DataFrame(targets, columns=train.classes) if train.is_multi_label else targets,
+            columns,
+            rows["unit"],
+            rows["split"],
+        )
+
+    def _positive(self, names: list[str]) -> str | None:
+        classes = self.classes_
         if self.positive is not None:
             if len(names) > 2 or self.positive not in classes.tolist():
                 raise UnskewError(f"positive must be one of two classes, and y has {listing(names)}.")
@@ -285,11 +309,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             )
         return names[1]
 
-    def _settings(self) -> FitSettings:
-        seed = self.random_state
+    def _settings(self, data: Data) -> CompareSettings:
         given = {name: value for name, value in self.get_params(deep=False).items() if name in FitSettings.model_fields}
+        seed = self.random_state
         given["seed"] = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        return FitSettings.parse(given)
+        given |= {"methods": [] if self.method in ("auto", ["auto"]) else self.method, "min_group": self.min_group}
+        given |= {"model": None if is_object(self.model) else self.model, "image_size": self.image_size}
+        return CompareSettings.parse(given | {"data": data, "device": self.device, "no_images": True})
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """Return feature vectors as a checked tensor, and other inputs as they are."""
@@ -318,41 +344,6 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         except ValueError as error:
             raise UnskewError(str(error).partition(f"\n{type(self).__name__} does not accept")[0]) from error
         return as_tensor(array)
-
-    def _source(self, inputs: Any) -> Source:
-        rgb = not isinstance(self.model, nn.Module)
-        return inputs if self._takes_vectors else image_source(inputs, self._size, rgb=rgb, value_range=self._range)
-
-    def _model_and_source(
-        self, inputs: list[Any], classes: list[str], seed: int, hardware: Hardware
-    ) -> tuple[InitialModel, Source]:
-        self._size, model = self.image_size, None
-        if not isinstance(self.model, nn.Module | str | os.PathLike | None):
-            raise UnskewError(f"model must be a name or an instance of nn.Module, not {self.model!r}.")
-        self._range = common_range(image_files(inputs[0])) if input_kind(inputs[0]) == "paths" else None
-        if isinstance(self.model, nn.Module):
-            if not self._size and input_kind(inputs[0]) == "paths":
-                self._size = min(USUAL_SIZE, own_size(inputs[0]))
-        elif not self._takes_vectors:
-            model = named_model(
-                os.fspath(self.model) if self.model else None, self._size, seed, lambda: own_size(inputs[0])
-            )
-            self._size = model.encoder.image_size
-        elif self.model is not None or self.fine_tune:
-            raise UnskewError("X holds feature vectors, so model and fine_tune need an nn.Module. Leave them out.")
-        else:
-            model = feature_model(inputs[0].shape[1])
-        sources = [self._source(one) for one in inputs]
-        source = sources[0]
-        if len(sources) > 1:
-            source = torch.cat(inputs) if self._takes_vectors else ConcatSource(sources)
-        if isinstance(self.model, nn.Module):
-            with torch.random.fork_rng(devices=[]):
-                rows = torch.linspace(0, len(source) - 1, SAMPLE_ROWS, dtype=torch.float64).long()
-                sample = load_inputs(source, rows, hardware).cpu()
-                model = from_module(self.model, sample, classes)
-        assert model is not None
-        return model, source
 
 
 def worst_group_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, attributes: Any = None) -> float:
@@ -384,13 +375,46 @@ def _in_order_of_x(X: Any, y: Any, attributes: Any, units: Any) -> tuple[Any, ..
 
 def _targets(y: Any) -> NDArray[Any]:
     """Return one label per row, or a rows × findings matrix if `y` has several columns."""
-    values = np.asarray(y.cpu() if isinstance(y, Tensor) else y.toarray() if hasattr(y, "toarray") else y)
-    if values.ndim != 2 or values.shape[1] < 2:
-        return _labels(y)
-    values = np.where(pd.isna(values), MASKED, values)
-    if not np.isin(values, (POSITIVE, NEGATIVE, MASKED)).all():
-        raise UnskewError("With a column per finding, y must hold 1, 0, and NaN or -1 where a label is unknown.")
-    return values.astype(np.int8)
+    values = label_values(y)
+    return values if values.ndim == 2 and values.shape[1] > 1 else _labels(y)
+
+
+def _named_like(attributes: pd.DataFrame, train: pd.DataFrame) -> pd.DataFrame:
+    """Return a validation set's attributes under the names of the training rows'. Either may have none."""
+    if set(train.columns) == set(attributes.columns) or train.columns.empty or attributes.columns.empty:
+        return attributes
+    if train.shape[1] != attributes.shape[1]:
+        raise UnskewError(f"X has the attributes {quoted(train.columns)}, and validation {quoted(attributes.columns)}.")
+    return attributes.set_axis(train.columns, axis=1)
+
+
+def _with_validation(data: Data, fraction: float, settings: CompareSettings) -> Data:
+    """Hold out a validation set or make folds, unless there is one. There is no test split.
+
+    A validation row that shares its unit or its input with a training row keeps its index, but is in no split.
+    """
+    if not 0 < fraction < 1:
+        raise UnskewError(f"validation_fraction must be between 0 and 1, not {fraction}.")
+    banded = with_provisional_bands(data := data.with_copies())
+    check_groups(banded.rows["label"], banded.attributes)
+    splits = data.rows["split"].mask(leaked_copies(data) | leaked_units(data, no_unit="units=None"), "leaked")
+    has_validation = bool((splits == "validation").any())
+    if not settings.folds and not has_validation:
+        train = np.flatnonzero(splits == "train")
+        splits.iloc[train[split_rows(banded, train, [1 - fraction, fraction], settings.seed) == 1]] = "validation"
+    data = replace(data, rows=data.rows.assign(split=splits), has_own_validation=has_validation)
+    data = with_automatic_groups(data, min_group_of(settings))
+    data = with_folds(data, settings.folds, settings.seed) if settings.folds else data
+    return with_usable_findings(data, named=True) if data.is_multi_label else data
+
+
+def _out_of_fold_risks(comparison: MethodComparison) -> NDArray[np.float64]:
+    columns = []
+    for finding, label in comparison.labels.items():
+        assert label.out_of_fold is not None
+        logits = label.out_of_fold.recommended[RISK]
+        columns.append(margins_of(logits, label.data.positive).sigmoid() if finding else logits.softmax(dim=1))
+    return torch.column_stack(columns).numpy()
 
 
 def _labels(y: Any) -> NDArray[Any]:

@@ -21,7 +21,7 @@ class Flag:
     name: str | None = None
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Any:
     """Wrap a single value in a list."""
     return [value] if isinstance(value, str | int | float) else value
 

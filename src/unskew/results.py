@@ -1,11 +1,11 @@
 """The results that commands return, print with `--json`, and store in `run.json`."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, computed_field
+from pydantic import ConfigDict, Field, PrivateAttr, computed_field
 
 from unskew.errors import UnskewError
 from unskew.metrics.maps import MeanMap
@@ -17,14 +17,76 @@ from unskew.metrics.verdicts import Verdict
 ExplainedKind = Literal["validation", "folds", "given"]
 
 
-class Saved(Result):
-    """A result with a run folder. It can be passed wherever a path to that folder is expected."""
+class RunResult(Result):
+    """A result that stands for its run, which is in a folder or only in memory. A notebook shows its report."""
 
-    folder: Path
-    warnings: list[str]
+    _run: Any = PrivateAttr(None)
+    _open: Callable[[Any], Any] | None = PrivateAttr(None)
+    _render: Callable[[Any], str] | None = PrivateAttr(None)
+    _model: Callable[[Any], Any] | None = PrivateAttr(None)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
 
     def __fspath__(self) -> str:
-        return str(self.folder)
+        if (folder := getattr(self, "folder", None)) is None:
+            raise UnskewError("This run was not saved. Give its function a run folder to create, with `out`.")
+        return str(folder)
+
+    @property
+    def model_(self) -> Any:
+        """A copy of the user's own module with the new weights. If the run had none, the model that it trained."""
+        assert self._model is not None
+        return self._model(self)
+
+    def _repr_html_(self) -> str | None:
+        return self._render(self) if self._render else None
+
+
+class Saved(RunResult):
+    folder: Path | None  # None if the run was given a `Data` and no `out`
+    warnings: list[str]
+
+
+class Example(Result):
+    """An image kept for the report, as a PNG in `state/examples/`."""
+
+    file: str
+    path: str
+    label: str
+    attributes: dict[str, str]
+    prediction: str | None = None
+    value: float  # the predicted class's probability, or the learning speed
+
+
+class SlicePictures(Result):
+    typical: list[Example]
+    rest: list[Example]  # other images of the slice's class
+
+
+class ExplainedImage(Result):
+    """An image whose heatmaps the report shows. `row` is its index in `heatmaps.npz`."""
+
+    file: str
+    row: int
+    path: str
+    label: str | None
+    attributes: dict[str, str]
+    predictions: dict[str, tuple[str, float]]  # by method: the class and its probability
+
+
+class MeanImage(Result):
+    file: str
+    label: str
+    attributes: dict[str, str]
+
+
+class ValueEvidence(Result):
+    """One value of a flagged candidate: its rows by class, and some of its images."""
+
+    value: str
+    counts: dict[str, int]
+    examples: list[Example]
 
 
 class ExternalSite(Result):
@@ -157,7 +219,7 @@ class MultiLabelComparison(Recommendation, Saved):
     cross_validation: MultiLabelCrossValidation | None = None
 
 
-class FitResults(Recommendation):
+class FitResults(Recommendation, RunResult):
     """`RobustClassifier.results_`. The fields mean the same as those of `Comparison`."""
 
     selected_on: SelectedOn
@@ -238,12 +300,18 @@ class Discovery(Saved):
     """What `discover` returns. Confirmed slices come first, and each part is sorted with the worst slice first."""
 
     slices: list[Slice]
-    source: Path  # the run that was examined
+    source: Path | None  # the run that was examined, if it has a folder
     fitting_rows: int
     confirming_rows: int
     errors: int  # on the fitting and confirming rows together
     searched: SearchedRows = "validation"
     described: bool = False  # whether --describe was given
+
+    @property
+    def slice_of_rows(self) -> list[str]:
+        """The slice that each row of the data is in, or "none". It can be given to `Data` as an attribute."""
+        assert self._open is not None
+        return self._open(self).table("slices.csv").cells["slice"].tolist()
 
 
 class ModelMaps(Result):
@@ -258,7 +326,7 @@ class Explanation(Saved):
 
     models: dict[str, ModelMaps]  # by method, with the baseline first
     recommended: str | None  # None for a run of `train`
-    source: Path  # the run that was explained
+    source: Path | None  # the run that was explained, if it has a folder
     rows: ExplainedKind
     n: int
     available: int  # the number of images that the `n` were sampled from
@@ -266,33 +334,24 @@ class Explanation(Saved):
     explains: Literal["label", "prediction"]  # the class that each image's map is for
 
 
-class Audit(Metrics):
+class Audit(Metrics, Saved):
     """What `audit` returns. With two models, every field but `second` and `differences` describes the first."""
 
     verdicts: list[Verdict]
     split: str | None  # "test" where the table's other rows were left out
     passed: bool | None  # whether every class and large enough group reached --min-worst-group, if that was given
-    folder: Path | None
-    warnings: list[str]
     external: ExternalSite | None = None
     validation: Metrics | None = None  # if the table has validation rows with predictions
     model: str | None = None  # its name, if there are two
     second: "Audit | None" = None
     differences: list[Difference] = Field(default_factory=list)
 
-    def __fspath__(self) -> str:
-        if self.folder is None:
-            raise UnskewError("This audit was not saved. Give audit a run folder to create, with `out`.")
-        return str(self.folder)
 
-
-class MultiLabelAudit(MultiLabelMetrics):
+class MultiLabelAudit(MultiLabelMetrics, Saved):
     """What `audit` returns for multi-label data."""
 
     labels: dict[str, Audit]
     passed: bool | None  # whether every finding's worst group reached --min-worst-group, if that was given
-    folder: Path | None
-    warnings: list[str]
 
 
 class SplitSizes(Result):
@@ -371,11 +430,14 @@ class Scan(Saved):
     n: int  # the training and validation rows that were scanned
     units: int | None
     compare_flags: list[str]
+    is_in_memory: bool = False  # whether no file holds the inputs
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def command(self) -> str:
-        """The `compare` command to run next, quoted for a POSIX shell."""
+    def command(self) -> str | None:
+        """The `compare` command to run next, quoted for a POSIX shell. There is none for a `Data`."""
+        if self.folder is None or self.is_in_memory:
+            return None
         return shlex.join(["unskew", "compare", str(self.folder / "splits.csv"), *self.compare_flags])
 
 

@@ -78,7 +78,9 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
     no_images: NoImages = False
 
 
-class SupervisedSettings(FitSettings, MultiLabelSettings, RunSettings):
+class WeightsSettings(Options):
+    """The user's own classifier, as a file. A subclass has the field `model`."""
+
     weights: Annotated[Path | None, Flag("Model", "FILE")] = Field(
         None, description="Your own classifier's state_dict, for the architecture that --model names."
     )
@@ -88,11 +90,15 @@ class SupervisedSettings(FitSettings, MultiLabelSettings, RunSettings):
 
     @model_validator(mode="after")
     def _model_flags_agree(self) -> Self:
-        if self.weights and not self.model:
+        if self.weights and not dict(self)["model"]:
             raise ValueError("--weights needs --model, to name its architecture, as in --model resnet50.")
         if self.weights_classes and not self.weights:
             raise ValueError("--weights-class names the outputs of --weights, which is not given.")
         return self
+
+
+class SupervisedSettings(WeightsSettings, FitSettings, MultiLabelSettings, RunSettings):
+    """What `train` and `compare` have in common."""
 
 
 class TrainSettings(SupervisedSettings):
@@ -148,7 +154,7 @@ class InspectSettings(MultiLabelSettings, DataSettings):
     )
 
 
-class ScanSettings(OutputSettings, DataSettings):
+class ScanSettings(OutputSettings, MultiLabelSettings, DataSettings):
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
         None, description="The frozen encoder: a timm name, a Hugging Face id, a model's folder, or a run."
     )
@@ -158,7 +164,13 @@ class ScanSettings(OutputSettings, DataSettings):
     no_images: NoImages = False
 
 
-class AuditSettings(ModelColumns):
+class AuditSettings(WeightsSettings, ModelColumns):
+    model: Annotated[str | None, Flag("Model", "NAME")] = Field(
+        None, description="Run this model on the images, and audit its scores: a run, or the architecture of --weights."
+    )
+    image_size: ImageSize = None
+    device: Device = None
+    no_images: NoImages = False
     tolerance: Annotated[float, Flag("Verdict", "GAP")] = Field(
         TOLERANCE, gt=0, lt=1, description="A gap whose whole interval is below this counts as no gap."
     )

@@ -8,7 +8,7 @@ import torch
 import unskew
 from tests import scenes
 from unskew.runs import layout
-from unskew.runs.baseline import load_baseline
+from unskew.runs.models import load_baseline
 from unskew.runs.reading import open_run
 
 

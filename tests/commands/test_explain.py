@@ -54,7 +54,7 @@ def explained(run):
 
 @pytest.fixture(autouse=True)
 def _one_tiling(monkeypatch):
-    monkeypatch.setattr("unskew.commands.explain.TILE", 1)
+    monkeypatch.setattr("unskew.diagnosis.explain.TILE", 1)
 
 
 def page_of(result):
@@ -159,10 +159,7 @@ def test_a_run_of_the_first_release_is_explained_without_its_baseline(tmp_path):
 def test_what_cannot_be_explained_is_refused(run, cli, tmp_path):
     features, labels, _ = scenes.embeddings(100, 0.5, 0)
     vectors = unskew.train(pd.DataFrame({"label": labels}), features=features, epochs=1, out=tmp_path / "vectors")
-    findings = pd.DataFrame({"a": labels, "b": labels[::-1]})
-    several = unskew.train(findings, label=["a", "b"], features=features, epochs=1, out=tmp_path / "several")
     for words, said in (
-        ([several.folder], "Train on one finding"),
         ([vectors.folder], "without --features"),
         ([STORED / "pretrain"], "Give a run of train or compare"),
         ([run, "--out", run, "--overwrite"], "whose model would be lost"),

@@ -27,7 +27,7 @@ def messy(table):
     def change(frame):
         north, rows = frame["hospital"] == "North", frame.index
         frame.loc[rows[-1], "path"] = "scan-copy.jpg"
-        frame[AWKWARD] = frame["hospital"]
+        frame[AWKWARD] = frame["hospital"].mask(rows % 9 == 0, "North").mask(rows % 9 == 1, "South")
         frame["dose"] = (north + rows % 97 / 100).round(2).astype(str).mask(rows % 50 == 7, "unknown")
         frame["ward"] = frame["hospital"] + (rows % 12).astype(str)
         frame["findings"] = frame["label"] + (rows % 3).astype(str)
@@ -124,7 +124,7 @@ def test_a_table_with_nothing_to_score_says_so_and_reports_can_be_combined(scann
 
 
 def test_a_large_table_is_sampled_without_losing_a_rare_class(tmp_path, monkeypatch):
-    monkeypatch.setattr("unskew.commands.scan.MAX_ROWS", 100)
+    monkeypatch.setattr("unskew.diagnosis.scan.MAX_ROWS", 100)
     rare = np.arange(1000) % 25 == 0
     frame = pd.DataFrame({"label": rare, "image.format": rare})
     run = unskew.scan(frame, features=np.random.default_rng(0).normal(size=(1000, 2)), out=tmp_path)
@@ -150,3 +150,19 @@ def test_acquisition_tags_are_candidates_and_no_identifying_tag_reaches_the_run(
     run = unskew.scan(tmp_path / "films", model="mlp", out=tmp_path / "run")
     assert flagged(run)[0] == "dicom.Manufacturer"
     assert not any(b"secret" in file.read_bytes().lower() for file in run.folder.rglob("*.*"))
+
+
+def test_columns_that_say_the_same_are_one_candidate_under_the_most_readable_name(table, tmp_path):
+    def change(frame):
+        paper = frame["hospital"].map({"North": 1, "South": 3}) + frame.index % 2  # each hospital wrote two
+        frame["doi"] = "10.1000/" + paper.astype(str)
+        frame["url"] = "https://example.org/" + paper.astype(str)
+        frame["location"] = frame.pop("hospital")
+        frame["sex"] = np.where(frame.index % 3, "female", "male")
+
+    sources = scenes.edited(table, "sources.csv", change)
+    candidates = unskew.scan(sources, unit="patient", model="mlp", out=tmp_path / "all").candidates
+    columns = {one.name: sorted(one.same_as) for one in candidates if not one.name.startswith("image.")}
+    assert columns == {"location": ["doi", "url"], "sex": []}
+    asked = unskew.scan(sources, unit="patient", attributes="doi", model="mlp", out=tmp_path / "asked").candidates
+    assert "doi" in [one.name for one in asked]

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 import unskew
 from tests.reports.reader import Page
 from unskew.io.tables import write_table
-from unskew.runs.artifacts import prediction_columns
+from unskew.runs.tables import prediction_columns
 
 
 def table(*groups):

@@ -28,9 +28,10 @@ def slices(bright, agreement, **properties):
     )
     features, logits = np.float32(generator.normal(size=(ROWS, 4))), np.float32(np.c_[~predicted, predicted])
     rows = Outcomes(features, labels, logits, np.arange(ROWS), measured.values)
-    dataset = Data("", frame, frame[[]], frame[[]], images, None)
+    dataset = Data(name="", rows=frame, attributes=frame[[]], others=frame[[]], images=images, root=None)
     data = SearchData(dataset, ["0", "1"], rows, np.ones(ROWS, dtype=bool), measured=measured)
-    return [(one.result, rows.wrong[one.members].mean()) for one in find_slices(data, confirming_half(data, 0))]
+    confirming = confirming_half(rows.units, rows.labels, data.searched, 0)
+    return [(one.result, rows.wrong[one.members].mean()) for one in find_slices(data, confirming)]
 
 
 @pytest.mark.parametrize("properties", [{}, {"contrast": lambda pixels: pixels.std(axis=(1, 2, 3))}])

@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 
 from unskew.data.cells import as_text, blanks
+from unskew.diagnosis import ranking
+from unskew.diagnosis.columns import encode, reason_to_skip, standard_cells
 from unskew.diagnosis.ranking import (
     FoldedRows,
     association,
     detectability,
-    encode,
-    rank_columns,
-    reason_to_skip,
-    standard_cells,
+    score_columns,
 )
 
 
@@ -23,7 +22,10 @@ def cells_of(**columns):
 def ranked(columns, features, labels, units=None):
     cells, units = cells_of(**columns), np.arange(len(labels)) if units is None else units
     encoded = {name: encode(cells[name]) for name in cells}
-    return {one.name: one for one in rank_columns(cells, encoded, features, FoldedRows.of(labels, units, 0))}
+    return {
+        one.name: one
+        for one in ranking.ranked(score_columns(cells, encoded, features, FoldedRows.of(labels, units, 0)))
+    }
 
 
 def test_a_column_that_agrees_with_four_labels_in_five_has_that_auroc():

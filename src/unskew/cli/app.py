@@ -105,17 +105,19 @@ def pretrain(data: DataArgument, *, json: bool, **options: Any) -> None:
 @app.command()
 @with_flags(settings.AuditSettings)
 def audit(
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="Labels, and predictions or scores.")],
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="Labels, and predictions or scores. With --model, any DATA.")
+    ],
     *,
     json: bool,
     **options: Any,
 ) -> None:
-    """Evaluate any model's predictions by group, from a table alone."""
+    """Evaluate any model by group, from a table of its predictions or by running it."""
     from unskew.cli.views.runs import run_view
-    from unskew.commands.audit import audit_record
+    from unskew.commands.audit import audit_run
 
     with reporting():
-        record = audit_record(table, settings.AuditSettings.parse(options))
+        record = audit_run(table, settings.AuditSettings.parse(options)).record
     _show(record.results, json, lambda: run_view(record))
     if any(
         getattr(model, "passed", None) is False for model in (record.results, getattr(record.results, "second", None))

@@ -4,33 +4,32 @@ from typing import Unpack
 
 import torch
 
-from unskew.commands.options import OutputOptions, PathLike
+from unskew.commands.options import OutputOptions, PathLike, RunArgument
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, track, warn
 from unskew.files import atomic, check_new_file
 from unskew.images.cache import stream
-from unskew.io.tables import read_table
 from unskew.models.encoder import Classifier
 from unskew.models.onnx import require_onnx, write_onnx
 from unskew.models.storage import describe_model
 from unskew.results import Exported
 from unskew.runs import layout
-from unskew.runs.artifacts import prediction_columns
-from unskew.runs.initial_model import model_of
-from unskew.runs.reading import Run, open_run
+from unskew.runs.models import model_of
+from unskew.runs.reading import Run, is_users_own, open_run
 from unskew.runs.run_data import open_run_data
+from unskew.runs.tables import prediction_columns
 from unskew.settings import ExportSettings
 
 BATCH_SIZE = 16
 
 
 @out_of_memory_as_error("Export on a machine with more memory.")
-def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[OutputOptions]) -> Exported:
+def export(run: RunArgument, *, out: PathLike | None = None, **options: Unpack[OutputOptions]) -> Exported:
     """Write a run's model as an ONNX file, after checking that onnxruntime and torch give the same outputs.
 
     Args:
-        run: A run folder of `train`, `compare` or `pretrain`, or their result.
+        run: A run of `train`, `compare` or `pretrain` (its folder or its result), or a fitted estimator.
         out: The `.onnx` file to write.
         **options: The command's other flags, with `_` for `-`.
 
@@ -45,6 +44,10 @@ def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[Outp
     file = settings.out.expanduser()
     check_new_file(file, ".onnx", overwrite=settings.overwrite)
     require_onnx()
+    if is_users_own(run):
+        raise UnskewError(
+            "export takes a run or a fitted RobustClassifier. Export your own module with torch.onnx.export."
+        )
     opened = open_run(run)
     model = model_of(opened)
     with atomic(file) as scratch:
@@ -52,7 +55,13 @@ def export(run: PathLike, *, out: PathLike | None = None, **options: Unpack[Outp
     features = describe_model(model).architecture.features
     changed, total = None, None
     with collect_warnings() as warnings:
-        if isinstance(model, Classifier) and not features and opened.record.settings.get("precision") == "bf16":
+        has_rows = opened.folder is not None and not opened.record.data.is_in_memory
+        if (
+            isinstance(model, Classifier)
+            and has_rows
+            and not features
+            and opened.record.settings["precision"] == "bf16"
+        ):
             try:
                 changed, total = _count_changed_predictions(opened, model)
             except (UnskewError, OSError) as error:
@@ -77,7 +86,7 @@ def _count_changed_predictions(run: Run, model: Classifier) -> tuple[int, int]:
     """Return how many of the run's test predictions are different in float32, and how many there are."""
     dataset = open_run_data(run)
     images = dataset.images.take(dataset.where("test"))
-    table = read_table(run.file(layout.PREDICTIONS)).cells
+    table = run.table(layout.PREDICTIONS).cells
     recorded = table["prediction"][table["split"] == "test"].to_numpy()
     changed = 0
     with torch.no_grad(), track("Checking the test predictions in float32", len(images)) as advance:

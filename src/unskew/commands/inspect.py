@@ -27,7 +27,7 @@ def inspect(
     """Check a data set before training on it.
 
     Args:
-        data: A table with one row per image (a path or a DataFrame), a folder of classes, or a benchmark's name.
+        data: A table with one row per image (a path or a DataFrame), a folder of classes, a benchmark or a `Data`.
         attributes: The columns that may be shortcuts, such as the hospital.
         unit: The column that names the patient or other source of each row.
         features: An N×D array or `.npy` file to use instead of images, with one row per table row.

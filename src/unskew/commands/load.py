@@ -1,16 +1,16 @@
 """`unskew.load`."""
 
-from unskew.commands.options import PathLike
+from unskew.commands.options import RunArgument
 from unskew.models.encoder import Classifier, Encoder
-from unskew.runs.initial_model import model_of
+from unskew.runs.models import model_of
 from unskew.runs.reading import open_run
 
 
-def load(run: PathLike) -> Classifier | Encoder:
+def load(run: RunArgument) -> Classifier | Encoder:
     """Return a run's model, on the CPU and in evaluation mode. This needs no network.
 
     Args:
-        run: A run folder, or the result of `train`, `compare` or `pretrain`.
+        run: A run folder, the result of `train`, `compare` or `pretrain`, or a fitted estimator.
 
     Returns:
         An `nn.Module` that takes N×3×H×W float RGB images in [0, 1] at any size, or N×D vectors if the run used

@@ -5,18 +5,28 @@ help texts. A test keeps the two in step.
 """
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 from pandas import DataFrame
 
+from unskew.data.dataset import Data
 from unskew.engine.config import Augmentation, OptimizerName, Schedule
 from unskew.metrics.rules import Rule, Validation, ValidationKind
 from unskew.selection.settings import Effort
 
+
+class FittedEstimator(Protocol):
+    """A `RobustClassifier`, which is not imported here because it needs torch."""
+
+    results_: Any
+
+
 PathLike: TypeAlias = str | os.PathLike[str]
-DataArgument: TypeAlias = PathLike | DataFrame | Mapping[str, Any]
+DataArgument: TypeAlias = PathLike | DataFrame | Mapping[str, Any] | Data
+RunArgument: TypeAlias = PathLike | FittedEstimator
+ModelArgument: TypeAlias = RunArgument | Callable[..., Any]  # an `nn.Module` is callable too
 Features: TypeAlias = PathLike | ArrayLike
 Names: TypeAlias = str | Sequence[str]
 Numbers: TypeAlias = float | Sequence[float]
@@ -145,8 +155,7 @@ class InspectOptions(DataOptions, LabelOptions, total=False):
     config: PathLike
 
 
-class ScanOptions(DataOptions, OutputOptions, DeviceOptions, total=False):
-    label: str
+class ScanOptions(DataOptions, LabelOptions, OutputOptions, DeviceOptions, total=False):
     attributes: Names
     image_size: int
     no_images: bool
@@ -159,6 +168,11 @@ class AuditOptions(TableOptions, LabelOptions, OutputOptions, total=False):
     threshold: Numbers
     tolerance: float
     min_worst_group: float
+    weights: PathLike
+    weights_classes: Names
+    image_size: int
+    device: str
+    no_images: bool
 
 
 class DiscoverOptions(OutputOptions, DeviceOptions, ImageOptions, total=False):

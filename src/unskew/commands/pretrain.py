@@ -1,7 +1,7 @@
 """`unskew pretrain`."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Literal, Unpack, overload
 
 import numpy as np
@@ -13,15 +13,16 @@ from unskew.data.dataset import SPLITS, Data
 from unskew.data.grouping import Grouping
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
+from unskew.diagnosis.examples import EXAMPLE_COUNT, Pictures
 from unskew.engine.hardware import Hardware
+from unskew.engine.inputs import ReadImages
 from unskew.engine.trainer import Trainer, train
 from unskew.errors import UnskewError
 from unskew.experiments.dry_run import Costs, pretraining_costs
-from unskew.experiments.runner import ReadImages, run_command
-from unskew.experiments.workspace import Workspace
+from unskew.experiments.runner import run_command
+from unskew.experiments.workspace import RunStart, Workspace
 from unskew.feedback import current_warnings, note, track, warn
 from unskew.images.cache import Pixels, SampledPixels, is_gray, typical_size
-from unskew.io.tables import write_table
 from unskew.metrics.groups import Groups
 from unskew.models.encoder import Encoder
 from unskew.models.initial import InitialModel, seeded
@@ -29,13 +30,14 @@ from unskew.models.lookup import find_model, untrained_encoder
 from unskew.models.storage import describe_model, save_model
 from unskew.pretraining.diagnostics import spectrum, speed_curves
 from unskew.pretraining.task import ContrastiveTask, can_grow, contrastive_defaults
-from unskew.results import Estimate, Pretraining, SplitSizes
+from unskew.results import Estimate, Example, Pretraining, SplitSizes
 from unskew.runs import layout
-from unskew.runs.artifacts import EXAMPLE_COUNT, save_example, write_rows
 from unskew.runs.earlier_run import seen_images
 from unskew.runs.initial_model import is_run_name, named_model
 from unskew.runs.provenance import summarise
-from unskew.runs.record import Example, PretrainRecord
+from unskew.runs.reading import Run
+from unskew.runs.record import PretrainRecord
+from unskew.runs.tables import row_files
 from unskew.settings import PretrainSettings
 
 DEFAULT_MODEL = "resnet18"
@@ -64,10 +66,10 @@ def pretrain(  # type: ignore[misc]
     """Train an encoder without labels, sampling slowly learned images more often.
 
     Args:
-        data: A table with one row per image (a path or a DataFrame), a folder of images, or a benchmark's name.
+        data: A table with one row per image (a path or a DataFrame), a folder of images, a benchmark or a `Data`.
         unit: The column that names the patient or other source of each row.
         model: The encoder's architecture. The default is `resnet18`.
-        out: The run folder to create. The default is a new one under `runs/`.
+        out: The run folder to create. The default is a new one under `runs/`, and none for a `Data`.
         **options: The command's other flags, with `_` for `-`. With `dry_run=True`, the result is an estimate.
 
     Returns:
@@ -85,6 +87,8 @@ def prepare(given: PretrainSettings, read_images: ReadImages) -> "PretrainingRun
     """Open the data and the encoder, and fill in the settings that depend on them."""
     dataset, benchmark = open_data(given, labelled=False), BENCHMARKS.get(given.data)
     train = dataset.where("train")
+    if not dataset.has_images:
+        raise UnskewError("pretrain trains an encoder on images, and this Data holds other inputs.")
     if len(train) < 2:
         raise UnskewError(f"{dataset.name} has one training image, and pretraining needs at least two. Add more.")
     if given.sampler == "conditional" and dataset.attributes.columns.empty:
@@ -155,49 +159,52 @@ class PretrainingRun:
     def estimate(self, hardware: Hardware) -> Costs:
         return pretraining_costs(self.task(hardware))
 
-    def workspace(self, folder: Path, precision: str) -> Workspace:
+    def start(self, precision: str) -> RunStart:
         dataset, settings = self.dataset, self.settings.model_copy(update={"precision": precision})
         if dataset.rows["label"].isin(dataset.classes).all():
             splits = Grouping(dataset, min_group_of(settings)).sizes()
         else:
             splits = {split: SplitSizes(n=len(dataset.where(split)), groups=[]) for split in SPLITS}
         data = summarise(dataset, self.pixels, {split: sizes for split, sizes in splits.items() if sizes.n})
-        return Workspace("pretrain", folder, self.given, settings, data, self.model.encoder.fingerprint())
+        return RunStart("pretrain", self.given, settings, data, self.model.encoder.fingerprint())
 
-    def run(self, workspace: Workspace, trainer: Trainer) -> None:
+    def run(self, start: RunStart, trainer: Trainer) -> Run:
         task = self.task(trainer.hardware)
         with track(f"Pretraining on {len(self.pixels):,} images", task.config.epochs * len(task.sampler)) as advance:
             train(task, trainer.callbacks("checkpoint", advance))
-        singular_values = spectrum(task.encoder, self.pixels, task.hardware)
-        workspace.publish(lambda staged: self._write(staged, workspace, task, singular_values), task.hardware)
+        run = self._described(start, task)
+        if isinstance(start, Workspace):
+            start.publish(run, task.hardware)
+        return run
 
-    def _write(
-        self, staged: Path, workspace: Workspace, task: ContrastiveTask, singular_values: list[float]
-    ) -> PretrainRecord:
-        train, pixels = self.dataset.take(self.dataset.where("train")), self.pixels
+    def _described(self, start: RunStart, task: ContrastiveTask) -> Run:
+        train, pixels, pictures = self.dataset.take(self.dataset.where("train")), self.pixels, Pictures()
+        folder = start.folder if isinstance(start, Workspace) else None
+        singular_values = spectrum(task.encoder, pixels, task.hardware)
         speeds = torch.stack(task.speeds).nan_to_num_().numpy()
-        save_model(task.encoder, staged / layout.MODEL)
         earlier = [seen_images(self.model.name, pixels.size)] if self.model.has_weights else []
-        write_rows(staged, self.dataset, [pixels.digests, *earlier])
-        write_table(pd.DataFrame(task.history), staged / layout.HISTORY)
         last = {"path": train.rows["path"], "speed": speeds[-1], "probability": task.probabilities.numpy()}
-        write_table(pd.DataFrame(last), staged / layout.SPEEDS)
-        np.save(staged / layout.SPEEDS_BY_EPOCH, speeds)
+        files = row_files(self.dataset, [pixels.digests, *earlier]) | {
+            layout.MODEL: partial(save_model, task.encoder),
+            layout.HISTORY: pd.DataFrame(task.history),
+            layout.SPEEDS: pd.DataFrame(last),
+            layout.SPEEDS_BY_EPOCH: speeds,
+        }
 
         def examples(order: np.ndarray) -> list[Example]:
             rows = order[: 0 if self.settings.no_images else min(EXAMPLE_COUNT, len(order) // 2)]
-            return [save_example(staged, train, pixels, row, speeds[-1, row]) for row in rows]
+            return [pictures.example(train, row, speeds[-1, row]) for row in rows]
 
         curves, conflict_auroc = speed_curves(train, speeds)
         slowest_first = speeds[-1].argsort(kind="stable")
-        return PretrainRecord(
-            **workspace.record_fields(task.hardware),
+        record = PretrainRecord(
+            **start.record_fields(folder, task.hardware),
             model=describe_model(task.encoder, self.dataset.value_range),
             results=Pretraining(
                 epochs=len(speeds),
                 **task.metrics(),
                 conflict_auroc=conflict_auroc,
-                folder=workspace.folder,
+                folder=folder,
                 warnings=current_warnings(),
             ),
             curves=curves,
@@ -205,3 +212,4 @@ class PretrainingRun:
             slowest=examples(slowest_first),
             fastest=examples(slowest_first[::-1]),
         )
+        return Run(folder, record, files, pictures, {"pretrained": task.encoder.cpu().eval()})

@@ -22,11 +22,11 @@ from unskew.papers.cells import RecipeCell, Step, cells_of, chosen
 from unskew.papers.departures import departures
 from unskew.papers.recipe import STEP_SETTINGS, Recipe, RecipeFile
 from unskew.papers.tabulating import Finished
-from unskew.reports.saving import write_record
+from unskew.reports.saving import results_of, write_run
 from unskew.results import Estimate, Reproduction
 from unskew.runs import layout, writing
 from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.runs.reading import is_run, open_run
+from unskew.runs.reading import Run, is_run, open_run
 from unskew.runs.record import DataSummary, ReproduceRecord
 from unskew.settings import PretrainSettings, ReproduceSettings, Scale, TrainSettings
 
@@ -91,7 +91,7 @@ def reproduce(  # type: ignore[misc]
                 warnings=warnings + finished.warnings(),
             )
             hardware.on_rank_zero(lambda: _publish(os.fspath(recipe), settings, finished, results))
-    return results
+    return results_of(open_run(folder)) if hardware.is_rank_zero else results
 
 
 def _keeps_runs(settings: ReproduceSettings) -> bool:
@@ -230,5 +230,6 @@ def _publish(name: str, settings: ReproduceSettings, finished: Finished, results
         encoders=finished.encoders(),
         balanced=finished.balanced(),
     )
+    assert results.folder is not None
     with writing.publishing(results.folder) as staged:
-        write_record(staged, record)
+        write_run(Run(results.folder, record), staged)

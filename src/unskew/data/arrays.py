@@ -1,88 +1,44 @@
-"""A `Data` from labels, attributes and units that the user holds in memory."""
+"""The fields of a `Data`, from inputs, labels, attributes and units that the user holds in memory."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.attributes import band_numbers, check_groups, with_automatic_groups, with_one_spelling
-from unskew.data.cells import as_text
-from unskew.data.checks import leaked_copies, leaked_units
-from unskew.data.copies import Copies
-from unskew.data.dataset import MISSING, Data
-from unskew.data.folds import with_folds
-from unskew.data.multi_label import rarest_finding, with_usable_findings
-from unskew.data.splitting import split_rows
-from unskew.errors import UnskewError, quoted
+from unskew.data.alignment import column_names, in_row_order
+from unskew.data.cells import TEXT, as_text
+from unskew.data.features import FeatureRows, as_matrix
+from unskew.errors import UnskewError
+from unskew.images.items import Items, as_rows, input_at, input_kind
 from unskew.images.sources import ImageFiles
+from unskew.metrics.groups import MISSING
+
+NAME = "Data"
 
 
-def dataset_from_arrays(
-    parts: Sequence[tuple[Any, ...]],
-    classes: NDArray[Any],
-    validation_fraction: float,
-    seed: int,
-    min_group: int,
-    folds: int | None,
-    copies: Copies | None = None,
-) -> Data:
-    """Join the training part and the optional validation part, each given as (rows, labels, attributes, units).
-
-    Without a validation part, one is held out, or `folds` are made. Both are stratified and keep each cluster
-    whole. A validation row that shares its unit or its input with a training row keeps its index, but is in no split.
-    """
-    is_multi_label = parts[0][1].ndim == 2
-    if len(classes) < 2:
-        raise UnskewError(f"y has one class, {classes[0]}, and a classifier needs two or more.")
-    if not 0 < validation_fraction < 1:
-        raise UnskewError(f"validation_fraction must be between 0 and 1, not {validation_fraction}.")
-    if folds and len(parts) > 1:
-        raise UnskewError("With folds, the rows of X validate in turn. Give folds or validation, not both.")
-    names, frames, columns = [str(name) for name in classes], [], []
-    for split, (count, labels, attributes, units) in zip(("train", "validation"), parts, strict=False):
-        columns.append(attribute_frame(attributes, count))
-        units = pd.Series([""] * count) if units is None else as_text(pd.Series(_values(units).reshape(-1)))
-        for name, length in {"y": len(labels), "attributes": len(columns[-1]), "units": len(units)}.items():
-            if length != count:
-                where = " in validation" * (split == "validation")
-                raise UnskewError(f"X has {count:,} rows and {name} has {length:,}{where}. They must be equally long.")
-        frames.append(pd.DataFrame({"path": "", "split": split, "unit": units}))
-        if labels.shape[1:] != parts[0][1].shape[1:]:
-            raise UnskewError(f"y has the shape {parts[0][1].shape}, and the labels of validation {labels.shape}.")
-    labels, findings = np.concatenate([part[1] for part in parts]), pd.DataFrame()
-    if is_multi_label:
-        findings = pd.DataFrame(labels, columns=names)
-        label_names = rarest_finding(findings)
-    elif (indices := pd.Index(classes).get_indexer(labels)).min() < 0:
-        raise UnskewError(f"validation has labels that y lacks: {quoted(np.unique(labels[indices < 0]))}.")
-    else:
-        label_names = pd.Series(np.take(names, indices))
-    if len(columns) == 2 and all(len(one.columns) for one in columns):
-        columns[1] = _with_same_columns(*columns)
-    rows = pd.concat(frames, ignore_index=True).assign(label=label_names)
-    attributes = pd.concat(columns, ignore_index=True).fillna(MISSING)
-    for name in attributes.columns:
-        attributes[name] = with_one_spelling(attributes[name], name)
-    banded, _ = band_numbers(attributes, np.ones(len(rows), dtype=bool), quiet=True)
-    check_groups(rows["label"], banded)
-    images, positive = (
-        ImageFiles(np.full(len(rows), "", dtype=object)),
-        names[1] if len(names) == 2 and not is_multi_label else None,
-    )
-    dataset = Data("X", rows, attributes, rows[[]], images, None, positive, class_order=names)
-    dataset = replace(dataset, copies=copies or Copies.none(len(rows)), findings=findings)
-    rows.loc[leaked_copies(dataset) | leaked_units(dataset, no_unit="units=None"), "split"] = "leaked"
-    dataset = replace(dataset, has_own_validation=len(dataset.where("validation")) > 0)
-    if not folds and not dataset.has_own_validation:
-        train, shares = dataset.where("train"), [1 - validation_fraction, validation_fraction]
-        held_out = split_rows(replace(dataset, attributes=banded), train, shares, seed) == 1
-        rows.loc[train[held_out], "split"] = "validation"
-    grouped = with_automatic_groups(dataset, min_group)
-    grouped = with_folds(grouped, folds, seed) if folds else grouped
-    return with_usable_findings(grouped, named=True) if is_multi_label else grouped
+def fields_of(inputs: Any, labels: Any, attributes: Any, units: Any, split: Any) -> dict[str, Any]:
+    given = {"X": inputs, "y": labels, "attributes": attributes, "units": units, "split": split}
+    inputs, labels, attributes, units, split = in_row_order(given)
+    fields, paths = _input_fields(inputs)
+    count = len(paths)
+    names, findings, class_order = _label_fields(labels, count)
+    columns: dict[str, Any] = {
+        "y": names,
+        "attributes": attribute_frame(attributes, count),
+        "units": _text(units, count),
+        "split": _text(split, count),
+    }
+    for name, column in columns.items():
+        if len(column) != count:
+            raise UnskewError(f"X has {count:,} rows and {name} has {len(column):,}. They must be equally long.")
+    rows = pd.DataFrame({"path": paths, "split": columns["split"], "unit": columns["units"], "label": names})
+    fields |= {"name": NAME, "rows": rows, "attributes": columns["attributes"], "others": rows[[]]}
+    return fields | {"findings": findings, "class_order": class_order}
 
 
 def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:
@@ -98,21 +54,70 @@ def attribute_frame(attributes: Any, count: int) -> pd.DataFrame:
         attributes = (
             {"attribute": values} if values.ndim == 1 else {f"attribute {n}": v for n, v in enumerate(values.T)}
         )
-    columns = {
+    columns: dict[str, Any] = {
         str(name): as_text(pd.Series(_values(values))).replace("", MISSING) for name, values in attributes.items()
     }
     if len({len(values) for values in columns.values()}) > 1:
         raise UnskewError("The columns of attributes have different lengths. Give each one value per row of X.")
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, index=None if columns else pd.RangeIndex(count))
+
+
+def label_values(labels: Any) -> NDArray[Any]:
+    """Return one label per row or, if there are several columns, a rows × findings matrix of 1, 0 and −1."""
+    values = _values(labels.toarray() if hasattr(labels, "toarray") else labels)
+    if values.ndim != 2 or values.shape[1] < 2:
+        return values
+    values = np.where(pd.isna(values), -1, values)
+    if not np.isin(values, (1, 0, -1)).all():
+        raise UnskewError("With a column per finding, y must hold 1, 0, and NaN or -1 where a label is unknown.")
+    return values.astype(np.int8)
+
+
+def _input_fields(inputs: Any) -> tuple[dict[str, Any], pd.Series]:
+    """Return the fields that hold the inputs, and each row's path, or a name in its place."""
+    kind = input_kind(inputs)
+    if kind == "paths":
+        paths = [os.fspath(input_at(inputs, row)) for row in range(len(inputs))]
+        files = ImageFiles(np.array([os.path.abspath(path) for path in paths], dtype=object))  # noqa: PTH100
+        return {"images": files, "root": Path.cwd()}, pd.Series(paths, dtype=TEXT)
+    if kind == "items":
+        fields: dict[str, Any] = {"images": Items.of(inputs)}
+    else:
+        vectors = FeatureRows.of(as_matrix(as_rows(inputs), "X"), tuple(column_names(inputs))).checked("X")
+        vectors = replace(vectors, is_integer_tensor=hasattr(inputs, "detach") and not inputs.is_floating_point())
+        fields = {"feature_rows": vectors, "images": ImageFiles(np.full(len(vectors.index), "", dtype=object))}
+    names = "row " + pd.Series(np.arange(len(fields["images"]))).astype(TEXT)
+    return fields | {"root": None, "is_in_memory": True}, names
+
+
+def _label_fields(labels: Any, count: int) -> tuple[pd.Series, pd.DataFrame, list[str]]:
+    """Return each row's label as text, the findings of multi-label data, and the classes in order."""
+    if labels is None:
+        return _text(None, count), pd.DataFrame(), []
+    values = label_values(labels)
+    if values.ndim == 2 and values.shape[1] > 1:
+        names = column_names(labels) or [str(index) for index in range(values.shape[1])]
+        return _text(None, len(values)), pd.DataFrame(values, columns=names), []
+    if values.ndim not in (1, 2):
+        raise UnskewError(
+            f"y must hold one label per row, or one column per finding, and has the shape {values.shape}."
+        )
+    values = values.reshape(-1)
+    if (is_blank := pd.isna(values) | (values.astype(object) == "")).any():
+        raise UnskewError(f"y has no label in row {is_blank.argmax()}. Leave such rows out.")
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise UnskewError(f"y holds numbers such as {values[(values % 1).argmax()]:g}, and must hold classes.")
+    indices, classes = pd.factorize(values, sort=True)
+    texts = as_text(pd.Series(classes))
+    return texts.iloc[indices].reset_index(drop=True), pd.DataFrame(), list(dict.fromkeys(texts))
+
+
+def _text(values: Any, count: int) -> pd.Series:
+    """Return a column as text. One text stands for every row, and None for blanks."""
+    if values is None or isinstance(values, str):
+        return pd.Series([values or ""] * count, dtype=TEXT)
+    return as_text(pd.Series(_values(values).reshape(-1)))
 
 
 def _values(values: Any) -> NDArray[Any]:
     return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
-
-
-def _with_same_columns(train: pd.DataFrame, validation: pd.DataFrame) -> pd.DataFrame:
-    if set(train.columns) == set(validation.columns):
-        return validation
-    if train.shape[1] != validation.shape[1]:
-        raise UnskewError(f"X has the attributes {quoted(train.columns)}, and validation {quoted(validation.columns)}.")
-    return validation.set_axis(train.columns, axis=1)

@@ -159,7 +159,8 @@ def _empty_split(dataset: Data, split: str) -> str:
 def near_duplicates(dataset: Data) -> dict[tuple[int, int], NearDuplicate]:
     """Pair each image with its first copy in each earlier split. Each key is the earlier row and the later one."""
     check = check_images_once(dataset.images)
-    ids = pd.Series(copy_ids(dataset.rows["path"], image_copies_once(check)))[check.digests != b""]
+    copies = dataset.copy_ids() if dataset.is_in_memory else copy_ids(dataset.rows["path"], image_copies_once(check))
+    ids = pd.Series(copies)[check.digests != b""]
     splits, paths, pairs = dataset.rows["split"][ids.index], dataset.rows["path"].to_numpy(), {}
     for earlier, later in combinations(SPLITS, 2):
         originals = ids[splits == earlier].drop_duplicates()

@@ -1,18 +1,21 @@
-"""The rows that a command works on."""
+"""The inputs and their rows, which everything works on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies_once
+from unskew.data.arrays import fields_of
+from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies, image_copies_once
 from unskew.data.features import FeatureRows
+from unskew.errors import quoted
 from unskew.images.cache import check_images_once
+from unskew.images.items import Items
 from unskew.images.levels import ValueRange
 from unskew.images.sources import ImageFiles, ImageSource
 from unskew.metrics.groups import MISSING as MISSING
@@ -23,17 +26,31 @@ FOLD = "fold"  # the column of `rows` that cross-validation adds: 1 to K, and ""
 _FRAMES = ("rows", "attributes", "others")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Data:
-    """The rows that everything works on: one per image or feature vector, from a table, a folder or memory.
+    """Inputs with their labels, held in memory. Every command takes one in place of a table or a folder.
 
-    Every cell is text, and the three frames share one `RangeIndex`.
+    Args:
+        inputs: An N×D array or DataFrame, N×H×W×C uint8 images, an N×C×H×W float tensor, a list of image paths, a
+            map-style torch `Dataset` that yields inputs (alone, or in tuples or dicts), or a Hugging Face column.
+            They are not copied. Your own model gets them as they are, with your preprocessing.
+        labels: One label per row, or a column per finding with 1, 0, and NaN or -1 where it is unknown. Only
+            `explain`, `predict` and `pretrain` can do without.
+        attributes: Possible shortcuts, such as the hospital: one value per row, or one column per attribute.
+        units: The patient or other source of each row. A unit's rows stay in one split.
+        split: "train", "validation" or "test" for each row. Without it, the commands that train make their own
+            splits, and `audit`, `discover` and `explain` take every row as unseen by the model.
 
-    `rows` has `path` (as the user's table spells it), `split`, `unit` and `label`. A unit is "" where there is none,
-    and a label is "" only in data read for pretraining. `attributes` has one column per attribute, with blanks as
-    `MISSING`. `others` has the table's remaining columns.
+    Example:
+        >>> import unskew
+        >>> data = unskew.Data([[0.1, 2.0], [0.3, 1.0], [0.2, 0.0]], ["sick", "healthy", "sick"], units=[7, 7, 8])
+        >>> len(data), data.classes
+        (3, ['healthy', 'sick'])
     """
 
+    # Every cell is text, and the frames share one `RangeIndex`. `rows` has `path` (as the user's table spells it),
+    # `split`, `unit` and `label`, with "" where there is none. `attributes` has one column per attribute, with blanks
+    # as `MISSING`, and `others` has the table's remaining columns.
     name: str
     rows: pd.DataFrame
     attributes: pd.DataFrame
@@ -53,6 +70,27 @@ class Data:
     has_own_test: bool = False  # True if the data came with test rows
     has_own_validation: bool = False
     class_order: list[str] = field(default_factory=list)  # if it is not that of their names, as 2 comes before 10
+    is_in_memory: bool = False  # True if no file holds the inputs, so that `path` only names a row
+
+    def __init__(
+        self,
+        inputs: Any = None,
+        labels: Any = None,
+        attributes: Any = None,
+        units: Any = None,
+        split: Any = None,
+        **fields: Any,
+    ) -> None:
+        if "rows" in fields:  # readers and `dataclasses.replace` give the fields themselves
+            fields["attributes"] = attributes
+        elif fields:
+            raise TypeError(f"Data takes inputs, labels, attributes, units and split, and not {quoted(fields)}.")
+        else:
+            fields = fields_of(inputs, labels, attributes, units, split)
+        vars(self).update({"findings": pd.DataFrame(), "numbers": {}, "class_order": []} | fields)
+
+    def __repr__(self) -> str:
+        return f"Data({len(self):,} rows, classes={self.classes}, attributes={list(self.attributes.columns)})"
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,6 +117,11 @@ class Data:
         return self.images if self.feature_rows is None and isinstance(self.images, ImageFiles) else None
 
     @property
+    def has_images(self) -> bool:
+        """Whether the model's inputs are images, which a report can show."""
+        return self.images.are_images if isinstance(self.images, Items) else self.feature_rows is None
+
+    @property
     def value_range(self) -> ValueRange | None:
         """The black and white of the image files that have over 8 bits and state no depth, if there are any."""
         return self.image_files.value_range if self.image_files else None
@@ -98,9 +141,7 @@ class Data:
     def unit_numbers(self) -> NDArray[np.intp]:
         """Number the units from 0, whatever the order of the rows. A row without a unit is named after its path."""
         units, paths = self.rows["unit"], self.rows["path"]
-        has_paths = bool((paths != "").any())  # rows in memory have none, so they are numbered in their order
-        row_names = "path " + paths if has_paths else units.index.to_series().astype(str)
-        return pd.factorize(("unit " + units).where(units != "", row_names), sort=has_paths)[0]
+        return pd.factorize(("unit " + units).where(units != "", "path " + paths), sort=not self.is_in_memory)[0]
 
     def with_copies(self) -> Self:
         """Return the dataset with its `copies`, so that those made from it need not look for them again."""
@@ -118,6 +159,8 @@ class Data:
             return feature_copies(self.features)
         if self.image_files is not None:
             return image_copies_once(check_images_once(self.image_files))
+        if isinstance(self.images, Items):
+            return image_copies(check_images_once(self.images))
         return Copies.none(len(self))  # generated images
 
     @property

@@ -150,7 +150,7 @@ class DataSettings(TableSettings):
     @model_validator(mode="wrap")
     @classmethod
     def _set_aside_in_memory_values(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
-        """Keep a DataFrame or an array out of the fields, so that the settings can be saved as JSON."""
+        """Keep a `Data`, a DataFrame or an array out of the fields, so that the settings can be saved as JSON."""
         if not isinstance(values, dict):
             return validate(values)
         in_memory = {
@@ -160,21 +160,29 @@ class DataSettings(TableSettings):
         }
         fields = {name: value for name, value in values.items() if name not in in_memory}
         if "data" in in_memory:
+            from unskew.data.dataset import Data  # it imports pandas, which --help does without
+
             is_frame = hasattr(values["data"], "iloc") and hasattr(values["data"], "columns")
-            if not (is_frame or isinstance(values["data"], Mapping)):
+            is_data = isinstance(values["data"], Data)
+            if not (is_frame or is_data or isinstance(values["data"], Mapping)):
                 raise ValueError(
                     f"The data must be a path, a DataFrame or a dict of columns, not {type(values['data']).__name__}. "
-                    "Give an array as `features`, with a table of its labels."
+                    "Give an array or a Dataset with its labels, as unskew.Data(X, y)."
                 )
-            fields["data"] = FRAME_NAME
+            fields["data"] = values["data"].name if is_data else FRAME_NAME
         settings = validate(fields)
         settings._in_memory = in_memory
         return settings
 
     @property
     def frame(self) -> Any:
-        """The DataFrame that was given as `data`, or None."""
+        """The DataFrame or the `Data` that was given as `data`, or None."""
         return self._in_memory.get("data")
+
+    def run_name(self, command: str) -> str | None:
+        """Return the name of a new run folder. A run on a `Data` has none, and stays in memory."""
+        is_data = self.frame is not None and self.data != FRAME_NAME
+        return None if is_data else f"{Path(self.data).absolute().stem}-{command}"
 
     @property
     def feature_source(self) -> Any:

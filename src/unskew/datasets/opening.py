@@ -21,7 +21,7 @@ from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 from unskew.images.cache import common_range, with_range
 from unskew.images.levels import ValueRange
-from unskew.images.sources import ImageSource
+from unskew.images.sources import ImageArray, ImageSource
 from unskew.io.annotations import one_row_per_image
 from unskew.io.attributes import read_attributes
 from unskew.io.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT, features_of
@@ -29,6 +29,7 @@ from unskew.io.findings import is_multi_label, read_findings
 from unskew.io.folders import folder_table
 from unskew.io.labels import Labels, read_labels, require_labels
 from unskew.io.listing import TablePaths, table_images, table_paths
+from unskew.io.memory import tidied
 from unskew.io.properties import is_measured, with_properties
 from unskew.io.rows import read_rows
 from unskew.io.shaping import filter_and_recode
@@ -46,18 +47,14 @@ def open_data(
     Validation and test rows whose unit or input is also in an earlier split are left out, unless `keep_leaks` is set
     or the splits are a benchmark's.
     """
-    if settings.frame is not None:
-        dataset = open_table(settings, labelled=labelled)
-    elif settings.data in BENCHMARKS:
-        dataset = _open_benchmark(BENCHMARKS[settings.data], settings)
-    else:
-        dataset = open_path(settings, labelled=labelled)
-    if labelled and settings.data not in BENCHMARKS:
-        dataset = one_row_per_image(dataset)
+    dataset = open_rows(settings, labelled=labelled)
+    if isinstance(settings.frame, Data) and dataset.rows["split"].isin(["train", ""]).any():
+        trained = set(dataset.rows["label"][dataset.rows["split"].isin(["train", ""])].unique())
+        dataset = replace(dataset, class_order=[name for name in dataset.class_order if name in trained])
     every_file = dataset.image_files  # the cache has the check of this list, and not of the rows that remain
     if settings.skip_unreadable:
         dataset = skip_unreadable(dataset)
-    is_benchmark = settings.data in BENCHMARKS or dataset.root is None  # or a table of a benchmark's generated images
+    is_benchmark = settings.data in BENCHMARKS or isinstance(dataset.images, ImageArray)  # or a table of its images
     pool_below = 1 if is_benchmark else min_group_of(settings)
     if not is_benchmark:
         dataset = dataset.with_copies()
@@ -76,6 +73,32 @@ def open_data(
     if dataset.is_multi_label:
         return with_usable_findings(dataset, named=len(settings.label) > 1 or bool(settings.asked_findings))
     return dataset
+
+
+def open_rows(settings: DataSettings, *, labelled: bool = True) -> Data:
+    """Open any kind of DATA with the splits that it has, and without checking that it can be trained on."""
+    if isinstance(settings.frame, Data):
+        return _open_memory(settings.frame, settings, labelled=labelled)
+    if settings.frame is None and settings.data in BENCHMARKS:
+        return _open_benchmark(BENCHMARKS[settings.data], settings)
+    dataset = (open_path if settings.frame is None else open_table)(settings, labelled=labelled)
+    return one_row_per_image(dataset) if labelled else dataset
+
+
+def _open_memory(data: Data, settings: DataSettings, *, labelled: bool) -> Data:
+    for field in ("label", "unit", "split", "where", "map", "image", "root", "aligned", "multi_label", "findings"):
+        if getattr(settings, field, None):
+            raise UnskewError(f"{field} is for a table. A Data gets its rows from unskew.Data(...), so leave it out.")
+    if settings.feature_source is not None:
+        raise UnskewError("features is for a table. Give a Data its feature vectors as its inputs.")
+    if labelled and not data.classes:
+        raise UnskewError("This Data has no labels. Give them as its second argument.")
+    data = tidied(data)
+    if settings.positive is not None and not data.is_multi_label:
+        labels = read_labels(Table(data.name, data.rows[["label"]], "row"), "label", settings.positive)
+        order = data.class_order if labels.values.equals(data.rows["label"]) else sorted(labels.values.unique())
+        data = replace(data, rows=data.rows.assign(label=labels.values), positive=labels.positive, class_order=order)
+    return _with_measured_attributes(data, settings.attributes) if settings.attributes else data
 
 
 def open_saved(settings: DataSettings, *, has_folds: bool, value_range: ValueRange | None) -> Data:

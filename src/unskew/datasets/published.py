@@ -56,7 +56,8 @@ def assemble(
     if isinstance(images, Path):
         root = images
         images = ImageFiles(np.array([f"{root}/{path}" for path in rows["path"].tolist()], dtype=object))
-    return Data(name, rows, _as_text(attributes), pd.DataFrame(index=rows.index), images, root, positive)
+    frames = {"rows": rows, "attributes": _as_text(attributes), "others": rows[[]]}
+    return Data(name=name, **frames, images=images, root=root, positive=positive)
 
 
 def _as_text(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:

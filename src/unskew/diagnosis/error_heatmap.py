@@ -6,8 +6,8 @@ import torch
 from unskew.diagnosis.examples import units_first
 from unskew.diagnosis.heatmaps import heatmaps
 from unskew.engine.hardware import Hardware
+from unskew.engine.sources import Source, load_inputs
 from unskew.feedback import track
-from unskew.images.cache import Pixels
 from unskew.metrics.intervals import Floats
 from unskew.metrics.slices import MIN_ERRORS, Mask, Outcomes
 from unskew.models.encoder import Classifier
@@ -16,7 +16,7 @@ IMAGES = 4  # of each class. Each costs about 23 forward passes
 
 
 def error_heatmap(
-    model: Classifier, pixels: Pixels, rows: Outcomes, fitting: Mask, hardware: Hardware
+    model: Classifier, source: Source, rows: Outcomes, fitting: Mask, hardware: Hardware
 ) -> Floats | None:
     """Return the mean evidence for the model's most confident predictions of those classes, or None if there is none.
 
@@ -29,7 +29,7 @@ def error_heatmap(
     order = np.flatnonzero(fitting)[np.argsort(-rows.confidence[fitting], kind="stable")]
     sides = [order[rows.predictions[order] == label] for label in pairs[counts.argmax()]]
     sample = np.concatenate([units_first(side, rows.units)[:IMAGES] for side in sides])
-    images = hardware.send(torch.from_numpy(pixels[sample])).permute(0, 3, 1, 2).contiguous() / 255
+    images = load_inputs(source, torch.from_numpy(sample), hardware).contiguous()
     model, random, maps = model.to(hardware.device).eval(), np.random.default_rng(0), []
     with track(f"Drawing heatmaps of {len(images)} images", len(images)) as advance:
         for batch in images.split(IMAGES):

@@ -4,7 +4,6 @@ Association is how well a candidate alone predicts the label. Detectability is h
 candidate within a class, and one ridge regression per fold serves all candidates.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,25 +15,12 @@ from scipy.special import stdtr
 from scipy.stats import rankdata
 from sklearn.linear_model import ridge_regression
 
-from unskew.data.attributes import MAX_LEVELS, OTHER, band_numbers, with_one_spelling
-from unskew.data.cells import category, map_distinct, to_numbers
-from unskew.data.units import is_id_name, is_unit_name
-from unskew.feedback import silenced
+from unskew.diagnosis.columns import EncodedColumn, determines_label
 from unskew.io.properties import IMAGE_COLUMNS, is_measured
-from unskew.metrics.groups import MISSING, Indices
+from unskew.metrics.groups import Indices
 from unskew.metrics.independence import design_effect, independence_p_value
 from unskew.metrics.intervals import ALPHA
 from unskew.results import ShortcutCandidate
-
-MIN_ROWS = 5  # rarer values are pooled
-MAX_VALUES = 50  # and so are all but this many of the most common ones
-_BINS, _ROWS_PER_BIN = (3, 8), 100
-_MAX_MISSING_MARKERS = 3  # different texts, such as "unknown", in a column of numbers
-_MIN_COMMON_SHARE = 0.2
-_MIN_ROWS_PER_ID = 20  # a site_id has more rows per value than this, and an image_id or visit_id has fewer
-_SENTENCE_WORDS = 8
-_TEXT_NAME = re.compile(r"(?:.*[\W_])?(?:notes?|comments?|remarks?|reports?|impressions?|captions?|text)", re.I)
-IDENTIFIER, FREE_TEXT = "is an identifier", "is free text"
 
 FOLDS = 5
 _PRIOR_ROWS = 5  # a value's class shares are shrunk toward those of all rows, as if it had this many more
@@ -44,93 +30,6 @@ Matrix = NDArray[np.floating]
 # An image property is detectable by definition, and is often the effect of a column, which is the better attribute.
 _PROPERTY_WEIGHT = 0.8
 _TARGETS_AT_ONCE = 256  # this bounds the memory that a wide table needs
-
-
-@dataclass(frozen=True)
-class EncodedColumn:
-    """A column's values on the scanned rows."""
-
-    values: pd.Series  # as --attribute would group them: categories, or the bands of a number
-    codes: Indices  # what the association is computed from. Numbers get finer bins than their bands
-    numbers: NDArray[np.float64] | None = None  # only for a continuous column
-    missing_markers: tuple[str, ...] = ()  # texts among the numbers, which count as blanks
-
-    def targets(self) -> NDArray[np.bool_]:
-        """Return what the features must predict: an indicator per category, or one of exceeding each bin."""
-        levels = np.unique(self.codes)
-        if self.numbers is None:
-            return self.codes[:, None] == (levels[:1] if len(levels) == 2 else levels)
-        known = ~np.isnan(self.numbers)
-        above = (self.codes[:, None] > np.unique(self.codes[known])[:-1]) & known[:, None]
-        return above if known.all() else np.c_[above, ~known]
-
-
-def standard_cells(cells: pd.Series) -> pd.Series:
-    """Spell a column's values as an attribute's are spelled."""
-    with silenced():  # the command that takes the column as an attribute gives the note
-        return with_one_spelling(map_distinct(cells, lambda cell: category(cell) or MISSING), str(cells.name))
-
-
-def encode(cells: pd.Series) -> EncodedColumn:
-    """Encode `standard_cells`. A column is continuous here exactly if `--attribute` would cut it into bands."""
-    distinct = pd.Series(cells[cells != MISSING].unique())
-    texts = distinct[np.isnan(to_numbers(distinct))].tolist()
-    if len(texts) <= _MAX_MISSING_MARKERS:
-        blanked = cells.mask(cells.isin(texts), MISSING).to_frame()
-        bands, found = band_numbers(blanked, np.ones(len(cells), dtype=bool), quiet=True)
-        for name, numbers in found.items():
-            return EncodedColumn(bands[name], _bins(numbers), numbers, tuple(sorted(texts)))
-    counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    values = cells.where(cells.isin(counts.index[counts >= MIN_ROWS][:MAX_VALUES]), OTHER)
-    return EncodedColumn(values, pd.factorize(values, sort=True)[0])
-
-
-def reason_to_skip(cells: pd.Series, encoded: EncodedColumn, units: pd.Series, *, asked_for: bool) -> str | None:
-    """Return why a column cannot be scored, as the end of a sentence that starts with its name."""
-    name, filled = str(cells.name), cells[cells != MISSING]
-    if cells.nunique() == 1:
-        return "is blank in every scanned row" if filled.empty else "has the same value in every scanned row"
-    if (units != "").all() and cells.nunique() == units.nunique() == len(
-        pd.DataFrame({0: cells, 1: units}).value_counts()
-    ):
-        return "names the unit"
-    if not (asked_for or is_measured(name)) and (reason := _identifier_or_text(name, filled, encoded)):
-        return reason
-    if np.count_nonzero(np.bincount(encoded.codes) >= MIN_ROWS) < 2:
-        return f"has no two values with {MIN_ROWS} rows each"
-    return None
-
-
-def determines_label(cells: pd.Series, encoded: EncodedColumn, labels: Indices) -> bool:
-    """Return whether each value occurs in one class only, or each class has a range of the numbers to itself."""
-    if encoded.numbers is None:
-        return bool((pd.Series(labels).groupby(cells.to_numpy()).nunique() == 1).all())
-    ranges = pd.Series(encoded.numbers).groupby(labels).agg(["min", "max"]).dropna().sort_values("min").to_numpy()
-    blanks_in_one_class = len(np.unique(labels[np.isnan(encoded.numbers)])) <= 1
-    return bool(blanks_in_one_class and (ranges[1:, 0] > ranges[:-1, 1]).all())
-
-
-def _identifier_or_text(name: str, filled: pd.Series, encoded: EncodedColumn) -> str | None:
-    counts = filled.value_counts()
-    if len(counts) <= MAX_LEVELS:
-        return None
-    if encoded.numbers is not None:
-        is_serial = len(counts) == len(filled) and not np.nanmax(encoded.numbers % 1)
-        return IDENTIFIER if is_serial else None
-    words = pd.Series(counts.index).str.count(r"\S+").mean()
-    if words >= _SENTENCE_WORDS or _TEXT_NAME.fullmatch(name):
-        return FREE_TEXT
-    if len(counts) > len(filled) / 2 or counts[counts >= MIN_ROWS].sum() < _MIN_COMMON_SHARE * len(filled):
-        return FREE_TEXT if words >= 3 else IDENTIFIER
-    return IDENTIFIER if is_unit_name(name) or (is_id_name(name) and counts.mean() < _MIN_ROWS_PER_ID) else None
-
-
-def _bins(numbers: NDArray[np.float64]) -> Indices:
-    """Cut the numbers at their quantiles, keeping ties together. Blanks get the last bin."""
-    count = np.clip(len(numbers) // _ROWS_PER_BIN, *_BINS)
-    ranks = pd.Series(numbers).rank()
-    bins = ((ranks - 0.5) / ranks.count() * count).fillna(count).to_numpy().astype(np.intp)
-    return np.unique(bins, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -250,18 +149,19 @@ def _sums(matrix: Matrix, ids: Indices, weights: Matrix | None = None) -> Matrix
     return sparse.csr_array((weights, (ids, np.arange(len(ids))))) @ matrix
 
 
-def rank_columns(
-    cells: pd.DataFrame, columns: Mapping[str, EncodedColumn], features: Matrix, rows: FoldedRows
+def score_columns(
+    cells: pd.DataFrame, columns: Mapping[str, EncodedColumn], features: Matrix, rows: FoldedRows, labels: int = 1
 ) -> list[ShortcutCandidate]:
-    """Return the flagged candidates and then the others, each with the highest risk first.
+    """Score each column against one of this many `labels`.
 
     A flag needs both tests to pass with Bonferroni's correction, so the chance of any false flag is at most `ALPHA`.
     """
+    tests = len(columns) * labels
     visible = (score for targets in _batches(columns) for score in detectability(features, targets, rows))
     candidates = []
     for (name, column), seen in zip(columns.items(), visible, strict=True):
         related = association(column.codes, rows)
-        related_p, seen_p = (min(1, score.p_value * len(columns)) if score else 1 for score in (related, seen))
+        related_p, seen_p = (min(1, score.p_value * tests) if score else 1 for score in (related, seen))
         determines = related_p <= ALPHA and determines_label(cells[name], column, rows.labels)
         candidates.append(
             ShortcutCandidate(
@@ -275,7 +175,19 @@ def rank_columns(
                 determines_label=determines,
             )
         )
-    return sorted(candidates, key=lambda one: (not one.flagged, -round(_risk(one), 6), -round(one.association, 6)))
+    return candidates
+
+
+def ranked(candidates: list[ShortcutCandidate]) -> list[ShortcutCandidate]:
+    """Return the flagged candidates and then the others, each with the highest risk first. A column comes once."""
+
+    def order(candidate: ShortcutCandidate) -> tuple[bool, float, float]:
+        return not candidate.flagged, -round(_risk(candidate), 6), -round(candidate.association, 6)
+
+    by_name: dict[str, ShortcutCandidate] = {}
+    for candidate in sorted(candidates, key=order):
+        by_name.setdefault(candidate.name, candidate)
+    return list(by_name.values())
 
 
 def _risk(candidate: ShortcutCandidate) -> float:

@@ -11,6 +11,7 @@ from unskew.data.dataset import Data
 from unskew.data.splitting import assign_splits
 from unskew.diagnosis.measurements import MeasuredImages
 from unskew.io.attributes import NUMBER
+from unskew.metrics.groups import Indices
 from unskew.metrics.independence import independence_p_value
 from unskew.metrics.intervals import ALPHA, Floats, Tally
 from unskew.metrics.slices import Axis, Mask, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
@@ -39,7 +40,7 @@ class SearchData:
     @property
     def usable(self) -> Mask:
         """A mask of the rows whose labels may be read: all but the test rows, unless those are the searched ones."""
-        return self.searched | (self.dataset.rows["split"] != "test").to_numpy()
+        return self.searched | ~self.dataset.rows["split"].isin(["test", "masked"]).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,17 @@ class FoundSlice:
     members: Mask  # among all rows of the data set
 
 
-def confirming_half(data: SearchData, seed: int) -> Mask:
+def confirming_half(units: Indices, labels: Indices, searched: Mask, seed: int) -> Mask:
     """Choose the half of the searched rows that tests the slices, keeping units whole."""
-    confirming = np.zeros_like(data.searched)
-    units, labels = data.rows.units[data.searched], data.rows.labels[data.searched]
-    confirming[data.searched] = assign_splits(units, labels, [1, 1], seed) == 1
+    confirming = np.zeros_like(searched)
+    confirming[searched] = assign_splits(units[searched], labels[searched], [1, 1], seed) == 1
     return confirming
 
 
-def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = None) -> list[FoundSlice]:
-    """Return the slices, confirmed ones first and then the worst first.
+def find_slices(
+    data: SearchData, confirming: Mask, heatmap: Floats | None = None, searches: int = 1
+) -> list[FoundSlice]:
+    """Return the slices, without names. Their p-values are corrected for this many `searches`, one per finding.
 
     The search prefers the areas of the image that `heatmap` highlights.
     """
@@ -89,17 +91,14 @@ def find_slices(data: SearchData, confirming: Mask, heatmap: Floats | None = Non
             class_n=whole.rows[0],
             class_accuracy=whole.accuracy[0],
             class_interval=tuple(bound[0] for bound in whole.wilson()),
-            confirmed=p_value <= ALPHA,
-            p_value=p_value,
+            confirmed=p_value * searches <= ALPHA,
+            p_value=min(1, p_value * searches),
             train_n=members[dataset.where("train")].sum(),
             matches=_matches(dataset.others[of_class & data.usable], members[of_class & data.usable]),
             rule=measured.rule(axis, region.threshold, heatmap) if measured and isinstance(axis, Axis) else None,
         )
         found.append(FoundSlice(result, region, members))
-    found.sort(key=lambda one: (not one.result.confirmed, one.result.accuracy))
-    return [
-        replace(one, result=one.result.model_copy(update={"id": f"slice-{rank}"})) for rank, one in enumerate(found, 1)
-    ]
+    return found
 
 
 def _as_mark(data: SearchData, region: Region, proposing: Mask, search: MeasurementSearch) -> Region:

@@ -20,7 +20,7 @@ from unskew.engine.sources import CachedImages, Source, evaluate, load_inputs, t
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
-from unskew.images.cache import Pixels, decode
+from unskew.images.cache import Pixels, StreamedPixels, decode
 from unskew.models import dinov2
 from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder
@@ -36,7 +36,9 @@ def extract_features(
     With `early`, the statistics of the encoder's early layers follow them in further columns.
     """
     rows = torch.arange(len(source)) if rows is None else rows
-    if isinstance(source, CachedImages):
+    is_stored = isinstance(source, CachedImages) and not isinstance(source.pixels, StreamedPixels)
+    # The weights of a user's module do not identify it, since its code may change.
+    if isinstance(source, CachedImages) and is_stored and encoder.architecture.kind != "module":
         if source.pixels.size == encoder.image_size:
             return _cached_features(encoder, source.pixels, rows.numpy(), hardware, early)
         resized = decode(source.pixels.images.take(rows.numpy()), encoder.image_size)

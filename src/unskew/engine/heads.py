@@ -127,7 +127,7 @@ class HeadLearner:
     ) -> None:
         self.encoder, self.classes, self.raw_features, self.batch_size = encoder, classes, features, batch_size
         sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
-        self.standardise = Standardiser(sample, share_unit=encoder.architecture.kind != "features")
+        self.standardise = Standardiser(sample, share_unit=encoder.architecture.kind not in ("features", "module"))
         widths = encoder.feature_sets or [sample.shape[1]]
         axes = [_principal_axes(columns) for columns in self.standardise(sample)[:, :-1].split(widths, dim=1)]
         axes = hardware.broadcast(axes)

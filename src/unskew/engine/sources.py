@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -75,25 +74,6 @@ def on_gpu_if_it_fits(source: Source, hardware: Hardware) -> Source:
     reusable = torch.cuda.memory_reserved(hardware.device) - torch.cuda.memory_allocated(hardware.device)
     fits = len(source) * 3 * source.pixels.size**2 <= min(GPU_SHARE * total, (unreserved + reusable) / 2)
     return DeviceImages.copied(source, hardware.device) if fits else source
-
-
-@dataclass(frozen=True)
-class ConcatSource:
-    """Several sources, one after another, without a copy."""
-
-    parts: Sequence[Source]
-
-    def __len__(self) -> int:
-        return sum(map(len, self.parts))
-
-    def __getitem__(self, rows: Tensor) -> Tensor:
-        start, positions, inputs = 0, [], []
-        for part in self.parts:
-            if len(own := ((rows >= start) & (rows < start + len(part))).nonzero()[:, 0]):
-                positions.append(own)
-                inputs.append(part[rows[own] - start])
-            start += len(part)
-        return inputs[0] if len(inputs) == 1 else torch.cat(inputs)[torch.cat(positions).argsort()]
 
 
 def as_tensor(array: Any) -> Tensor:

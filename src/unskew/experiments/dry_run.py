@@ -24,6 +24,7 @@ from unskew.images.cache import Pixels, SampledPixels, cached
 from unskew.methods.base import Method
 from unskew.methods.xrm import TwinJob, twin_jobs
 from unskew.metrics.rules import CRITERIA
+from unskew.models.architecture import USUAL_SIZE
 from unskew.models.encoder import Encoder
 from unskew.pretraining.task import ContrastiveTask
 from unskew.results import ChosenSettings, Estimate, PlannedTrial, Stage
@@ -54,18 +55,17 @@ class Costs:
 def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware) -> Costs:
     """Time the first label's sweeps on stand-in features, and count how often the plan repeats them."""
     costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
-    features = None if isinstance(source, CachedImages) else torch.as_tensor(source)
-    if isinstance(source, CachedImages):
-        decoded = _count_reading(costs, source.pixels)
-        if setup.needs_features(methods):
-            features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
-            rows = setup.encoded_rows.numpy()
-            if count := len(rows) if decoded is None else uncached_count(encoder, decoded, rows, hardware):
-                costs.seconds[ENCODING] = count * _encoding_time(encoder, source.pixels, hardware)
-                costs.cache_bytes += count * cached_width(encoder) * 4
+    features = torch.as_tensor(source) if encoder.architecture.features else None
+    decoded = _count_reading(costs, source.pixels) if isinstance(source, CachedImages) else None
+    if features is None and setup.needs_features(methods):
+        features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))
+        rows = setup.encoded_rows.numpy()
+        if count := len(rows) if decoded is None else uncached_count(encoder, decoded, rows, hardware):
+            costs.seconds[ENCODING] = count * _encoding_time(encoder, source, hardware)
+            costs.cache_bytes += count * cached_width(encoder) * 4 if isinstance(source, CachedImages) else 0
     network = None if setup.frozen else setup.network(source)
     if network and (tokens := network.tokens) is not None:
-        costs.seconds[ENCODING] += len(tokens.rows) * _encoding_time(encoder, tokens.images.pixels, hardware)
+        costs.seconds[ENCODING] += len(tokens.rows) * _encoding_time(encoder, tokens.images, hardware)
         tokens.values = torch.randn(tokens.shape).expand(len(tokens.rows), -1, -1)  # any values take the same time
     problems = setup.problems(setup.plan[-1], Inputs(source, network, features), hardware)
     given = _planned_data(methods, data := next(iter(problems.values())))
@@ -113,7 +113,7 @@ def pretraining_costs(task: ContrastiveTask) -> Costs:
         epochs = list(grouped)
         task.epoch = epochs[0]
         costs.seconds["Pretraining"] += len(epochs) * len(task.sampler) * training_time(task)
-    per_view = _encoding_time(task.encoder, pixels, task.hardware)
+    per_view = _encoding_time(task.encoder, CachedImages(pixels), task.hardware)
     if settings.measure == "exact":
         costs.seconds["Measuring speeds"] = 2 * per_view * rows / task.measure_every
     costs.seconds["The spectrum"] = per_view * len(pixels)
@@ -159,9 +159,9 @@ def _count_reading(costs: Costs, pixels: Pixels) -> Pixels | None:
     return decoded
 
 
-def _encoding_time(encoder: Encoder, pixels: Pixels, hardware: Hardware) -> float:
-    encode = partial(evaluate, for_encoding(encoder, hardware), CachedImages(pixels), hardware=hardware)
-    rows = torch.arange(min(len(pixels), hardware.evaluation_batch(pixels.size)))
+def _encoding_time(encoder: Encoder, source: Source, hardware: Hardware) -> float:
+    encode = partial(evaluate, for_encoding(encoder, hardware), source, hardware=hardware)
+    rows = torch.arange(min(len(source), hardware.evaluation_batch(encoder.image_size or USUAL_SIZE)))
     seconds = evaluation_time(encode, rows, hardware)
     encoder.cpu()
     return seconds

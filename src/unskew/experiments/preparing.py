@@ -2,34 +2,33 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
-from unskew.data.dataset import Data
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.labels import unknown_positive
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
+from unskew.engine.inputs import ReadImages, source_of
+from unskew.engine.sources import CachedImages
 from unskew.errors import UnskewError
-from unskew.experiments.runner import ReadImages
+from unskew.experiments.runner import run_command
 from unskew.experiments.supervised import Settings, SupervisedRun
 from unskew.feedback import warn
-from unskew.images.cache import SampledPixels, stream, typical_size
+from unskew.images.cache import SampledPixels, typical_size
 from unskew.methods.base import Conditions
 from unskew.metrics.rules import ValidationKind
 from unskew.models.initial import InitialModel, feature_model, seeded
 from unskew.models.lookup import foreground_encoder
-from unskew.models.own_weights import load_own
+from unskew.models.user_module import Function
 from unskew.reports.wording import count, joined
 from unskew.runs.earlier_run import warn_of_seen_images, with_splits_of
-from unskew.runs.initial_model import find_architecture, is_run_name, named_model
-
-ORDER_CHECK_ROWS = 256  # validation images, from which the order of the outputs of --weights is inferred
+from unskew.runs.initial_model import given_model, is_run_name, model_with_weights, named_model
+from unskew.runs.reading import is_object
 
 
 def check_data(settings: Settings) -> Grouping:
@@ -46,16 +45,24 @@ def check_data(settings: Settings) -> Grouping:
             raise unknown_positive("--sensitivity sets the recall of the positive class", one.dataset.classes)
         if settings.validation != "auto":
             one.check_validation(settings.select)
-    if dataset.is_multi_label and settings.weights:
-        raise UnskewError("--weights takes a single-label classifier. Evaluate a multi-label one with unskew audit.")
     return grouping
 
 
-def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
-    """Open the data and the model. Every mistake in either shows here, before any training."""
+def run_supervised(command: str, kind: type[Settings], options: dict[str, Any]) -> Any:
+    """Run `train` or `compare`. A model in memory travels beside the settings, which must be plain values."""
+    model = options.pop("model") if is_object(options["model"]) else None
+    return run_command(command, partial(prepare, given=model), kind.parse(options))
+
+
+def prepare(settings: Settings, read_images: ReadImages, given: object = None) -> SupervisedRun:
+    """Open the data and the model, which may be `given` in memory. Every mistake shows here, before any training."""
     grouping = check_data(settings)
-    model = _initial_model(settings, grouping)
-    model.encoder.check_size()
+    model = initial_model(settings, grouping, given)
+    if given is not None and (model.original or model.has_seen_labels) and grouping.dataset.made_splits:
+        warn(
+            "The data has no split, so no row is taken to be one that the model was trained on. If some are, its "
+            'results look better than they are: mark those rows as "train" in split.'
+        )
     if settings.weights and settings.folds:
         warn(
             "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
@@ -65,14 +72,13 @@ def prepare(settings: Settings, read_images: ReadImages) -> SupervisedRun:
         setup = setup.with_test_folds_if_needed()
     grouping, dataset = setup.grouping, setup.grouping.dataset
     grouping.warn_of_thin_groups(settings.select)
-    eligible, pixels = setup.eligible(settings.asked_methods), None
+    eligible = setup.eligible(settings.asked_methods)
     if settings.effort == "fast" and (used := _what_fast_used(setup)):
         warn(f"This is a first answer: --effort fast uses {joined(used)}. The default effort may be more accurate.")
-    if dataset.features is None:
-        pixels = read_images(dataset.images, model.encoder.image_size)
-        if not isinstance(pixels, SampledPixels):
-            warn_of_seen_images(model.name, grouping, pixels, read_images)
-    return SupervisedRun(settings, setup, eligible, pixels)
+    source = source_of(dataset, model.encoder.architecture, read_images)
+    if isinstance(source, CachedImages) and not isinstance(source.pixels, SampledPixels):
+        warn_of_seen_images(model.name, grouping, source.pixels, read_images)
+    return SupervisedRun(settings, setup, eligible, source)
 
 
 def _what_fast_used(setup: Setup) -> list[str]:
@@ -83,7 +89,19 @@ def _what_fast_used(setup: Setup) -> list[str]:
     return used if setup.grid.solver_pairs else [*used, count(setup.grid.config.epochs, "epoch")]
 
 
-def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
+def initial_model(settings: Settings, grouping: Grouping, given: object = None) -> InitialModel:
+    """Return the model that training starts from."""
+    dataset = grouping.dataset
+    model = _named_model(settings, grouping) if given is None else given_model(given, dataset, settings.image_size)
+    model.encoder.check_size()
+    if settings.tunes_encoder and isinstance(model.encoder.backbone, Function):
+        raise UnskewError("A function has no weights to fine-tune. Give the nn.Module itself as the model.")
+    if dataset.is_multi_label and model.original:  # its last layer gives one output per finding, and not per class
+        return replace(model, original=None, head=None, has_seen_labels=True)
+    return model
+
+
+def _named_model(settings: Settings, grouping: Grouping) -> InitialModel:
     dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
     given = [name for name in ("model", "weights", "image_size", "fine_tune", "tune_last") if getattr(settings, name)]
     if settings.effort == "best":
@@ -93,26 +111,19 @@ def _initial_model(settings: Settings, grouping: Grouping) -> InitialModel:
         flag = settings.flag(given[0]) if given else "--features"
         warn(f"With {flag}, --effort best does not encode the foreground, and is the same as the default effort.")
     if (rows := dataset.feature_rows) is not None:
+        if given and dataset.is_in_memory:
+            raise UnskewError(f"X holds feature vectors, so {given[0]} needs an nn.Module as model. Leave it out.")
         if given:
             raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
         return feature_model(rows.matrix.shape[1], rows.columns)
     name = settings.model or (benchmark.model if benchmark else None)
+    if settings.weights and name:
+        positive = None if grouping.positive_is_arbitrary else grouping.positive
+        with seeded(settings.seed):
+            return model_with_weights(
+                name, settings, dataset, dataset.where("validation"), settings.image_size, positive
+            )
     own_size = partial(typical_size, dataset.images.take(dataset.where("train")))
-    if not (settings.weights and name):
-        model = named_model(name, settings.image_size, settings.seed, own_size)
-        shrinks = settings.effort == "fast" and not settings.image_size
-        return replace(model, encoder=at_fast_size(model.encoder)) if shrinks else model
-    if is_run_name(name):
-        raise UnskewError(f"--model {name} is a run, which has its own weights. Leave --weights out.")
-    architecture, _ = find_architecture(name, settings.image_size, own_size)
-    path, sample = settings.weights.expanduser(), partial(_validation_sample, dataset, architecture.image_size)
-    positive = None if grouping.positive_is_arbitrary else grouping.positive
-    with seeded(settings.seed):
-        own, encoder = load_own(architecture, path, dataset.classes, settings.weights_classes, positive, sample)
-    return InitialModel(name, encoder, has_weights=True, original=own)
-
-
-def _validation_sample(dataset: Data, size: int) -> tuple[Tensor, list[str]]:
-    rows = np.sort(np.random.default_rng(0).permutation(dataset.where("validation"))[:ORDER_CHECK_ROWS])
-    [(_, images)] = stream(dataset.images.take(rows), size, len(rows))
-    return torch.from_numpy(images), dataset.rows["label"].iloc[rows].tolist()
+    model = named_model(name, settings.image_size, settings.seed, own_size)
+    shrinks = settings.effort == "fast" and not settings.image_size
+    return replace(model, encoder=at_fast_size(model.encoder)) if shrinks else model

@@ -1,10 +1,11 @@
 """The run behind `train` and `compare`. Training one method is a comparison with one method in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 from unskew.comparison.eligibility import EligibleMethods
@@ -12,23 +13,30 @@ from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
+from unskew.data.dataset import Data
 from unskew.data.splitting import external_site
+from unskew.diagnosis.examples import Pictures, outcomes_of
 from unskew.engine.hardware import Hardware
-from unskew.engine.sources import CachedImages, Source, as_tensor
+from unskew.engine.sources import CachedImages, Source
 from unskew.engine.trainer import Trainer
 from unskew.experiments.dry_run import Costs, sweep_costs
-from unskew.experiments.workspace import Workspace
+from unskew.experiments.workspace import RunStart, Workspace
 from unskew.feedback import current_warnings
 from unskew.files import digest
-from unskew.images.cache import Pixels
+from unskew.images.cache import CHECK_SIZE, Pixels, StreamedPixels
+from unskew.images.items import Items
 from unskew.metrics.groups import Indices
-from unskew.models.storage import describe_model, save_model
+from unskew.metrics.results import Metrics
+from unskew.models.storage import describe_model
+from unskew.models.user_module import ModuleEncoder
 from unskew.results import Comparison, MethodResult, MultiLabelComparison, MultiLabelTraining, Training, ValidatedMethod
-from unskew.runs import artifacts, layout
-from unskew.runs.baseline import save_baseline
+from unskew.runs import layout
 from unskew.runs.earlier_run import seen_images
+from unskew.runs.models import model_files
 from unskew.runs.provenance import summarise
-from unskew.runs.record import AnyRecord, CompareRecord, MultiLabelRecord, TrainRecord
+from unskew.runs.reading import Run
+from unskew.runs.record import OWN_MODULE, AnyRecord, CompareRecord, MultiLabelRecord, TrainRecord
+from unskew.runs.tables import SplitOutputs, history_table, predictions_table, row_files
 from unskew.selection.candidates import margins_of
 from unskew.settings import CompareSettings, TrainSettings
 
@@ -40,27 +48,30 @@ class SupervisedRun:
     settings: Settings
     setup: Setup
     eligible: EligibleMethods
-    pixels: Pixels | None  # None if the inputs are feature vectors
+    source: Source
+
+    @property
+    def pixels(self) -> Pixels | None:
+        """The decoded images, unless the inputs are feature vectors or held in memory."""
+        return self.source.pixels if isinstance(self.source, CachedImages) else None
 
     @property
     def needs_float32(self) -> bool:
-        return self.setup.needs_float32 or self.pixels is None
+        """bf16 is for features that the cache keeps, and for training networks."""
+        is_cached = self.pixels is not None and not isinstance(self.setup.model.encoder, ModuleEncoder)
+        return self.setup.needs_float32 or (self.setup.frozen and not is_cached)
 
     @property
     def splits_into_jobs(self) -> bool:
         return not self.setup.frozen
 
-    @property
-    def source(self) -> Source:
-        return as_tensor(self.setup.grouping.dataset.features) if self.pixels is None else CachedImages(self.pixels)
-
     def estimate(self, hardware: Hardware) -> Costs:
         return sweep_costs(self.setup, self.eligible.methods, self.source, hardware)
 
-    def workspace(self, folder: Path, precision: str) -> Workspace:
+    def start(self, precision: str) -> RunStart:
         setup, grouping, model = self.setup, self.setup.grouping, self.setup.model
         defaults = {
-            "model": model.name,
+            "model": OWN_MODULE if isinstance(model.encoder, ModuleEncoder) else model.name,
             "image_size": model.encoder.image_size or None,
             "freeze": setup.frozen,
             "fine_tune": not setup.frozen,
@@ -75,48 +86,60 @@ class SupervisedRun:
             "precision": precision,
         }
         weights = model.encoder.fingerprint()
-        if own := model.original:
-            weights = digest(weights, own.encoder.fingerprint(), own.head.weight.tolist())
+        if original := model.original:
+            weights = digest(weights, original.encoder.fingerprint(), original.head.weight.tolist())
         command = "train" if isinstance(self.settings, TrainSettings) else "compare"
-        data = summarise(grouping.dataset, self.pixels, grouping.sizes())
-        return Workspace(command, folder, self.settings, self.settings.model_copy(update=defaults), data, weights)
+        pixels = self.pixels
+        if self.settings.out and isinstance(grouping.dataset.images, Items):  # --resume must notice other inputs
+            pixels = StreamedPixels(grouping.dataset.images, CHECK_SIZE)
+        data = summarise(grouping.dataset, pixels, grouping.sizes())
+        return RunStart(command, self.settings, self.settings.model_copy(update=defaults), data, weights)
 
-    def run(self, workspace: Workspace, trainer: Trainer) -> None:
+    def run(self, start: RunStart, trainer: Trainer) -> Run | None:
         comparison = select(self.eligible.methods, self.setup, self.source, trainer)
-        trainer.call("Testing", partial(self._test_and_publish, workspace, comparison))
+        return trainer.call("Testing", partial(self._test_and_publish, start, comparison))
 
-    def _test_and_publish(self, workspace: Workspace, comparison: MethodComparison, trainer: Trainer) -> None:
+    def _test_and_publish(self, start: RunStart, comparison: MethodComparison, trainer: Trainer) -> Run | None:
         dataset, best = self.setup.grouping.dataset, comparison.choice.recommended
         scored = score_labels(comparison, self.setup, trainer)
+        run = self.described(start, comparison, scored, trainer)
         predictions = {finding: self._predictions(label, best, trainer) for finding, label in scored.items()}
+        table = predictions_table(dataset, predictions.get("") or _side_by_side(predictions, comparison))
+        seen = []
+        if (pixels := self.pixels) is not None:
+            seen = [pixels.digests[self.setup.plan[-1].train], seen_images(self.setup.model.name, pixels.size)]
+        files = {**run.files, **row_files(dataset, seen), layout.PREDICTIONS: table}
+        run = replace(run, files=files, data=dataset if isinstance(self.settings.frame, Data) else None)
+        if isinstance(start, Workspace):
+            start.publish(run, trainer.hardware)
+        return None if self.settings.on_slurm else run
 
-        def write(staged: Path) -> AnyRecord:
-            model, baseline = comparison.classifier(best, trainer), _baseline(comparison)
-            save_model(model, staged / layout.MODEL)
-            seen = []
-            if (pixels := self.pixels) is not None:
-                seen = [pixels.digests[self.setup.plan[-1].train], seen_images(self.setup.model.name, pixels.size)]
-            artifacts.write_rows(staged, dataset, seen)
-            artifacts.write_predictions(staged, dataset, predictions.get("") or _side_by_side(predictions, comparison))
-            artifacts.write_history(staged, comparison, by_finding=self.setup.frozen)
-            fields = workspace.record_fields(trainer.hardware) | {"model": describe_model(model, dataset.value_range)}
-            saved = None
-            if baseline != best:
-                saved = save_baseline(staged, baseline, comparison.classifier(baseline, trainer), model)
-            if not dataset.is_multi_label:
-                return self._record(staged, workspace, comparison, scored[""], fields | {"baseline": saved})
+    def described(
+        self, start: RunStart, comparison: MethodComparison, scored: dict[str, ScoredLabel], trainer: Trainer
+    ) -> Run:
+        """Return the run with its record, its history and its models, but without the tables of its rows."""
+        dataset, best, pictures = self.setup.grouping.dataset, comparison.choice.recommended, Pictures()
+        folder = start.folder if isinstance(start, Workspace) else None
+        models = {name: comparison.classifier(name, trainer) for name in dict.fromkeys([_baseline(comparison), best])}
+        files, baseline = model_files(models)
+        files[layout.HISTORY] = history_table(comparison, by_finding=self.setup.frozen)
+        fields = start.record_fields(folder, trainer.hardware)
+        fields["model"] = describe_model(models[best], dataset.value_range)
+        record: AnyRecord
+        if dataset.is_multi_label:
             findings = {}
             for finding, label in scored.items():
                 sizes = {"classes": label.grouping.groups.classes, "splits": label.grouping.sizes()}
-                data = workspace.data.model_copy(update=sizes)
-                findings[finding] = self._record(staged, workspace, comparison, label, fields | {"data": data})
-            command: Any = f"multi-label {workspace.command}"
-            results = self._multi_label_results(workspace, comparison, scored)
-            return MultiLabelRecord(**fields, command=command, baseline=saved, findings=findings, results=results)
+                data = start.data.model_copy(update=sizes)
+                findings[finding] = self._record(folder, comparison, label, pictures, fields | {"data": data})
+            command: Any = f"multi-label {start.command}"
+            results = self._multi_label_results(folder, comparison, scored)
+            record = MultiLabelRecord(**fields, command=command, baseline=baseline, findings=findings, results=results)
+        else:
+            record = self._record(folder, comparison, scored[""], pictures, fields | {"baseline": baseline})
+        return Run(folder, record, files, pictures, models)
 
-        workspace.publish(write, trainer.hardware)
-
-    def _predictions(self, scored: ScoredLabel, method: str, trainer: Trainer) -> artifacts.Predictions:
+    def _predictions(self, scored: ScoredLabel, method: str, trainer: Trainer) -> SplitOutputs:
         """Return a method's outputs for each evaluated split, from models that were not fitted on their rows."""
         label, dataset = scored.label, self.setup.grouping.dataset
         predictions: dict[str, tuple[Indices, Outputs]] = {}
@@ -130,16 +153,20 @@ class SupervisedRun:
 
     def _record(
         self,
-        staged: Path,
-        workspace: Workspace,
+        folder: Path | None,
         comparison: MethodComparison,
         scored: ScoredLabel,
+        pictures: Pictures,
         fields: dict[str, Any],
     ) -> TrainRecord | CompareRecord:
-        """Return the record of one label or finding, and save its example errors."""
-        settings, dataset, baseline, errors = self.settings, scored.grouping.dataset, _baseline(comparison), []
-        if self.pixels is not None and not settings.no_images:
-            errors = artifacts.save_errors(staged, self.pixels, scored, baseline)
+        """Return the record of one label or finding, and keep its example images."""
+        settings, dataset = self.settings, scored.grouping.dataset
+        baseline, best = _baseline(comparison), comparison.choice.recommended
+        methods = {name: _tested(result) for name, result in scored.results.items()}
+        errors, confusions = [], []
+        if dataset.has_images and not settings.no_images:
+            errors = pictures.most_confident(dataset, _worst_errors(scored, baseline, methods[baseline].test))
+            confusions = pictures.confusions(dataset, _test_outcomes(scored, best))
         fields = fields | {
             "frozen": self.setup.frozen,
             "validation": scored.grouping.validation,
@@ -147,17 +174,18 @@ class SupervisedRun:
             "cross_validated": self.setup.cross_validates,
             "errors_of": baseline,
             "errors": errors,
+            "confusions": confusions,
+            "tested": bool(scored.test_outputs),
             "balanced": scored.balanced_diagnosis(),
         }
-        saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
+        saved: dict[str, Any] = {"folder": folder, "warnings": current_warnings()}
         saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
-        best = comparison.choice.recommended
-        if workspace.command == "train":
-            return TrainRecord(**fields, results=Training(**dict(scored.results[best]), **saved))
+        if isinstance(settings, TrainSettings):
+            return TrainRecord(**fields, results=Training(**dict(methods[best]), **saved))
         results = Comparison(
             **vars(comparison.choice),
             selected_on=scored.label.data.selected_on,
-            methods={name: _stored(result, name in (baseline, best)) for name, result in scored.results.items()},
+            methods={name: _stored(result, name in (baseline, best)) for name, result in methods.items()},
             skipped=self._skipped(comparison),
             cross_validation=scored.cross_validation(comparison.recommended_by_fold),
             **saved,
@@ -165,11 +193,14 @@ class SupervisedRun:
         return CompareRecord(**fields, results=results)
 
     def _multi_label_results(
-        self, workspace: Workspace, comparison: MethodComparison, scored: dict[str, ScoredLabel]
+        self, folder: Path | None, comparison: MethodComparison, scored: dict[str, ScoredLabel]
     ) -> MultiLabelTraining | MultiLabelComparison:
-        methods = over_findings(scored)
-        saved: dict[str, Any] = {"folder": workspace.folder, "warnings": current_warnings()}
-        if workspace.command == "train":
+        methods = {
+            name: result.model_copy(update={"test": result.test or result.validation})
+            for name, result in over_findings(scored).items()
+        }
+        saved: dict[str, Any] = {"folder": folder, "warnings": current_warnings()}
+        if isinstance(self.settings, TrainSettings):
             return MultiLabelTraining(**dict(methods[comparison.choice.recommended]), **saved)
         saved["cross_validation"] = cross_validation_over_findings(scored, comparison.recommended_by_fold)
         return MultiLabelComparison(
@@ -185,15 +216,35 @@ def _baseline(comparison: MethodComparison) -> str:
     return next(name for name in ("as-is", "erm", comparison.choice.recommended) if name in comparison.methods)
 
 
-def _stored(result: ValidatedMethod, is_plotted: bool) -> MethodResult:
+def _tested(result: ValidatedMethod) -> MethodResult:
+    """An estimator may have no test rows. Its record then repeats the validation metrics, and says so."""
+    if isinstance(result, MethodResult):
+        return result
+    return MethodResult(**dict(result), test=result.validation, selections=[])
+
+
+def _test_outcomes(scored: ScoredLabel, method: str) -> pd.DataFrame:
+    outputs, classes = scored.test_outputs[method], scored.grouping.groups.classes
+    outcomes = outcomes_of(scored.test_rows, classes, outputs[DECISION].numpy(), outputs[RISK].softmax(dim=1).numpy())
+    return outcomes[scored.grouping.is_labelled[scored.test_rows]]
+
+
+def _worst_errors(scored: ScoredLabel, method: str, metrics: Metrics) -> pd.DataFrame:
+    """Return the outcomes of a method's mistakes in its worst test group."""
+    outcomes, worst = _test_outcomes(scored, method), metrics.worst_group
+    groups = scored.grouping.of("test", outcomes["row"].to_numpy())
+    group = next(group for group in range(groups.count) if groups.key(group) == (worst.label, worst.attributes))
+    return outcomes[(groups.ids == group) & (outcomes["prediction"] != worst.label)]
+
+
+def _stored(result: MethodResult, is_plotted: bool) -> MethodResult:
     """Of a method that the report does not plot, keep only the curves of all test rows."""
-    assert isinstance(result, MethodResult)
     validation = result.validation.model_copy(update={"curves": []})
     compact = {"validation": validation, "test": result.test.without_subgroup_curves()}
     return result if is_plotted else result.model_copy(update=compact)
 
 
-def _side_by_side(by_finding: dict[str, artifacts.Predictions], comparison: MethodComparison) -> artifacts.Predictions:
+def _side_by_side(by_finding: dict[str, SplitOutputs], comparison: MethodComparison) -> SplitOutputs:
     """Join the findings' outputs into rows × findings logits, which are above zero for a positive."""
     joined = {}
     for split, (rows, _) in next(iter(by_finding.values())).items():

@@ -1,23 +1,24 @@
 """A training run's folder, from its first checkpoint to its results."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unskew.data.dataset import Data
 from unskew.engine.hardware import Hardware
 from unskew.engine.loggers import Log, opened
 from unskew.engine.settings import SLURM_FIELDS
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
 from unskew.feedback import note
-from unskew.reports.saving import write_record
+from unskew.reports.saving import write_run
 from unskew.runs import layout, writing
-from unskew.runs.provenance import TRAINING_LIBRARIES, command_line, versions
-from unskew.runs.reading import is_run, open_run
-from unskew.runs.record import AnyRecord, DataSummary, MultiLabelRecord, PretrainRecord, SupervisedRecord
+from unskew.runs.migrations import stored_settings
+from unskew.runs.provenance import record_fields
+from unskew.runs.reading import Run, is_run, open_run
+from unskew.runs.record import OWN_MODULE, AnyRecord, DataSummary, MultiLabelRecord, PretrainRecord, SupervisedRecord
 from unskew.settings import RunSettings
 
 # These settings may change when a run resumes. Fingerprints make sure that the data and the model stay the same.
@@ -25,19 +26,13 @@ FREE_TO_CHANGE = {"data", "root", "features", "model", "weights", "out", "overwr
 FREE_TO_CHANGE |= {"device", "devices", "nodes", "compile", "deterministic", "loggers", "dry_run", *SLURM_FIELDS}
 
 
-def choose_folder(settings: RunSettings, command: str) -> Path:
-    """Return the run folder, after checking that the results can go there."""
-    if settings.out is None:
-        return default_folder(settings.data, command)
-    folder = settings.out.expanduser()
-    writing.check_free(folder, overwrite=settings.overwrite or _resumes_finished_run(settings, folder))
+def choose_folder(settings: RunSettings, command: str) -> Path | None:
+    """Return the run folder, after checking that the results can go there. A `Data` has none unless `out` names it."""
+    resumes = settings.out is not None and _resumes_finished_run(settings, settings.out.expanduser())
+    folder = writing.output_folder(settings.out, settings.run_name(command), overwrite=settings.overwrite or resumes)
+    if folder is None and (settings.on_slurm or settings.loggers or (settings.devices or 1) > 1):
+        raise UnskewError("slurm, loggers and several devices need a run folder. Name one with out.")
     return folder
-
-
-def default_folder(data: str, command: str) -> Path:
-    """Return a new folder under runs/, named after the data and the command."""
-    stem = re.sub(r"[^\w.-]+", "-", Path(data).absolute().stem)
-    return writing.unused_folder(f"{stem}-{command}")
 
 
 def _resumes_finished_run(settings: RunSettings, folder: Path) -> bool:
@@ -45,15 +40,26 @@ def _resumes_finished_run(settings: RunSettings, folder: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Workspace:
-    """`given` are the user's settings, and `settings` are the same with every default filled in."""
+class RunStart:
+    """What is known of a run before it trains. `settings` are the `given` ones with every default filled in."""
 
     command: str
-    folder: Path
     given: RunSettings
     settings: RunSettings
     data: DataSummary
-    start_fingerprint: str  # of the starting model's weights
+    fingerprint: str  # of the starting model's weights
+
+    def record_fields(self, folder: Path | None, hardware: Hardware) -> dict[str, Any]:
+        """Return the fields of `run.json` that every training command has."""
+        is_in_memory = isinstance(self.given.frame, Data) or self.settings.model == OWN_MODULE
+        filled_in = self.settings.model_dump(mode="json") | {"device": str(hardware.device)}
+        fields = record_fields(self.command, None if is_in_memory else [self.given.data], self.given, folder)
+        return fields | {"settings": filled_in, "data": self.data, "start_fingerprint": self.fingerprint}
+
+
+@dataclass(frozen=True)
+class Workspace(RunStart):
+    folder: Path
 
     def finished(self) -> AnyRecord | None:
         """With --resume, return this run's record if it has already finished. Refuse a different finished run."""
@@ -63,14 +69,16 @@ class Workspace:
         if record.command.removeprefix("multi-label ") != self.command:
             raise UnskewError(f"{self.folder} holds a run of {record.command}. Give another --out.")
         assert isinstance(record, SupervisedRecord | PretrainRecord | MultiLabelRecord)
-        before = self._identity(record.settings, record.data, record.start_fingerprint)
-        writing.check_same(self.folder, before, self._identity(self._stored(), self.data, self.start_fingerprint))
+        before = self._identity(
+            stored_settings(record, self.given, self.settings), record.data, record.start_fingerprint
+        )
+        writing.check_same(self.folder, before, self._identity(self._stored(), self.data, self.fingerprint))
         note(f"The run in {self.folder} has already finished.")
         return record
 
     def locked(self) -> Any:
         """Keep other runs out of the folder. Checkpoints are deleted if the block finishes, and kept if not."""
-        identity = self._identity(self._stored(), self.data, self.start_fingerprint)
+        identity = self._identity(self._stored(), self.data, self.fingerprint)
         return writing.working_in(self.folder, identity, resume=self.settings.resume, overwrite=self.settings.overwrite)
 
     @contextmanager
@@ -90,37 +98,21 @@ class Workspace:
         with hardware.rank_zero_only(logging()):
             yield trainer
 
-    def record_fields(self, hardware: Hardware) -> dict[str, Any]:
-        """Return the fields of `run.json` that every training command has."""
-        return {
-            "command_line": command_line(self.command, [self.given.data], self.given, self.folder),
-            "settings": self._stored() | {"device": str(hardware.device)},
-            "versions": versions(TRAINING_LIBRARIES),
-            "data": self.data,
-            "start_fingerprint": self.start_fingerprint,
-        }
+    def publish(self, run: Run, hardware: Hardware) -> None:
+        """Write the run and its report into a staging folder, and then move all into place."""
 
-    def publish(self, write: Callable[[Path], AnyRecord], hardware: Hardware) -> None:
-        """Let `write` fill a staging folder and return the record. Then add the report, and move all into place."""
-
-        def finish() -> None:
+        def write() -> None:
             with writing.publishing(self.folder) as staged:
-                write_record(staged, write(staged))
+                write_run(run, staged)
 
-        hardware.on_rank_zero(finish)
+        hardware.on_rank_zero(write)
 
     def _stored(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json")
 
     def _identity(self, stored: dict[str, Any], data: DataSummary, weights: str) -> dict[str, Any]:
         """Return everything that determines the result, under the names that a user knows."""
-        fields = type(self.settings).model_fields
-        now, given = self._stored(), self.given.model_fields_set
-        # A setting that is newer than the stored run had its default there, which `settings` may have filled in.
-        flags = {
-            self.settings.flag(name): stored.get(name, fields[name].default if name in given else now[name])
-            for name in now.keys() - FREE_TO_CHANGE
-        }
+        flags = {self.settings.flag(name): stored[name] for name in self._stored().keys() - FREE_TO_CHANGE}
         return dict(sorted(flags.items())) | {
             "the rows' fingerprint": data.fingerprint,
             "the images' fingerprint": data.image_fingerprint,

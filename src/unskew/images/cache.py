@@ -5,7 +5,7 @@ import mmap
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from PIL import Image
 from unskew import feedback, files
 from unskew.errors import UnskewError, listing
 from unskew.images.decoding import NO_SUCH_FILE, read_with_shape
+from unskew.images.items import Items
 from unskew.images.levels import ValueRange, display_range, needed_range
 from unskew.images.sources import ImageArray, ImageFiles, ImageSource
 
@@ -88,21 +89,20 @@ class ImageCheck:
         thumbnails = np.zeros((count, CHECK_SIZE, CHECK_SIZE), dtype=np.uint8)
         return cls([], np.zeros(count, dtype="S16"), thumbnails, np.zeros(count), np.full((count, 2), np.nan))
 
-    @classmethod
-    def joined(cls, checks: Sequence[Self]) -> Self:
-        problems = [problem for check in checks for problem in check.problems]
-        return cls(problems, *(np.concatenate([getattr(check, name) for check in checks]) for name in _CHECKED))
-
 
 def decode(images: ImageSource, size: int) -> Pixels:
     """Decode every image, unless the cache has them. A single error names all the files that cannot be read."""
     if not len(images):
         raise UnskewError("There are no images to read.")
+    if isinstance(images, Items):
+        return StreamedPixels(images, size)
     return Pixels(images, size, files.cache_entry(_entry(images, size), lambda folder: _build(folder, images, size)))
 
 
 def cached(images: ImageSource, size: int) -> Pixels | None:
     """Return the decoded images if the cache has them."""
+    if isinstance(images, Items):
+        return None
     entry = _entry(images, size)
     return Pixels(images, size, entry) if files.is_intact(entry) else None
 
@@ -148,6 +148,8 @@ def check_images_once(images: ImageSource) -> ImageCheck:
         for name in _CHECKED:
             np.save(folder / f"{name}.npy", getattr(check, name))
 
+    if isinstance(images, Items):
+        return check_images(images)
     if isinstance(images, ImageFiles):
         images = replace(images, value_range=None)  # the check is what finds the range
     entry = files.cache_entry(files.cache_folder("checks") / files.digest(FORMAT, _CHECKED, images.fingerprint()), save)
@@ -242,7 +244,7 @@ def _batches(
     """Yield row indices, their pixels, and an error message for each row that could not be read."""
     _load_array(images)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = 1 if isinstance(images, ImageArray) else min(cores, _MAX_THREADS)
+    threads = min(cores, _MAX_THREADS) if isinstance(images, ImageFiles) else 1
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(images), batch_size):
             rows = np.arange(start, min(start + batch_size, len(images)))
@@ -269,6 +271,23 @@ def _batch_size(size: int) -> int:
 
 def _digests(batch: NDArray[np.uint8]) -> list[bytes]:
     return [hashlib.sha256(image).digest()[:16] for image in batch]
+
+
+class StreamedPixels(Pixels):
+    """Reads its images whenever it is indexed, and writes nothing to disk."""
+
+    def __init__(self, images: ImageSource, size: int) -> None:
+        self.images, self.size = images, size
+
+    def __getitem__(self, rows: ArrayLike) -> NDArray[np.uint8]:
+        images = self.images.take(np.ravel(rows).astype(np.intp))
+        batches = [batch for _, batch in stream(images, self.size, _batch_size(self.size))]
+        return np.concatenate(batches).reshape(*np.shape(rows), self.size, self.size, 3)
+
+    @cached_property
+    def digests(self) -> NDArray[np.bytes_]:  # type: ignore[override]
+        batches = stream(self.images, self.size, _batch_size(self.size))
+        return np.array([digest for _, batch in batches for digest in _digests(batch)], dtype="S16")
 
 
 class SampledPixels(Pixels):

@@ -12,22 +12,20 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.alignment import column_names, is_default, order_error, row_order
 from unskew.data.cells import as_text, normalize_cells, to_numbers
-from unskew.data.features import FeatureRows
-from unskew.errors import UnskewError, quoted
+from unskew.data.features import FeatureRows, as_matrix
+from unskew.errors import UnskewError
 from unskew.io.tables import Table, path_or_frame
 
 # Columns of a run's splits.csv: each row's index in the features, and how many rows the features had.
 FEATURE_ROW = "feature_row"
 FEATURE_ROW_COUNT = "feature_row_count"
 FEATURE_INDEX = "feature_index"  # each row's entry in the index of a DataFrame of features, unless that only counts
-_CHUNK_VALUES = 2**22
 
 
 def load_features(source: object, name: str | None = None) -> NDArray[np.float32]:
     """Return a .npy file, array, DataFrame or tensor as a finite N×D matrix. Errors call it `name`."""
     name = name or _name_of(source)
-    matrix = _as_matrix(source, name)
-    return _finite(FeatureRows(matrix, np.arange(len(matrix))), name).load()
+    return FeatureRows.of(_as_matrix(source, name)).checked(name).load()
 
 
 def features_of(table: Table, source: object) -> FeatureRows:
@@ -36,11 +34,11 @@ def features_of(table: Table, source: object) -> FeatureRows:
     matrix = _as_matrix(source, name)
     if not isinstance(source, pd.DataFrame):
         rows = _rows_by_position(table, len(matrix), name)
-        return _finite(FeatureRows(matrix, rows, tuple(column_names(source))), name)
+        return FeatureRows(matrix, rows, tuple(column_names(source))).checked(name)
     row_names = pd.Index(normalize_cells(as_text(pd.Series(source.index.to_flat_index()))))
     rows = _rows_by_index(table, source.index, row_names, name)
     columns = tuple(column_names(source))
-    return _finite(FeatureRows(matrix, rows, columns, None if is_default(source.index) else row_names), name)
+    return FeatureRows(matrix, rows, columns, None if is_default(source.index) else row_names).checked(name)
 
 
 def _name_of(source: object) -> str:
@@ -48,31 +46,9 @@ def _name_of(source: object) -> str:
 
 
 def _as_matrix(source: Any, name: str) -> NDArray[Any]:
-    if isinstance(source, Mapping):
-        source = path_or_frame(source)
     if isinstance(source, str | os.PathLike):
-        source = _map_file(Path(source).expanduser())
-    elif isinstance(source, pd.DataFrame):
-        if text := [column for column, dtype in source.dtypes.items() if dtype.kind not in "biuf"]:
-            raise UnskewError(f"{name} has columns that are not numbers: {quoted(text)}. Drop or encode them.")
-        source = source.to_numpy(dtype=np.float32, na_value=np.nan)
-    elif hasattr(source, "detach"):  # a torch tensor; NumPy has no bfloat16
-        source = source.detach().cpu().to_dense()
-        source = (source.float() if source.is_floating_point() else source).numpy()
-    elif hasattr(source, "toarray"):  # a SciPy sparse matrix
-        source = source.toarray()
-    try:
-        matrix = np.asarray(source)
-    except ValueError as error:
-        raise UnskewError(f"{name} has rows of unequal length. Give every row the same number of features.") from error
-    if matrix.dtype.kind not in "biuf":
-        raise UnskewError(f"{name} holds {matrix.dtype.name} values, not real numbers. Convert it to float32.")
-    if matrix.ndim != 2 or not matrix.size:
-        raise UnskewError(
-            f"{name} has shape {matrix.shape}, and features need the shape (rows, features), with at least one of "
-            "each. Reshape or pool it, as in array.reshape(len(array), -1)."
-        )
-    return matrix
+        return as_matrix(_map_file(Path(source).expanduser()), name)
+    return as_matrix(path_or_frame(source) if isinstance(source, Mapping) else source, name)
 
 
 def _map_file(path: Path) -> NDArray[Any]:
@@ -85,18 +61,6 @@ def _map_file(path: Path) -> NDArray[Any]:
         raise UnskewError(
             f"{path} is not a .npy file of numbers ({error}). Write it with numpy.save(path, array.astype('float32'))."
         ) from error
-
-
-def _finite(rows: FeatureRows, name: str) -> FeatureRows:
-    chunks = np.array_split(rows.index, len(rows.index) * rows.matrix.shape[1] // _CHUNK_VALUES + 1)
-    with np.errstate(over="ignore"):  # a number too large for float32 becomes infinite, and is reported
-        finite = [np.isfinite(rows.matrix[chunk].astype(np.float32, copy=False)).all(axis=1) for chunk in chunks]
-    if len(bad := rows.index[~np.concatenate(finite)]):
-        raise UnskewError(
-            f"{name} has NaN or infinite values in {len(bad):,} of its rows, first in row {bad[0]} (counting from 0). "
-            "Fill them in, or leave those rows out."
-        )
-    return rows
 
 
 def _rows_by_index(table: Table, index: pd.Index, row_names: pd.Index, name: str) -> NDArray[np.intp]:

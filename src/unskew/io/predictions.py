@@ -130,6 +130,7 @@ def read_predictions(audited: AuditedTable, settings: PredictionSettings, split:
         external=audited.external,
         probabilities=scores if scores is not None and scores.min() >= 0 and scores.max() <= 1 else None,
         numbers=rows.numbers,
+        class_scores=_class_scores(table, settings),
         positive_is_arbitrary=positive is not None and not (data.positive or evident_positive(classes)),
     )
 
@@ -320,6 +321,13 @@ def _scores(table: Table, positive: str | None, settings: PredictionSettings) ->
         return None
     require_filled(table, column)
     return table.numbers(column, f"Correct it, or leave such rows out with --map '{column}:{{value}}=drop'.")
+
+
+def _class_scores(table: Table, settings: PredictionSettings) -> dict[str, NDArray[np.float64]]:
+    """Return each class's probabilities, if they go with the predictions and none is missing."""
+    scores = {name: to_numbers(table.cells[column]) for name, column in _probability_columns(table).items()}
+    are_the_models = normalize(settings.prediction or "prediction") == "prediction"
+    return scores if are_the_models and all((values >= 0).all() for values in scores.values()) else {}
 
 
 def _margins(table: Table, labels: pd.Series, settings: PredictionSettings) -> NDArray[np.float64] | None:

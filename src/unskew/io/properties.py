@@ -20,6 +20,7 @@ from unskew.images import cache
 from unskew.images.cache import common_range, with_range
 from unskew.images.decoding import image_header
 from unskew.images.dicom import is_dicom
+from unskew.images.items import Items
 from unskew.images.sources import ImageFiles, ImageSource
 from unskew.io.tables import Table
 
@@ -73,6 +74,8 @@ def measure_images(images: ImageSource) -> Measurements:
         measured = _measure(images)
         measured.properties.to_parquet(folder / "properties.parquet")
 
+    if isinstance(images, Items):
+        return _measure(images)
     entry = files.cache_folder("properties") / files.digest(_FORMAT, cache.FORMAT, images.fingerprint())
     files.cache_entry(entry, save)
     properties = pd.read_parquet(entry / "properties.parquet")

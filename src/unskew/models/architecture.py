@@ -14,11 +14,14 @@ USUAL_SIZE = 224
 
 
 class Architecture(BaseModel):
-    """An encoder and the input that it expects. The kind "features" passes feature vectors through unchanged."""
+    """An encoder and the input that it expects. The kind "features" passes feature vectors through unchanged.
+
+    The kind "module" is the user's own, which cannot be rebuilt from this. Its `image_size` is 0 if nothing is resized.
+    """
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["mlp", "small-cnn", "timm", "transformers", "foreground", "features"]
+    kind: Literal["mlp", "small-cnn", "timm", "transformers", "foreground", "features", "module"]
     name: str
     image_size: int
     mean: Channels = (0.0, 0.0, 0.0)
@@ -32,11 +35,12 @@ class Architecture(BaseModel):
     features: int | None = None  # the length of the input vectors, for the kind "features"
     feature_names: tuple[str, ...] = ()  # their columns, if they came from a DataFrame
     parts: dict[str, "Architecture"] = {}  # the two networks of the kind "foreground"
+    shape: tuple[int, ...] = ()  # of one input, for the kind "module"
 
     @property
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one input, without the batch dimension."""
-        return (self.features,) if self.features else (3, self.image_size, self.image_size)
+        return self.shape or ((self.features,) if self.features else (3, self.image_size, self.image_size))
 
 
 def color_for(name: str, channels: int) -> Literal["rgb", "gray"]:

@@ -66,6 +66,8 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # these hold stack traces with local file paths
     images = "float32 RGB in [0, 1], N×3×H×W; normalisation is inside"
+    if architecture.kind == "module":
+        images = f"float32, as {architecture.name} takes them; normalisation is not added"
     program.model.metadata_props["input"] = "float32 feature vectors, N×D" if architecture.features else images
     if isinstance(model, Classifier):
         program.model.metadata_props["classes"] = json.dumps(model.classes, ensure_ascii=False)
@@ -101,6 +103,6 @@ def _difference(model: nn.Module, path: Path) -> float:
 def _sample_inputs(count: int, shape: tuple[int, ...]) -> Tensor:
     """Return random vectors, or smooth random images, which resemble real images more than noise does."""
     generator = torch.Generator().manual_seed(count)
-    if len(shape) == 1:
+    if len(shape) != 3:
         return torch.randn(count, *shape, generator=generator)
-    return nn.functional.interpolate(torch.rand(count, 3, 8, 8, generator=generator), shape[-1], mode="bilinear")
+    return nn.functional.interpolate(torch.rand(count, shape[0], 8, 8, generator=generator), shape[1:], mode="bilinear")

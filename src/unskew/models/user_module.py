@@ -1,4 +1,4 @@
-"""A user's own `nn.Module` as the model that training starts from."""
+"""A user's own `nn.Module` or function as a model, and the way back to their own class."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
@@ -36,13 +36,36 @@ class _Stop(nn.Module):
         raise _Reached(features)
 
 
+class Function(nn.Module):
+    """A function from a batch of inputs to scores. It gets a tensor on the CPU, and may return a tensor or an array."""
+
+    def __init__(self, function: Callable[[Tensor], Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, inputs: Tensor) -> Any:
+        outputs = self.function(inputs.cpu())
+        is_array = hasattr(outputs, "__array__") or (isinstance(outputs, list) and len(outputs) == len(inputs))
+        return torch.as_tensor(outputs).to(inputs.device, torch.float32) if is_array else outputs
+
+    def __deepcopy__(self, memo: object) -> "Function":
+        return self  # nothing here changes it, and it may hold what cannot be copied, such as an ONNX session
+
+
 class ModuleEncoder(Encoder):
     """Passes inputs to the user's module unchanged, and returns one vector of features or logits per row."""
 
     allows_channels_last = False
+    final_layer: tuple[str, nn.Linear] | None = None  # the layer at which the forward pass now stops, and its name
+    classifies = False  # whether the whole module's outputs are scores, and not features
+    multi_label = False
 
-    def __init__(self, module: nn.Module, sample: Tensor, class_count: int) -> None:
-        super().__init__(Architecture(kind="features", name=type(module).__name__, image_size=0), module)
+    def __init__(self, module: nn.Module, sample: Tensor, class_count: int, image_size: int = 0) -> None:
+        name = (
+            getattr(module.function, "__name__", "function") if isinstance(module, Function) else type(module).__name__
+        )
+        architecture = Architecture(kind="module", name=name, image_size=image_size, shape=tuple(sample.shape[1:]))
+        super().__init__(architecture, module)
         self.returns_probabilities = False
         self.output_key = _choose_output(self.eval().try_on(sample), sample, class_count)
         outputs = self.outputs_for(sample)
@@ -56,7 +79,7 @@ class ModuleEncoder(Encoder):
         except _Reached as reached:
             return reached.args[0].reshape(len(inputs), -1)
         outputs = outputs.reshape(len(inputs), -1)  # a module that calls squeeze() drops the axis of a single row
-        return _to_logits(outputs) if self.returns_probabilities else outputs
+        return _to_logits(outputs, self.multi_label) if self.returns_probabilities else outputs
 
     def embedding(self) -> list[nn.Parameter]:
         return []
@@ -78,10 +101,13 @@ class ModuleEncoder(Encoder):
             ) from error
 
 
-def from_module(module: nn.Module, sample: Tensor, classes: list[str]) -> InitialModel:
+def from_module(
+    module: nn.Module, sample: Tensor, classes: list[str], image_size: int = 0, *, multi_label: bool = False
+) -> InitialModel:
     """Copy a module that returns features, or one logit or probability per class. `sample` is a batch of its inputs.
 
-    If it classifies with a final linear layer, that layer becomes the head and its inputs are the features.
+    If it classifies with a final linear layer, that layer becomes the head and its inputs are the features. Without
+    `classes`, each of its outputs is taken for one.
     """
     try:
         module = copy.deepcopy(module)
@@ -89,20 +115,21 @@ def from_module(module: nn.Module, sample: Tensor, classes: list[str]) -> Initia
         raise UnskewError(
             f"The model cannot be copied: {error}\nPass a new instance, with the weights from load_state_dict."
         ) from error
-    whole = ModuleEncoder(module.cpu().float(), sample, len(classes))
-    name = whole.architecture.name
-    if whole.width == 1 and len(classes) > 2:
+    whole = ModuleEncoder(module.cpu().float(), sample, len(classes), image_size)
+    name, classes = whole.architecture.name, classes or [str(index) for index in range(max(2, whole.width))]
+    if whole.width == 1 and (len(classes) > 2 or multi_label):
         raise UnskewError(f"The model returns one value per row, which cannot separate {len(classes)} classes.")
     if whole.width not in (len(classes), 1):
         return InitialModel(name, whole, has_weights=True)
 
+    whole.classifies, whole.multi_label = True, multi_label
     outputs = whole.outputs_for(sample)
     for body, layer, logits in _linear_layers(whole, sample):
         if _is_activation_of(logits, outputs):
             bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias
             original = _classifier(body, classes, layer.weight, bias)
             head = original.head
-            if layer.out_features > 1 and _are_close(logits.sigmoid(), outputs):
+            if layer.out_features > 1 and not multi_label and _are_close(logits.sigmoid(), outputs):
                 # One sigmoid per class is no softmax of a linear head, so the baseline keeps the whole module.
                 whole.returns_probabilities = True
                 original = _with_identity_head(whole, classes)
@@ -110,6 +137,27 @@ def from_module(module: nn.Module, sample: Tensor, classes: list[str]) -> Initia
     whole.returns_probabilities = _stays_between_0_and_1(whole, sample)
     original = _with_identity_head(whole, classes)
     return InitialModel(name, whole, has_weights=True, original=original, head=original.head)
+
+
+def own_module(model: Classifier) -> nn.Module:
+    """Return a copy of the user's module with the weights of `model`. One that gives features has no head to take."""
+    encoder = copy.deepcopy(model.encoder)
+    assert isinstance(encoder, ModuleEncoder)
+    weight, bias = model.head.weight.detach().clone(), model.head.bias.detach().clone()
+    if encoder.final_layer is None:
+        unchanged = _with_identity_head(encoder, model.classes).head if encoder.classifies else model.head
+        if torch.equal(weight, unchanged.weight) and torch.equal(bias, unchanged.bias):
+            return encoder.backbone
+    elif (layer := encoder.final_layer[1]).bias is not None or not bias.any():
+        if layer.out_features == 1:
+            weight, bias = weight[1:] - weight[:1], bias[1:] - bias[:1]
+        layer.load_state_dict({"weight": weight} | ({} if layer.bias is None else {"bias": bias}))
+        encoder.set_submodule(*encoder.final_layer)
+        return encoder.backbone.eval()
+    raise UnskewError(
+        f"The correction is a linear layer with a bias, and {encoder.architecture.name} does not end in one that could "
+        "hold it. Use the estimator's module_, or unskew.load(run), which add that layer to your module."
+    )
 
 
 def _named_outputs(outputs: Any) -> Mapping[Any, Any]:
@@ -157,9 +205,8 @@ def _linear_layers(whole: ModuleEncoder, sample: Tensor) -> Iterator[tuple[Modul
     for name, layer in reversed(list(whole.named_modules())):
         if isinstance(layer, nn.Linear) and layer.out_features in (whole.width, 1):
             body = copy.deepcopy(whole)
-            parent, _, child = name.rpartition(".")
-            setattr(body.get_submodule(parent), child, _Stop())
-            body.width = layer.in_features
+            body.set_submodule(name, _Stop())
+            body.final_layer, body.width = (name, layer), layer.in_features
             try:
                 logits = nn.functional.linear(body.outputs_for(sample), layer.weight, layer.bias).detach()
             except (RuntimeError, AttributeError):  # the layer takes a sequence, or the module reads its weights
@@ -184,9 +231,9 @@ def _stays_between_0_and_1(encoder: ModuleEncoder, sample: Tensor) -> bool:
     return not ((outputs < 0) | (outputs > 1 + 1e-5)).any()
 
 
-def _to_logits(probabilities: Tensor) -> Tensor:
+def _to_logits(probabilities: Tensor, multi_label: bool) -> Tensor:
     probabilities, limits = probabilities.float(), torch.finfo(torch.float32)
-    if probabilities.shape[1] == 1:
+    if multi_label or probabilities.shape[1] == 1:
         return probabilities.logit(eps=limits.eps)
     return probabilities.clamp(min=limits.tiny).log()
 
@@ -198,6 +245,6 @@ def _with_identity_head(encoder: ModuleEncoder, classes: list[str]) -> Classifie
 def _classifier(encoder: ModuleEncoder, classes: list[str], weight: Tensor, bias: Tensor) -> Classifier:
     if len(weight) == 1:  # a single logit stands for the second class
         weight, bias = torch.cat([0 * weight, weight]), torch.cat([0 * bias, bias])
-    classifier = Classifier(encoder, classes)
+    classifier = Classifier(encoder, classes, multi_label=encoder.multi_label)
     classifier.head.load_state_dict({"weight": weight, "bias": bias})
     return classifier.eval()

@@ -35,23 +35,38 @@ def command_line(command: str, arguments: list[str], settings: Options, folder: 
     return words if folder is None else [*words, "--out", str(folder)]
 
 
+def record_fields(
+    command: str, arguments: list[str] | None, settings: Options, folder: Path | None, **filled_in: object
+) -> dict[str, Any]:
+    """Return the fields that every record has, besides `data`. No command repeats a run without `arguments`."""
+    uses_torch = command != "audit" or "device" in filled_in
+    return {
+        "command_line": [] if arguments is None else command_line(command, arguments, settings, folder),
+        "settings": settings.model_dump(mode="json") | filled_in,
+        "versions": versions(TRAINING_LIBRARIES if uses_torch else TABLE_LIBRARIES),
+    }
+
+
 def summarise(dataset: Data, pixels: Pixels | None, splits: dict[str, SplitSizes]) -> DataSummary:
-    inputs: Any = dataset.features if pixels is None else pixels.digests
     return DataSummary(
         name=dataset.name,
         fingerprint=fingerprint(dataset.rows, dataset.attributes, dataset.findings),
-        image_fingerprint=inputs_fingerprint(inputs),
+        image_fingerprint=inputs_fingerprint(dataset, pixels),
         classes=dataset.classes,
         attributes=list(dataset.attributes.columns),
         has_units=bool((dataset.rows["unit"] != "").any()),
         splits=splits,
         skipped=list(dataset.skipped),
         has_own_test=dataset.has_own_test,
+        is_in_memory=dataset.is_in_memory,
     )
 
 
-def inputs_fingerprint(inputs: NDArray[Any]) -> str:
-    """Return a hash of the images' digests, or of the feature vectors."""
+def inputs_fingerprint(dataset: Data, pixels: Pixels | None) -> str | None:
+    """Return a hash of the decoded images or of the feature vectors, if there are either."""
+    inputs: NDArray[Any] | None = dataset.features if pixels is None else pixels.digests
+    if inputs is None:
+        return None
     step = 4096 if inputs.ndim == 2 else len(inputs)  # features are hashed in chunks, to avoid a copy of them all
     parts = [inputs[start : start + step] for start in range(0, len(inputs), step)]
     return digest(parts[0].tobytes(), *(digest(part.tobytes()) for part in parts[1:]))

@@ -12,7 +12,10 @@ from unskew.results import (
     BalancedTrial,
     Comparison,
     Discovery,
+    Example,
+    ExplainedImage,
     Explanation,
+    MeanImage,
     MultiLabelAudit,
     MultiLabelComparison,
     MultiLabelTraining,
@@ -20,12 +23,15 @@ from unskew.results import (
     Reproduction,
     Scan,
     SkippedImage,
+    SlicePictures,
     SpeedCurve,
     SplitSizes,
     Training,
+    ValueEvidence,
 )
 
 FORMAT = 1
+OWN_MODULE = "your own module"  # the setting `model`, if it was an object in memory
 
 
 class DataSummary(Result):
@@ -38,17 +44,7 @@ class DataSummary(Result):
     splits: dict[str, SplitSizes]
     skipped: list[SkippedImage] = Field(default_factory=list)
     has_own_test: bool = False  # whether the data came with test rows
-
-
-class Example(Result):
-    """An image kept for the report, as a PNG in `state/examples/`."""
-
-    file: str
-    path: str
-    label: str
-    attributes: dict[str, str]
-    prediction: str | None = None
-    value: float  # the predicted class's probability, or the learning speed
+    is_in_memory: bool = False  # whether no file holds the inputs
 
 
 class Record(Result):
@@ -107,33 +103,11 @@ class PretrainRecord(Record):
     fastest: list[Example]
 
 
-class SlicePictures(Result):
-    typical: list[Example]
-    rest: list[Example]  # other images of the slice's class
-
-
 class DiscoverRecord(Record):
     command: Literal["discover"] = "discover"
     results: Discovery
     pictures: dict[str, SlicePictures]  # by slice
     compare_flags: list[str] = Field(default_factory=list)  # those that `compare` needs with this run's splits.csv
-
-
-class ExplainedImage(Result):
-    """An image whose heatmaps the report shows. `row` is its index in `heatmaps.npz`."""
-
-    file: str
-    row: int
-    path: str
-    label: str | None
-    attributes: dict[str, str]
-    predictions: dict[str, tuple[str, float]]  # by method: the class and its probability
-
-
-class MeanImage(Result):
-    file: str
-    label: str
-    attributes: dict[str, str]
 
 
 class ExplainRecord(Record):
@@ -147,14 +121,6 @@ class AuditRecord(Record):
     command: Literal["audit"] = "audit"
     results: Audit
     confusions: list[Example] = Field(default_factory=list)  # by label and prediction, if the audit ran the model
-
-
-class ValueEvidence(Result):
-    """One value of a flagged candidate: its rows by class, and some of its images."""
-
-    value: str
-    counts: dict[str, int]
-    examples: list[Example]
 
 
 class ScanRecord(Record):

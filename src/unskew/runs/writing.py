@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -9,13 +10,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from unskew.errors import UnskewError, listing
 from unskew.feedback import note
 from unskew.files import atomic, digest, remove, remove_partials
+from unskew.io.tables import write_table
 from unskew.runs import layout
-from unskew.runs.reading import is_run
+from unskew.runs.reading import Run, is_run
 
 # Bookkeeping files in the work subfolder. Everything else there is progress that a resumed run uses.
 LOCK, IDENTITY, JOBS, LOG_NAME = "lock", "identity.json", "jobs", "log-name"
@@ -25,6 +28,35 @@ def unused_folder(name: str) -> Path:
     """Return `runs/<name>`, with a number added if that folder exists."""
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     return next(folder for folder in map(Path("runs").joinpath, names) if not folder.exists())
+
+
+def output_folder(out: Path | None, name: str | None, *, overwrite: bool, source: Path | None = None) -> Path | None:
+    """Return the free folder that `out` names, or else a new one called `name`. With neither, nothing is written."""
+    if out is None:
+        return unused_folder(re.sub(r"[^\w.-]+", "-", name)) if name else None
+    if source and out.expanduser().resolve() == source.resolve():
+        raise UnskewError(f"--out {out} is the run that is examined, whose model would be lost. Name another folder.")
+    check_free(out.expanduser(), overwrite=overwrite)
+    return out.expanduser()
+
+
+def write_contents(run: Run, folder: Path) -> None:
+    """Write a run's record, files and pictures."""
+    (folder / layout.RECORD).write_text(run.record.model_dump_json(indent=1), encoding="utf-8")
+    for name, content in run.files.items():
+        if callable(content):
+            content(folder / name)
+        elif name.endswith(".csv"):
+            write_table(content, folder / name)
+        elif name.endswith(".parquet"):
+            content.to_parquet(folder / name, index=False)
+        elif name.endswith(".npz"):
+            np.savez_compressed(folder / name, **content)
+        else:
+            np.save(folder / name, content)
+    for name, picture in run.pictures.items():
+        (folder / layout.EXAMPLES).mkdir(exist_ok=True)
+        (folder / layout.EXAMPLES / name).write_bytes(picture)
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:

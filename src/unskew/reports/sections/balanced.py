@@ -9,7 +9,8 @@ from unskew.reports.blocks import Bar, Block, Cell, Intervals, Panel, Section, T
 from unskew.reports.evidence import clear_gap, large_groups, weakest_first
 from unskew.reports.model_metrics import group_cell, group_key
 from unskew.reports.wording import capital, count, joined, points, quoted, settings_text
-from unskew.runs.record import BalancedTrial, DataSummary
+from unskew.results import BalancedTrial
+from unskew.runs.record import DataSummary
 
 MAX_TRIALS = 4
 MAX_GROUPS = 8

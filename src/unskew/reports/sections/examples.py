@@ -6,8 +6,9 @@ from unskew.metrics.groups import group_name
 from unskew.reports.blocks import Block, Cell, Gallery, Picture, Section, Text, data_url
 from unskew.reports.compared_methods import ComparedMethods, display_name
 from unskew.reports.wording import percent, quoted
+from unskew.results import Example
 from unskew.runs.reading import Run
-from unskew.runs.record import Example, PretrainRecord
+from unskew.runs.record import PretrainRecord
 
 
 def errors(run: Run, compared: ComparedMethods) -> Section:

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from unskew.metrics.groups import group_name
 from unskew.metrics.maps import MeanMap
 from unskew.reports.blocks import Block, Cell, Collapsible, Heatmaps, Picture, Section, Text, data_url
 from unskew.reports.overlays import color_scale, overlay
 from unskew.reports.sentences.heatmaps import peak_text
 from unskew.reports.wording import count
-from unskew.results import Explanation
+from unskew.results import ExplainedImage, Explanation
 from unskew.runs import layout
 from unskew.runs.reading import Run
-from unskew.runs.record import ExplainedImage, ExplainRecord
+from unskew.runs.record import ExplainRecord
 
 OPEN_MAPS, MAX_MAPS = 12, 60
 SCALE_NOTE = (
@@ -81,8 +79,7 @@ def _means(run: Run, record: ExplainRecord, means: dict[str, list[MeanMap]], ima
 
 def _single_images(run: Run, record: ExplainRecord) -> Sequence[Block]:
     found = record.results
-    with np.load(run.file(layout.HEATMAPS)) as stored:
-        maps = dict(zip(found.models, stored["maps"], strict=True))
+    maps = dict(zip(found.models, run.heatmaps(), strict=True))
 
     def row(image: ExplainedImage) -> Row:
         png = run.picture(image)

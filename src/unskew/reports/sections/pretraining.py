@@ -9,7 +9,8 @@ import pandas as pd
 from unskew.reports.blocks import Cell, Charts, Picture, Section, Stroke, Table, Text
 from unskew.reports.curves import BLUE, DASHES, ORANGE, Line, chart, stroke
 from unskew.reports.wording import UNDEFINED, count, percent
-from unskew.runs.record import PretrainRecord, SpeedCurve
+from unskew.results import SpeedCurve
+from unskew.runs.record import PretrainRecord
 
 MAX_CLASS_CURVES = 40
 SPECTRUM_FLOOR = 1e-4  # dead features give zeros, which a logarithmic axis cannot show

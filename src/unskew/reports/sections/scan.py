@@ -7,10 +7,10 @@ from unskew.reports.scatter import candidate_plot
 from unskew.reports.sections.examples import pictures
 from unskew.reports.sentences.scan import NOT_SEARCHED, auroc, finding
 from unskew.reports.wording import capital, count, percent
-from unskew.results import NearDuplicate, Scan, ShortcutCandidate
+from unskew.results import NearDuplicate, Scan, ShortcutCandidate, ValueEvidence
 from unskew.runs import layout
 from unskew.runs.reading import Run
-from unskew.runs.record import ScanRecord, ValueEvidence
+from unskew.runs.record import ScanRecord
 
 
 def sections(run: Run, record: ScanRecord, *, images: bool) -> list[Section]:

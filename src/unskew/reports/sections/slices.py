@@ -18,10 +18,10 @@ from unskew.reports.blocks import (
 from unskew.reports.sections.examples import pictures
 from unskew.reports.sentences.discovery import WORDS_CAVEAT, compare_command, rule_text, words_text
 from unskew.reports.wording import count, percent
-from unskew.results import Discovery, Slice, SliceRule
+from unskew.results import Discovery, Example, Slice, SliceRule
 from unskew.runs import layout
 from unskew.runs.reading import Run
-from unskew.runs.record import DiscoverRecord, Example
+from unskew.runs.record import DiscoverRecord
 
 
 def overview(discoveries: Mapping[str, Discovery]) -> Section:
