@@ -172,3 +172,11 @@ def test_training_keeps_patients_whole_and_a_run_remembers_that_they_were_declin
     splits = pd.read_csv(run.folder / "splits.csv")
     assert (splits.groupby("patient_id")["split"].nunique().max() == 1) == is_kept_whole
     assert (unskew.audit(run.folder / "splits.csv").units is not None) == is_kept_whole
+
+
+def test_discover_searches_only_the_rows_that_the_audit_evaluated(tmp_path):
+    table = ROWS.assign(patient_id=np.where(ROW < 230, ROW // 4, 0), split=np.where(ROW < 40, "train", "test"))
+    audit = unskew.audit(table, out=tmp_path / "audit")
+    features = np.random.default_rng(0).normal(size=(240, 2))
+    discovery = unskew.discover(audit, features=features, out=tmp_path / "slices")
+    assert audit.n == discovery.fitting_rows + discovery.confirming_rows == 190

@@ -70,10 +70,10 @@ def read_audited(table: Table, settings: ModelColumns) -> AuditedTable:
     column = _image_column(table, settings.image)
     lines = table.cells.index.to_series().astype(TEXT)
     names = table.cells[column].where(table.cells[column] != "", lines) if column else lines
-    data = read_rows(table, settings, labels, TablePaths(names, Path(), column), will_split=False)
+    data = read_rows(table, settings, labels, TablePaths(names, Path(), column), for_audit=True)
     data = replace(data, rows=data.rows.assign(**{_LINE: table.cells.index}))
     data = replace(data, has_own_test=_has_test_rows(table, data.rows["split"], settings))
-    if labels.column:
+    if labels.column:  # before merging, which would take a blank for a conflicting label
         require_labels(table.keep(_evaluated(data, "test")), labels.column)
     if column and not is_from_a_run(table) and not names.is_unique:
         data = one_row_per_image(data, _image_ids(data, table, settings))
@@ -84,8 +84,7 @@ def read_audited(table: Table, settings: ModelColumns) -> AuditedTable:
     is_pooled = is_from_a_run(table) and _probability_columns(table)
     min_group = 1 if is_pooled else settings.min_group or USER_MIN_GROUP
     data = with_automatic_groups(data, min_group, deciding=_evaluated(data, "test"))
-    table = replace(table, cells=table.cells.loc[data.rows[_LINE].to_numpy()])
-    return AuditedTable(data, table, labels.classes, external)
+    return AuditedTable(data, table.keep(table.cells.index.isin(data.rows[_LINE])), labels.classes, external)
 
 
 def read_predictions(audited: AuditedTable, settings: PredictionSettings, split: str = "test") -> Predictions:
@@ -94,7 +93,8 @@ def read_predictions(audited: AuditedTable, settings: PredictionSettings, split:
     evaluated = _evaluated(data, split)
     if not evaluated.any():
         raise UnskewError(f"{audited.table.name} has no {split} rows.")
-    rows, table = data.take(np.flatnonzero(evaluated)), audited.table.keep(evaluated)
+    rows = data if evaluated.all() else data.take(np.flatnonzero(evaluated))
+    table = audited.table.keep(evaluated)
     labels, units = rows.rows["label"], rows.rows["unit"]
     if data.label_column:
         require_labels(table, data.label_column)

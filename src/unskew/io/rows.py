@@ -1,11 +1,13 @@
 """Reading the labels, attributes, units and splits of a table into a `Data`, for training and for `audit` alike."""
 
+import numpy as np
 import pandas as pd
 
 from unskew.data.cells import normalize
 from unskew.data.dataset import Data
 from unskew.data.settings import TableSettings
 from unskew.errors import UnskewError
+from unskew.images.sources import ImageFiles
 from unskew.io.attributes import read_attributes, read_saved_numbers
 from unskew.io.findings import LABEL
 from unskew.io.labels import Labels
@@ -19,9 +21,12 @@ PROBABILITY = "probability:"  # in a run's predictions.csv, the prefix of each c
 
 
 def read_rows(
-    table: Table, settings: TableSettings, labels: Labels, paths: TablePaths, *, will_split: bool = True
+    table: Table, settings: TableSettings, labels: Labels, paths: TablePaths, *, for_audit: bool = False
 ) -> Data:
-    """Return a row for each row of a filtered table. Its split is "" where the table gives none."""
+    """Return a row for each row of a filtered table. Its split is "" where the table gives none.
+
+    An audit makes no splits and reads no images, and its `paths` only name the rows.
+    """
     with_paths = table if table.find("path") else table.with_column("path", paths.paths)
     attributes, attribute_columns = read_attributes(with_paths, settings.attributes)
     if both := set(attribute_columns) & set(labels.columns):
@@ -29,7 +34,7 @@ def read_rows(
     splits = read_splits(table, settings.split)
     unit = settings.unit or (table.find("unit") if is_from_a_run(table) else None)
     used = [*labels.columns, *attribute_columns]
-    units = read_units(with_paths, unit, paths.paths, labels.values, used, splits if will_split else None)
+    units = read_units(with_paths, unit, paths.paths, labels.values, used, None if for_audit else splits)
     rows = pd.DataFrame({"path": paths.paths, "split": splits, "unit": units, "label": labels.values})
 
     # `others` leaves out the columns that a run's tables will have under the same name.
@@ -44,7 +49,7 @@ def read_rows(
         rows=rows.reset_index(drop=True),
         attributes=attributes.reset_index(drop=True),
         others=cells[others].reset_index(drop=True),
-        images=image_files(paths.paths, paths.root),
+        images=ImageFiles(np.full(len(table), "", dtype=object)) if for_audit else image_files(paths.paths, paths.root),
         root=paths.root,
         positive=labels.positive,
         label_column=labels.column,
