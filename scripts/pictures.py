@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 import unskew
-from unskew.reports.blocks import data_url
+from unskew.reports.page import image_url
 from unskew.runs import layout
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -31,6 +31,7 @@ STORY = [
     ("Seen", "explain", "Where does each model look?", layout.DEMO_HEATMAPS, ".heatmaps > div:last-child"),
     ("Corrected", "compare", "Which remedy helps the worst group?", ".", ".intervals figure"),
 ]
+EXPAND = "document.querySelectorAll('.section').forEach(section => section.open = true)"
 PANEL_STYLE = """
 .save, .bar:nth-of-type(n + 6):not(.axis), .heatmaps figure:first-child { display: none !important }
 .heatmaps .gallery { grid-template-columns: 1fr 1fr }
@@ -51,8 +52,9 @@ def readme(browser: Browser, folder: Path) -> None:
     page = browser.new_page(viewport={"width": 420, "height": 900}, device_scale_factor=1.5)
     for number, (heading, command, caption, run, selector) in enumerate(STORY, start=1):
         page.goto((demo / run / layout.REPORT).as_uri())
+        page.evaluate(EXPAND)
         page.add_style_tag(content=PANEL_STYLE)
-        source = data_url(page.locator(selector).first.screenshot(), "image/png")
+        source = image_url(page.locator(selector).first.screenshot())
         title = f"<h2>{number}. {heading}<code>unskew {command}</code></h2>"
         panels.append(f'<div>{title}<p>{caption}</p><img src="{source}"></div>')
     page.goto("about:blank")
@@ -64,9 +66,10 @@ def results(browser: Browser, folder: Path) -> None:
     page = browser.new_page()
     for recipe, pictures in PICTURES.items():
         page.goto(unskew.report(RESULTS / recipe, out=folder / "page.html").file.as_uri())
-        page.add_style_tag(content="section { padding: 24px }")
+        page.evaluate(EXPAND)
+        page.add_style_tag(content=".section { padding: 24px }")
         for name, title in pictures.items():
-            section = page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
+            section = page.locator(".section", has=page.get_by_role("heading", name=title, exact=True))
             section.screenshot(path=RESULTS / recipe / f"{name}.png")
 
 

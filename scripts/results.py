@@ -8,7 +8,8 @@ from pathlib import Path
 
 from unskew.papers.recipe import RecipeFile
 from unskew.papers.tabulating import Finished
-from unskew.reports import reproduced
+from unskew.reports import reproduce
+from unskew.reports.blocks import Number
 from unskew.runs.reading import is_run, open_run
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -30,18 +31,18 @@ def tables(name: str) -> str:
         lines += [f"`unskew reproduce {name} --scale {results.scale} --seeds {seeds}`, on {'; '.join(machines)}.", ""]
     else:
         rows, departures = Finished(RecipeFile.find(name).at("paper"), [], folder).rows(), []
-    for title, own in reproduced.by_table(rows).items():
+    for title, own in reproduce.by_table(rows).items():
         if any(row.seeds for row in own):
             lines += [
-                f"**{title}.** {reproduced.measured_on(own)}",
+                f"**{title}.** {reproduce.measured_on(own)}",
                 "",
                 "| method | ours | published |",
                 "|---|---|---|",
             ]
             for row in own:
-                ours = " ".join(filter(None, reproduced.ours(row))) if row.seeds else ""
-                published = reproduced.published(row) if row.published else ""
-                lines.append(f"| {reproduced.row_name(row, own)} | {ours} | {published} |")
+                ours = _with_detail(reproduce.ours(row)) if row.seeds else ""
+                published = Number(row.published).text if row.published else ""
+                lines.append(f"| {reproduce.row_name(row, own)} | {ours} | {published} |")
             lines.append("")
         elif any(row.published for row in own):
             recipe = f"[The recipe](../src/unskew/recipes/{name}.toml)"
@@ -49,6 +50,12 @@ def tables(name: str) -> str:
     if departures:
         lines += ["Differences from the paper:", "", *(f"- {text}" for text in departures), ""]
     return "\n".join(lines)
+
+
+def _with_detail(number: Number) -> str:
+    if not number.detail:
+        return number.text
+    return f"{number.text} ({number.detail})" if number.spread is None else f"{number.text} {number.detail}"
 
 
 def page() -> str:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,8 +7,12 @@ import pytest
 
 import unskew
 from tests.data.builders import INPUTS
+from tests.reports.reader import printed
 from tests.scenes import edited
-from unskew.cli.views.runs import demo_view
+from unskew import feedback
+from unskew.cli.printing import demo_blocks
+from unskew.cli.terminal import reporting
+from unskew.reports import contents
 from unskew.runs.reading import open_run
 
 
@@ -36,9 +41,9 @@ def test_the_demo_finds_sees_and_corrects_its_shortcut_without_a_network(cli, tm
     assert not any(one.flagged for one in scan.candidates if one.name in ("ink", "reader", "weekday"))
     peaks = [maps.models[name].classes["5 to 9"].peak for name in ("erm", result["recommended"])]
     assert [x > 0.75 and y < 0.25 for x, y in peaks] == [True, False]
-    story = [str(part) for part in demo_view(tmp_path)]
-    assert [text.split()[1] for text in story if "with unskew" in text] == ["Found,", "Seen,", "Corrected,"]
-    assert any("at the top right" in text for text in story)
+    story = printed(demo_blocks(tmp_path))
+    assert re.findall(r"(\w+), with unskew", story) == ["Found", "Seen", "Corrected"] and "at the top right" in story
+    assert done.stderr.count("Evaluating") == 1
 
 
 def without_test_rows(frame):
@@ -95,3 +100,19 @@ def test_a_terminals_control_codes_in_a_label_stay_text(cli, tmp_path):
     (tmp_path / "table.csv").write_text("label,prediction\n\x1b[2Ja,b\nb,b\n")
     done = cli("audit", tmp_path / "table.csv")
     assert "\x1b" not in done.stdout + done.stderr and "\\x1b[2Ja" in done.stdout
+
+
+def test_without_a_terminal_progress_prints_each_stage_once(capsys):
+    with reporting():
+        for stage in ("Reading images", "Evaluating 382 rows", "Evaluating 382 rows", "Evaluating 1,200 rows"):
+            with feedback.track(stage, 2) as advance:
+                advance(2)
+    assert capsys.readouterr().err.splitlines() == ["Reading images", "Evaluating 382 rows"]
+
+
+def test_the_terminal_prints_the_answer_and_leaves_the_tables_to_the_page_if_there_is_one(cli, tmp_path):
+    words = ["audit", INPUTS / "clean.csv", "--attribute", "hospital"]
+    unsaved, saved = cli(*words).stdout, cli(*words, "--out", tmp_path).stdout
+    answer = printed(contents.answer(open_run(tmp_path).record).blocks)
+    assert " ".join(saved.split()).startswith(f"{answer} The report: {tmp_path / 'report.html'}")
+    assert "images by label and prediction" in unsaved and "images by label and prediction" not in saved

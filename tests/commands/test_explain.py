@@ -89,7 +89,9 @@ def test_only_validation_images_are_explained(explained, marked):
 
 def test_the_page_says_where_the_peak_is_and_keeps_labels_as_text(explained):
     page = page_of(explained)
-    assert f"For the class “{MARKUP}”, erm finds" in page.text and "at the top right" in page.text
+    assert (
+        f"For the class “{MARKUP}”, the ordinarily trained model finds" in page.text and "at the top right" in page.text
+    )
     assert len(page.images("image/jpeg")) == 2 * (2 + 4 + 12) and "i" not in {tag for tag, _ in page.elements}
 
 

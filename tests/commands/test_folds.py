@@ -39,7 +39,7 @@ def test_every_row_is_tested_once_with_its_unit_whole_and_audit_gives_the_recomm
 
 def test_the_report_shows_the_pooled_recommendation_and_says_so(run):
     page, pooled = (run.folder / "report.html").read_text(encoding="utf-8"), run.cross_validation.recommended
-    assert "3-fold nested cross-validation on 360 rows" in page and "Train-like" not in page
+    assert "3-fold nested cross-validation on 360 rows" in page and "Train-like</" not in page
     assert f"those models have a worst-group accuracy of {pooled.worst_group_accuracy:.1%}" in page
 
 

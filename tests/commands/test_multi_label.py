@@ -8,8 +8,10 @@ from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 import unskew
+from tests.reports.reader import answer_of
 from tests.scenes import QUICK
 from unskew.cli.app import app
+from unskew.runs.reading import open_run
 
 NAMES = ["Edema", "mass"]  # one sorts before its "not" class, and one after
 RANDOM = np.random.default_rng(0)
@@ -50,7 +52,8 @@ def test_each_finding_is_scored_on_its_known_rows_with_its_own_groups_and_relian
     assert [erm[name].reliance[0].verdict for name in NAMES] == ["relies", "too-little-data"]
     assert len({one.threshold for one in run.methods["erm+threshold"].settings.values()}) == 2
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    assert "Ordinary training (erm) relies on view for Edema." in page and "<h2>mass</h2>" in page
+    assert "view [evidence of reliance]: For Edema." in answer_of(open_run(run).record)["What it relies on"]
+    assert "<h2>mass</h2>" in page
 
 
 def test_a_finding_gets_the_head_that_a_run_on_its_known_rows_alone_would_give(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import unskew
-from unskew.reports.sentences.reliance import reliance_answer
+from tests.reports.reader import answer_of
+from unskew.reports.contents import answer
 from unskew.runs.reading import open_run
 
 
@@ -45,7 +46,7 @@ def test_a_run_opens_with_its_reliance_and_shows_the_remedy_beside_it(run):
     strongest = run.methods["erm"].test.reliance[0]
     assert (strongest.attribute, strongest.verdict) == ("view", "relies")
     page = page_of(run)
-    assert page.index("(erm) relies on view") < page.index("What fails")
+    assert page.index("trained model appears to rely on “view”") < page.index("Where it fails")
     if run.methods["erm"].test.positive:  # with two classes, upsampling wins on this data
         [after] = [
             row
@@ -53,9 +54,9 @@ def test_a_run_opens_with_its_reliance_and_shows_the_remedy_beside_it(run):
             if (row.attribute, row.label) == ("view", strongest.label)
         ]
         shift = after.shift if after.value == strongest.value else 1 - after.shift
-        assert shift < strongest.shift and f" model, upsample, that shift is {shift:.2f}" in page
+        assert shift < strongest.shift and f"the {strongest.shift:.1%} above becomes {shift:.1%}" in page
     assert page.index("<h2>Accuracy by each attribute") < page.index("<h2>Accuracy by group")
-    assert "not why" in page and "Always answering" in page
+    assert "not proof" in page and "Always answering" in page
 
 
 def test_an_audit_of_a_run_s_predictions_gives_the_run_s_table(run):
@@ -72,10 +73,15 @@ def test_an_audit_of_a_run_s_predictions_gives_the_run_s_table(run):
 
 def test_too_little_data_on_one_split_gives_the_command_with_folds(run):
     record = open_run(run).record
-    answer = reliance_answer(record)
-    assert "too little data" in answer.text
-    assert shlex.split(answer.command) == [*record.command_line[:-2], "--folds", "5", "--out", f"{run.folder}-folds"]
-    assert not reliance_answer(record.model_copy(update={"settings": {"folds": 5}})).command
+    assert "age [cannot tell]" in answer_of(record)["What it relies on"]
+    assert shlex.split(answer(record).next_step[-1].text) == [
+        *record.command_line[:-2],
+        "--folds",
+        "5",
+        "--out",
+        f"{run.folder}-folds",
+    ]
+    assert not answer(record.model_copy(update={"settings": {"folds": 5}})).next_step
 
 
 def test_an_audit_takes_a_continuous_attribute_as_it_is(cli, tmp_path):
@@ -93,8 +99,8 @@ def test_an_audit_takes_a_continuous_attribute_as_it_is(cli, tmp_path):
     assert [group.n for group in view.groups] == frame.groupby(["label", "view"]).size().tolist()
     flags = ["--score", "score", "--positive", "sick", "--attribute", "view", "--attribute", "age"]
     printed = cli("audit", tmp_path / "scores.csv", *flags).stdout
-    assert "relies on age" in printed and "too little data" in printed and "--folds" not in printed
-    assert printed.index("by view alone") < printed.index("by group")
+    assert "age [evidence of reliance]" in printed and "cannot tell" in printed and "--folds" not in printed
+    assert printed.index("by view alone") < printed.index("Plot")
 
 
 def test_a_score_that_is_high_at_both_ends_of_a_number_relies_on_it():

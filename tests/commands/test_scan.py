@@ -70,7 +70,7 @@ def test_the_page_shows_the_evidence_and_ends_with_a_command_that_runs(scanned, 
     assert "North 150 76.0% 24.0%" in page.sections["Flagged: hospital"]  # 90 + 24 healthy, and 12 + 24 sick
     assert "notes It is free text." in page.sections["Skipped columns"]
     assert "<b>$(a)" not in page.html and AWKWARD in page.text
-    assert list(page.sections)[-1] == "What to run next" and scanned.command in page.sections["What to run next"]
+    assert scanned.command in page.sections["What to run next"]
     done = cli(*shlex.split(scanned.command)[1:], *QUICK, "--out", tmp_path, "--json")
     groups = json.loads(done.stdout)["methods"]["erm"]["test"]["groups"]
     assert [(group["attributes"], group["units"]) for group in groups[:1]] == [({"hospital": "North"}, 12)]
@@ -106,7 +106,7 @@ def test_features_need_no_images_and_the_printed_command_is_quoted(cli, tmp_path
     frame.to_csv(tmp_path / "rows.csv", index=False)
     arguments = ("scan", tmp_path / "rows.csv", "--features", features, "--out", tmp_path / "a run", "--overwrite")
     printed = cli(*arguments).stdout
-    assert "near-duplicates were not searched for" in printed and "Skipped id, which is an identifier" in printed
+    assert "near-duplicates were not searched for" in printed and "columns that were skipped: “id”" in printed
     found = json.loads(cli(*arguments, "--json").stdout)
     assert [(one["name"], one["flagged"]) for one in found["candidates"]] == [(AWKWARD, True)]
     assert found["duplicates"] == [] and found["command"] == printed.splitlines()[-1].strip()
@@ -120,7 +120,7 @@ def test_a_table_with_nothing_to_score_says_so_and_reports_can_be_combined(scann
     run = unskew.scan(frame[["label"]], features=np.load(features), out=tmp_path / "run")
     assert run.candidates == [] and "No column could be scored" in page_of(run).text
     both = unskew.report(run, scanned, out=tmp_path / "both.html").file.read_text(encoding="utf-8")
-    assert "a scan: Possible shortcuts" in Page(both).sections
+    assert "hospital" in Page(both).sections["All candidates"]
 
 
 def test_a_large_table_is_sampled_without_losing_a_rare_class(tmp_path, monkeypatch):

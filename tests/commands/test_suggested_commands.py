@@ -8,7 +8,7 @@ import pytest
 
 import unskew
 from tests.reports.reader import Page
-from unskew.reports.sentences.reliance import reliance_answer
+from unskew.reports.contents import answer
 from unskew.runs.reading import open_run
 
 ROW = np.arange(300)
@@ -29,7 +29,7 @@ def test_after_an_audit_without_training_rows(cli, tmp_path, monkeypatch, splits
     audit = unskew.audit(table, score="score", positive="melanoma", out="audit")
     unskew.discover(audit, features=FEATURES, out="slices")
     page = Page((tmp_path / "slices/report.html").read_text(encoding="utf-8"))
-    words = shlex.split(page.sections["Look for a remedy"].rpartition("unskew ")[2])
+    words = shlex.split(page.sections["What to run next"].rpartition("unskew ")[2])
     assert cli(*words, *BRIEFLY, "--out", "remedy").exit_code == 0
     assert open_run("remedy").record.settings["positive"] == "melanoma"
 
@@ -55,8 +55,8 @@ def test_the_advice_to_cross_validate_asks_for_no_more_folds_than_a_class_has_pa
     np.save(tmp_path / "x.npy", FEATURES)
     options = {"attributes": "site", "validation": "as-given", "out": tmp_path / "run"}
     run = unskew.train(tmp_path / "rows.csv", features=tmp_path / "x.npy", **options)
-    assert cli(*shlex.split(reliance_answer(open_run(run).record).command)[1:]).exit_code == 0
+    assert cli(*shlex.split(answer(open_run(run).record).next_step[-1].text)[1:]).exit_code == 0
 
     run = unskew.train(tmp_path / "rows.csv", features=FEATURES, overwrite=True, **options)
-    answer = reliance_answer(open_run(run).record)
-    assert "Python call" in answer.advice and not answer.command
+    [step] = answer(open_run(run).record).next_step
+    assert "Python call" in step.text

@@ -55,8 +55,8 @@ def test_the_differences_show_where_the_second_model_gains(tmp_path):
     assert by_name(unskew.audit(TABLE, score=["new", "old"]))["auroc", None].verdict == "first-better"
     sections = page_of(audit).sections
     assert "“new” is clearly better in overall accuracy" in sections["top"]
-    assert "Sensitivity, view AP n = 100 60.0% 100.0% +40.0 points" in sections["The two models compared"]
-    assert "new: the tolerance" in sections["Verdict by attribute"]
+    assert "Sensitivity for “view AP” n = 100 60.0% 100.0% +40.0 points" in sections["The two models compared"]
+    assert "the model “new”" in sections["Gaps in accuracy"]
 
 
 def test_few_patients_or_few_rows_cannot_tell():

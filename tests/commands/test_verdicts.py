@@ -65,7 +65,7 @@ def test_a_value_with_one_row_changes_no_verdict():
 def test_a_small_group_that_scores_nothing_is_named_with_its_count_and_a_next_step(cli, tmp_path):
     frame = table(("sick", "F", 0, 5), ("sick", "M", 14, 20), ("well", "F", 15, 20), ("well", "M", 15, 20))
     assert (
-        "We cannot tell whether the model is weaker on the group “sick (sex F)”: it has only 5 rows. To find out, add"
+        "Whether it is weaker on images labelled “sick” with sex “F” (0 correct of only 5 images). That is too few"
         in printed(cli, tmp_path, frame)
     )
 
@@ -77,8 +77,8 @@ def test_a_class_without_test_rows_is_not_hidden(cli, tmp_path, present):
     frame = pd.concat([test, train], ignore_index=True)
     assert unskew.audit(frame, attributes=["sex"]).verdicts[0].verdict == "too-little-data"
     text = printed(cli, tmp_path, frame, "--min-worst-group", "0.9")
-    assert "cannot tell how the model does on the class “rare”" in text
-    assert "no rows to check for the class “rare”" in text
+    assert "How it does on images labelled “rare”: none were evaluated" in text
+    assert "no images labelled “rare” to check" in text
 
 
 WELL = ("well", "F", 20, 20)
@@ -87,9 +87,9 @@ WELL = ("well", "F", 20, 20)
 @pytest.mark.parametrize(
     ("groups", "code", "text"),
     [
-        ([WELL], 1, "needs rows of a second class"),
-        ([WELL, ("sick", "F", 2, 2)], 1, "needs at least 10 rows of the class “sick”"),
-        ([WELL, ("sick", "F", 16, 20), ("sick", "M", 0, 2)], 0, "fewer than 10 rows: “sick (sex M)”"),
+        ([WELL], 1, "needs images of a second class"),
+        ([WELL, ("sick", "F", 2, 2)], 1, "needs at least 10 images labelled “sick”"),
+        ([WELL, ("sick", "F", 16, 20), ("sick", "M", 0, 2)], 0, "fewer than 10 images: “sick (sex M)”"),
         ([WELL, ("sick", "F", 15, 20), ("sick", "M", 0, 2)], 1, "the worst group, “sick (sex F)”, is below"),
         ([WELL, ("sick", "F", 6, 6), ("sick", "M", 4, 6)], 0, "Passed"),
         ([WELL, ("sick", "F", 6, 6), ("sick", "M", 3, 6)], 1, "the worst group, “sick”, is below"),
@@ -123,8 +123,8 @@ def test_a_run_leads_with_a_drop_from_validation_to_test(cli, tmp_path):
     terminal = " ".join(cli("train", tmp_path / "rows.csv", *flags).stdout.split())
     page = Page((tmp_path / "run/report.html").read_text(encoding="utf-8")).text
     for text in (terminal, page):
-        drop = re.search(r"falls from 100.0% .{20,60} validation rows to 66.7%", text)
-        assert drop and drop.start() < re.search("(relies|no reliance) on site", text).start()
+        assert re.search(r"falls from 100.0% .{20,60} validation images to 66.7%", text)
+        assert text.index("clearly lower on the test images") < re.search("(relies|relying) on “site”", text).start()
 
 
 def test_more_correct_rows_of_two_patients_count_as_two_rows(cli, tmp_path):
@@ -132,7 +132,7 @@ def test_more_correct_rows_of_two_patients_count_as_two_rows(cli, tmp_path):
     found = unskew.audit(frame, attributes=["sex"], unit="patient")
     assert found.groups[0].interval == pytest.approx(tuple(binomtest(2, 2).proportion_ci(method="wilson")))
     assert ([group.units for group in found.groups], found.units) == ([2, 1], 3)
-    assert "4 rows from 2 units" in printed(cli, tmp_path, frame, "--unit", "patient")
+    assert "n = 4 from 2 units" in printed(cli, tmp_path, frame, "--unit", "patient")
 
 
 @pytest.mark.parametrize(("lowest", "highest"), [(25, 36), (40, 90), (200, 700), (-700, -200)])

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,8 @@ class Data:
     fingerprint: str = "3f9a1c07be52d846"
     rows_a_unit: int = 0
     name: str = "my scans.csv"
+    train_sizes: tuple = (900, 50, 30, 400)
+    has_scores: bool = True
 
     def groups(self):
         pairs = list(itertools.product(self.classes, self.values or [None]))
@@ -91,9 +94,9 @@ class Data:
             groups,
             predictions,
             units=np.arange(len(predictions)) // self.rows_a_unit if self.rows_a_unit else None,
-            train_sizes=np.where(groups.sizes > 0, np.resize([900, 50, 30, 400], groups.count), 0),
+            train_sizes=np.where(groups.sizes > 0, np.resize(self.train_sizes, groups.count), 0),
             positive=self.classes[1] if len(self.classes) == 2 else None,
-            scores=predictions + np.random.default_rng(0).normal(0, 0.3, len(predictions)),
+            scores=predictions + np.random.default_rng(0).normal(0, 0.3, len(predictions)) if self.has_scores else None,
             min_group=10,
         )
 
@@ -102,6 +105,10 @@ class Data:
         sizes = [
             GroupSize(label=groups.key(g)[0], attributes=groups.key(g)[1], n=n) for g, n in enumerate(groups.sizes)
         ]
+        splits = dict.fromkeys(("train", "validation", "test"), SplitSizes(n=len(groups.ids), groups=sizes))
+        trained = np.resize(self.train_sizes, groups.count).tolist()
+        train_groups = [size.model_copy(update={"n": n}) for size, n in zip(sizes, trained, strict=True)]
+        splits["train"] = SplitSizes(n=sum(trained), groups=train_groups)
         return {
             "command_line": ["unskew", command, self.name, "--attribute", self.attribute],
             "settings": {"seed": 0, "unit": None, **settings},
@@ -112,7 +119,7 @@ class Data:
                 classes=list(self.classes),
                 attributes=[self.attribute] if self.values else [],
                 has_units=bool(self.rows_a_unit),
-                splits=dict.fromkeys(("train", "validation", "test"), SplitSizes(n=len(groups.ids), groups=sizes)),
+                splits=splits,
             ),
         }
 
@@ -181,6 +188,7 @@ def compare_record(
         select=select,
         errors_of=baseline,
         errors=_examples("error", results[baseline].test.worst_group, data.classes[0]),
+        confusions=_examples("confused", results[recommended].test.worst_group, data.classes[0])[:2],
         balanced=[
             BalancedTrial(settings=ChosenSettings(learning_rate=0.1**i), groups=data.metrics(accuracies).groups)
             for i, accuracies in enumerate(balanced)
@@ -286,13 +294,22 @@ def saved(folder, record):
     """Write the record with the files that it names, and open the run."""
     (folder / layout.EXAMPLES).mkdir(parents=True)
     (folder / layout.RECORD).write_text(record.model_dump_json(), encoding="utf-8")
-    examples = [example for name in ("errors", "slowest", "fastest") for example in getattr(record, name, [])]
+    examples = [
+        example for name in ("errors", "confusions", "slowest", "fastest") for example in getattr(record, name, [])
+    ]
     examples += [example for kept in getattr(record, "pictures", {}).values() for example in kept.typical + kept.rest]
     for example in examples:
         Image.radial_gradient("L").resize((24, 24)).save(folder / layout.EXAMPLES / example.file)
     if record.command not in ("audit", "discover"):
         _history(record).to_csv(folder / layout.HISTORY, index=False)
     return open_run(folder)
+
+
+def in_memory(run):
+    """The same run as a function returns it for objects in memory: without a folder, a command line or a file."""
+    results = run.record.results.model_copy(update={"folder": None, "source": None})
+    record = run.record.model_copy(update={"results": results, "command_line": []})
+    return SimpleNamespace(record=record, history=run.history, picture=run.picture, heatmaps=run.heatmaps)
 
 
 def _examples(name, group, prediction=None):

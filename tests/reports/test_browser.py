@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -8,6 +9,7 @@ from tests.reports.builders import (
     EVEN,
     EVERY_METHOD,
     HOSTILE,
+    SKEWED,
     Data,
     audit_record,
     compare_record,
@@ -15,9 +17,10 @@ from tests.reports.builders import (
     pretrain_record,
     saved,
 )
-from unskew.reports.page import render
+from unskew.reports.page import notebook_html, render
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+EXPAND = "document.querySelectorAll('details').forEach(fold => fold.open = true)"
 PHONE = {"width": 390, "height": 844}
 AWKWARD = Data(classes=(" ".join(HOSTILE), "Pneumothorax_" * 8), values=HOSTILE[2:5], name="W" * 80, sizes=(40,))
 
@@ -48,7 +51,7 @@ def test_pages_need_no_network_log_no_error_and_fit_a_phone(browser, tmp_path):
         file.write_text(render(shown), encoding="utf-8")
         requests.clear()
         tab.goto(file.as_uri())
-        tab.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+        tab.evaluate(EXPAND)
         assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()], name
         assert complaints == [], name
         assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], name
@@ -66,6 +69,7 @@ def test_tables_and_plots_are_saved_offline_with_their_text_as_text(browser, tmp
     tab.on("console", lambda message: complaints.append(message.text))
     tab.on("pageerror", lambda error: complaints.append(str(error)))
     tab.goto(file.as_uri())
+    tab.evaluate(EXPAND)
 
     def save(selector):
         with tab.expect_download() as started:
@@ -73,7 +77,7 @@ def test_tables_and_plots_are_saved_offline_with_their_text_as_text(browser, tmp
         return started.value.path().read_text(encoding="utf-8-sig")
 
     rows = list(csv.reader(save("[download^=group-sizes]").splitlines()))
-    assert rows[1] == [f"'{hostile}\x01 (hospital North)", "200", "200", "200"]
+    assert rows[1] == [f"'{hostile}\x01 (hospital North)", "900", "200", "200"]
 
     plot = ElementTree.fromstring(save("[data-file='accuracy-by-group-erm.svg']"))
     texts = {text.text: float(text.get("x")) for text in plot.findall("{*}text")}
@@ -88,3 +92,19 @@ def test_tables_and_plots_are_saved_offline_with_their_text_as_text(browser, tmp
 
     assert tab.locator(".charts figure, .intervals figure").count() == tab.locator("button.save:not([hidden])").count()
     assert complaints == []
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_the_answer_prints_on_one_sheet(browser, tmp_path, paper):
+    data = Data(values=tuple(f"General Hospital {number}" for number in range(9)), sizes=(200, 40, 5), rows_a_unit=2)
+    record = compare_record(dict.fromkeys(EVERY_METHOD, SKEWED) | {"dfr": EVEN}, recommended="dfr", data=data)
+    tab = browser.new_page()
+    tab.set_content(render([saved(tmp_path, record)]))
+    assert len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format=paper))) == 1
+
+
+def test_a_notebook_keeps_its_own_style(browser, tmp_path):
+    tab = browser.new_page()
+    tab.set_content("<p>A cell</p>" + notebook_html(saved(tmp_path, audit_record())))
+    assert tab.evaluate("getComputedStyle(document.body).maxWidth") == "none"
+    assert "appears to rely on" in tab.frame_locator("iframe").locator(".headline").inner_text()

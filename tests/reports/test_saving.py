@@ -3,7 +3,7 @@
 import pytest
 
 from tests.reports.builders import Data, audit_record, compare_record
-from unskew.reports.blocks import Cell, Table
+from unskew.reports.blocks import Cell, Number, Table
 from unskew.reports.spreadsheets import table_csv
 
 
@@ -14,27 +14,27 @@ def test_every_table_and_interval_plot_has_a_csv_file(page_of):
 
 
 def test_figures_are_fractions_with_their_bounds_in_other_columns(page_of):
-    page = page_of(compare_record())
-    [[erm, remedy]] = page.spreadsheets("cost-in-average-accuracy")
-    plain = "Plain (each row counts once)"
-    assert (erm["Model"], erm["Model tags"], erm[plain], erm[f"{plain} change"]) == ("erm", "baseline", "0.810", "")
-    assert [remedy[plain + part] for part in ("", " low", " high", " change")] == ["0.902", "0.880", "0.921", "0.092"]
+    record = compare_record()
+    page, metrics = page_of(record), record.results.methods["group-dro"].test
+    [[erm, remedy, _]] = page.spreadsheets("average-accuracy")
+    plain = "Plain (each image counts once)"
+    assert (erm["Model"], erm["Model tags"], erm["Model n"], erm[plain]) == ("erm", "baseline", "800", "0.81")
+    assert [float(remedy[plain + part]) for part in ("", " low", " high")] == [0.9025, *metrics.accuracy_interval]
     worst = page.spreadsheets("accuracy-by-group")[0][0]
     assert (worst["Row"], worst["Row n"]) == ("sick (hospital North)", "200")
-    assert [float(worst[f"Value{part}"]) for part in ("", " low", " high")] == pytest.approx(
-        [0.5, 0.43136, 0.56864], 1e-4
-    )
+    figures = [float(worst[f"Accuracy{part}"]) for part in ("", " low", " high")]
+    assert figures == pytest.approx([0.5, 0.43136, 0.56864], 1e-4)
 
 
-def test_counts_signs_and_undefined_values_are_plain():
+def test_numbers_keep_their_digits_and_text_that_looks_like_one_stays_text():
     rows = [
-        [Cell("1", "n = 1,200 from 30 units"), Cell("−2.5 points", "−7.0 to +2.0"), Cell("–")],
-        [Cell("b", "1 row"), Cell("+0.031", "+0.010 to +0.052"), Cell("50.0%", "1,000 of 2,000")],
+        [Cell("1", n=1200, units=30), Number(-0.025, (-0.07, 0.02), "points"), Number(None), "50.0%"],
+        [Cell("b", n=1), Number(0.876543), 1000, "n = 3"],
     ]
-    assert table_csv(Table("", [Cell("A"), Cell("B"), Cell("C")], rows)).splitlines() == [
-        '"A","A n","A units","B","B low","B high","C","C count","C total"',
-        '"1",1200,30,-0.025,-0.070,0.020,"","",""',
-        '"b",1,"",0.031,0.010,0.052,0.500,1000,2000',
+    assert table_csv(Table("", list("ABCD"), rows)).splitlines() == [
+        '"A","A n","A units","B","B low","B high","C","D"',
+        '"1",1200,30,-0.025,-0.07,0.02,"","50.0%"',
+        '"b",1,"",0.876543,"","",1000,"n = 3"',
     ]
 
 

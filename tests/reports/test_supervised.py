@@ -1,5 +1,6 @@
 """The pages of `train` and `compare`."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -15,11 +16,10 @@ from tests.reports.builders import (
     saved,
     train_record,
 )
-from tests.reports.reader import Page
+from tests.reports.reader import Page, answer_of
+from unskew.reports.balanced import diagnosis
 from unskew.reports.page import render
-from unskew.reports.sections.balanced import diagnosis
-from unskew.reports.sections.choice import describe
-from unskew.reports.summary import summary
+from unskew.reports.selection import describe
 from unskew.runs import layout
 
 RECORD = compare_record(
@@ -32,8 +32,27 @@ def page(tmp_path_factory):
     return Page(render([saved(tmp_path_factory.mktemp("every"), RECORD)]))
 
 
-def test_the_page_opens_with_the_three_sentences(page):
-    assert all(sentence in page.sections["top"] for sentence in summary(RECORD))
+def test_the_page_opens_with_the_answer_and_collapses_the_rest(page):
+    answer = answer_of(RECORD)
+    assert all(answer[part] in page.sections["top"] for part in ("headline", "What to do", "Where it fails"))
+    assert not any("open" in own for _, own in page.elements if own.get("class") == "section")
+
+
+def test_the_first_screen_names_no_flag_and_no_method_but_the_saved_one(page):
+    words = re.findall(r"[\w+-]+", page.sections["top"])
+    assert [word for word in words if word.startswith("--") or word in EVERY_METHOD] == ["group-dro"]
+
+
+def test_the_worst_group_has_one_interval_on_the_whole_page(page_of):
+    record = compare_record({"erm": (0.98, 0.8, 0.45, 0.96), "dfr": EVEN})
+    assert record.results.methods["erm"].test.worst_group_interval[1] > 0.53  # corrected for four groups
+    assert set(re.findall(r"45\.0% (?:\(95% interval )?(\d+\.\d–\d+\.\d)", page_of(record).text)) == {"38.3–51.9"}
+
+
+def test_rows_that_selected_the_model_are_never_called_test_rows(page_of):
+    page = page_of(compare_record().model_copy(update={"tested": False}))
+    assert "held-out images that also chose the model, and are optimistic" in page.sections["top"]
+    assert not re.search(r"\btest (image|row|group|result|metric)", page.text, re.IGNORECASE)
 
 
 @pytest.mark.parametrize(
@@ -42,8 +61,8 @@ def test_the_page_opens_with_the_three_sentences(page):
         "Worst group",
         "Accuracy by group",
         "Choice and ties",
-        "Cost in average accuracy",
-        "Train-like validation",
+        "Average accuracy",
+        "Other selection rules",
         "The methods",
     ],
 )
@@ -56,14 +75,11 @@ def test_the_baseline_leads_and_the_others_follow_by_validation_score(page):
     assert [word for word in words if word in EVERY_METHOD][:3] == ["as-is", "group-dro", "dfr"]
 
 
-def test_a_methods_row_has_each_group_with_its_interval_the_weakest_first(page):
-    text = page.sections["Accuracy by group"]
-    assert "Method sick (hospital North) n = 200 healthy (hospital South) n = 200" in text
-    assert "as-is baseline 50.0% 43.1–56.9 80.0% 73.9–85.0 96.0% 92.3–98.0 98.0% 95.0–99.2" in text
-
-
-def test_the_cost_is_the_change_from_the_baseline(page):
-    assert "group-dro recommended 90.2% 88.0–92.1 +9.2" in page.sections["Cost in average accuracy"]
+def test_every_method_has_each_group_with_its_interval_the_weakest_first(page):
+    [rows] = page.spreadsheets("accuracy-by-group-accuracy-in-every-group")
+    assert [row["Group"] for row in rows[:2]] == ["sick (hospital North)", "healthy (hospital South)"]
+    assert [float(row["as-is"]) for row in rows] == [0.5, 0.8, 0.96, 0.98]
+    assert "sick (hospital North) n = 200 50.0% 43.1–56.9 88.0% 82.8–91.8" in page.sections["Accuracy by group"]
 
 
 @pytest.mark.parametrize(
@@ -101,14 +117,17 @@ def test_a_run_without_curves_or_rivals_has_no_empty_section(page_of):
         "top",
         "Reliance on each attribute",
         "Accuracy by group",
-        "Chosen settings",
         "Average accuracy",
+        "Confusion matrix",
         "Diagnostic accuracy",
         "Example errors",
-        "Train-like validation",
-        "The method",
         "Group sizes",
+        "How the model was chosen",
+        "Chosen settings",
+        "The method",
+        "Other selection rules",
         "Run it again",
+        "All settings",
     ]
 
 
@@ -137,13 +156,13 @@ def test_a_blind_run_says_what_was_hidden_and_still_shows_test_groups(page_of):
     assert "n = " not in sections["Choice and ties"]  # the inferred group's size is not known
     assert "sick (hospital North)" in sections["Accuracy by group"]
     assert "for upsample the groups were the classes" in sections["The methods"]
-    assert "group-dro, margin-scaling It needs attributes" in sections["The methods"]
+    assert "group-dro, margin-scaling did not run: it needs attributes" in sections["The methods"]
 
 
 def test_without_attributes_there_is_no_train_like_validation(page_of):
     sections = page_of(train_record("dfr", data=Data(values=()), selected_on="classes")).sections
     assert "Selection had no attributes: none was named" in sections["Chosen settings"]
-    assert "Train-like validation" not in sections
+    assert "train-like" not in sections["Other selection rules"].partition("Chosen by")[2]
 
 
 @pytest.mark.parametrize(("select", "rows"), [("worst-group", "n = 30"), ("accuracy", "n = 630")])
@@ -161,14 +180,14 @@ def test_a_method_that_only_test_data_favours_is_pointed_out_with_a_caution(page
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
-        ({}, "both kinds choose dfr with the same settings"),
-        ({"afr": 0.99}, "Train-like, it chooses afr, whose worst test group then scores 50.0% (95% interval"),
-        ({"afr": 0.99, "dfr": 0.99}, "gives 2 methods the same best score: afr and dfr"),
+        ({}, "Worst-group accuracy train-like dfr 88.0%"),
+        ({"afr": 0.99}, "Worst-group accuracy train-like afr 50.0% 43.1–56.9"),
+        ({"afr": 0.99, "dfr": 0.99}, "Worst-group accuracy train-like afr and dfr –"),
     ],
 )
 def test_train_like_validation_names_a_winner_only_where_there_is_one(page_of, scores, expected):
     record = compare_record({"afr": SKEWED, "dfr": EVEN}, train_like=scores)
-    assert expected in page_of(record).sections["Train-like validation"]
+    assert expected in page_of(record).sections["Other selection rules"]
 
 
 @pytest.mark.parametrize(
@@ -190,5 +209,5 @@ def test_groups_beyond_what_a_page_holds_are_counted(page_of):
     data = Data(values=tuple(f"site {number}" for number in range(100)), sizes=(12, 4, 0))
     record = compare_record({"as-is": SKEWED, "afr": SKEWED, "dfr": EVEN}, data=data)
     text = page_of(record).sections["Accuracy by group"]
-    assert "the first 12 of 200 groups" in text and "The next 120 groups" in text and "Another 68 are left out" in text
-    assert "“small” has fewer rows" in text and "“empty” has no row" in text
+    assert "the first 12 of 200 groups" in text and "The next 108" in text and "Another 80 are left out" in text
+    assert "“small” has too few images" in text and "“empty” has no image" in text

@@ -1,8 +1,8 @@
 import pytest
-from rich.console import Console
 
 from tests.reports.builders import EVEN, SKEWED, compare_record, discover_record
-from unskew.cli.views.runs import run_view
+from tests.reports.reader import printed
+from unskew.cli.printing import run_blocks
 
 THREE = {"erm": SKEWED, "upsample": (0.85,), "group-dro": EVEN}
 
@@ -17,14 +17,11 @@ THREE = {"erm": SKEWED, "upsample": (0.85,), "group-dro": EVEN}
         ({"upsample": EVEN, "dfr": EVEN}, {"tied": ["upsample"]}, False, None),
     ],
 )
-def test_only_a_clear_winner_gets_a_badge_or_a_star(page_of, methods, options, badge, beats_erm):
+def test_only_a_clear_winner_gets_a_badge(page_of, methods, options, badge, beats_erm):
     record = compare_record(methods, **options)
-    page, console = page_of(record), Console(width=200, record=True)
-    console.print(*run_view(record))
-    terminal = console.export_text()
+    page, terminal = page_of(record), printed(run_blocks(record))
     assert any("recommended" in own.get("class", "") for _, own in page.elements) == badge
-    assert ("*" in terminal) == badge
-    assert ("no clear winner" in page.text) == ("No clear winner" in terminal) == (not badge)
+    assert ("no clear winner" in page.text) == ("no clear winner" in terminal) == (not badge)
     assert record.results.model_dump(mode="json")["clearly_better_than_erm"] is beats_erm
 
 

@@ -25,8 +25,8 @@ ON_IMAGES = ["folds", "effort-best", "glance", "sensitivity"]  # with one label
 CLASSIFIERS = ["compare", *ON_IMAGES, "multi-label", "features"]
 IMAGE_SIZES = {"effort-best": 24, "glance": 128}  # the others take 8 px
 PAGES = {  # the command that made each run, and a text on its page
-    "audit": ("audit", "AUROC, precision and recall"),
-    "compare": ("compare", "AUROC, precision and recall"),
+    "audit": ("audit", "Diagnostic accuracy"),
+    "compare": ("compare", "Diagnostic accuracy"),
     "discover": ("discover", "slice"),
     "effort-best": ("compare", "foreground"),
     "explain": ("explain", "data:image/png"),

@@ -6,12 +6,11 @@ import io
 import json as json_format
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic import BaseModel
-from rich.console import RenderableType
-from rich.text import Text
 
 import unskew
 from unskew import settings
@@ -20,6 +19,7 @@ from unskew.cli.terminal import console, plain, reporting
 from unskew.processes import started_processes
 
 if TYPE_CHECKING:
+    from unskew.reports.blocks import Block
     from unskew.results import Estimate, Saved
 
 GATE_FAILED = 1
@@ -55,23 +55,23 @@ def _root(
 @with_flags(settings.DemoSettings)
 def demo(*, json: bool, **options: Any) -> None:
     """Run an offline demonstration on digits with a shortcut: find it, see it and correct it."""
-    from unskew.cli.views.runs import demo_ending, demo_view
+    from unskew.cli.printing import demo_blocks, demo_ending
 
     with reporting():
         result = unskew.demo(**options)
-    _show(result, json, lambda: demo_view(result.folder))
-    _print(demo_ending(result.folder), stderr=json)
+    _show(result, json, lambda: demo_blocks(Path(result)))
+    _print(demo_ending(Path(result)), stderr=json)
 
 
 @app.command()
 @with_flags(settings.InspectSettings)
 def inspect(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Check the data first: splits, group sizes, correlations, leaks and unreadable files."""
-    from unskew.cli.views.data import inspection_view
+    from unskew.reports.inspect import blocks
 
     with reporting():
         result = unskew.inspect(data, **options)
-    _show(result, json, lambda: inspection_view(result))
+    _show(result, json, lambda: blocks(result))
 
 
 @app.command()
@@ -113,12 +113,12 @@ def audit(
     **options: Any,
 ) -> None:
     """Evaluate any model by group, from a table of its predictions or by running it."""
-    from unskew.cli.views.runs import run_view
+    from unskew.cli.printing import run_blocks
     from unskew.commands.audit import audit_run
 
     with reporting():
         record = audit_run(table, settings.AuditSettings.parse(options)).record
-    _show(record.results, json, lambda: run_view(record))
+    _show(record.results, json, lambda: run_blocks(record))
     if any(
         getattr(model, "passed", None) is False for model in (record.results, getattr(record.results, "second", None))
     ):
@@ -160,7 +160,7 @@ def predict(
     with reporting():
         result = unskew.predict(run, images, **options)
     counts = unskew.errors.listing(f"{n:,} {name}" for name, n in result.counts.items())
-    _show(result, json, lambda: [plain(f"Wrote {result.file}: {counts}.")])
+    _show(result, json, f"Wrote {result.file}: {counts}.")
 
 
 @app.command()
@@ -179,15 +179,16 @@ def export(run: Run, *, json: bool, **options: Any) -> None:
     )
     if result.validation_n:
         text += f" In float32, {result.changed_predictions:,} of {result.validation_n:,} test predictions change."
-    _show(result, json, lambda: [plain(text)])
+    _show(result, json, text)
 
 
 def _list_recipes(json: bool) -> None:
-    from unskew.cli.views.training import recipes_view
     from unskew.papers.recipe import list_recipes
 
     recipes = list_recipes()
-    _show(recipes, json, lambda: recipes_view(recipes))
+    lines = [f"{recipe.name}\n  {recipe.title}\n  {recipe.covers}" for recipe in recipes.recipes]
+    lines.append(f"\nTo write your own, copy a file from {recipes.recipes[0].file.parent}")
+    _show(recipes, json, "\n".join(lines))
 
 
 @app.command()
@@ -217,28 +218,39 @@ def report(
     """Write a run's report again, or compare several runs in one."""
     with reporting():
         result = unskew.report(*runs, **options)
-    _show(result, json, lambda: [plain(f"Wrote {result.file}.")])
+    _show(result, json, f"Wrote {result.file}.")
 
 
 def _run_and_show(command: Callable[[], "Saved | Estimate"], json: bool, *, resumable: bool = False) -> None:
     with reporting(resumable=resumable):
         result = command()
-    from unskew.cli.views.runs import result_view
-
-    _show(result, json, lambda: result_view(result))
+    _show(result, json, lambda: _result_blocks(result))
 
 
-def _show(result: BaseModel, json: bool, view: Callable[[], Iterable[RenderableType]]) -> None:
-    if not json:
+def _result_blocks(result: "Saved | Estimate") -> Iterable["Block"]:
+    from unskew.cli.printing import run_blocks
+    from unskew.reports import dry_run
+    from unskew.results import Estimate
+    from unskew.runs.reading import open_run
+
+    return dry_run.blocks(result) if isinstance(result, Estimate) else run_blocks(open_run(result).record)
+
+
+def _show(result: BaseModel, json: bool, view: str | Callable[[], Iterable["Block"]]) -> None:
+    """Print the result as JSON, or else as a message or as the blocks of its report."""
+    if json:
+        if started_processes().rank == 0:
+            typer.echo(json_format.dumps(result.model_dump(mode="json"), indent=1, allow_nan=False))
+    elif isinstance(view, str):
+        console().print(plain(view))
+    else:
         _print(view())
-    elif started_processes().rank == 0:
-        typer.echo(json_format.dumps(result.model_dump(mode="json"), indent=1, allow_nan=False))
 
 
-def _print(parts: Iterable[RenderableType], *, stderr: bool = False) -> None:
-    output = console(stderr=stderr)
-    for part in parts:
-        output.print(part, soft_wrap=isinstance(part, Text) and part.style == "cyan")
+def _print(blocks: Iterable["Block"], *, stderr: bool = False) -> None:
+    from unskew.cli.printing import print_blocks
+
+    print_blocks(console(stderr=stderr), blocks)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
+from functools import partial
 
 import typer
 from rich.console import Console
@@ -21,6 +22,7 @@ from unskew.processes import started_processes
 
 USER_ERROR, INTERRUPTED = 2, 130
 LOG_SECONDS = 30  # between progress lines, when stderr is not a terminal
+_COUNT = re.compile(r"[\d,]+ (rows?|images?|trials?)\b")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -49,7 +51,7 @@ def reporting(*, resumable: bool = False) -> Iterator[None]:
         # Libraries print too, and stdout is for the result alone.
         with (
             redirect_stdout(sys.stderr),
-            feedback.tracking_with(lambda text, total: _progress(errors, text, total)),
+            feedback.tracking_with(partial(_progress, errors, set())),
             out_of_memory_as_error("Use fewer rows or smaller images, or a machine with more memory."),
         ):
             yield
@@ -88,14 +90,25 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def _progress(errors: Console, description: str, total: int) -> Iterator[feedback.Advance]:
+def _progress(errors: Console, stages: set[str], description: str, total: int) -> Iterator[feedback.Advance]:
+    """Show a stage's progress. A stage that is already among `stages` leaves no further line behind."""
+    stage = _COUNT.sub("", description)
+    is_repeat = stage in stages
+    stages.add(stage)
     if not errors.is_terminal:
-        errors.print(plain(description))
+        if not is_repeat:
+            errors.print(plain(description))
         yield _LoggedProgress(errors, description, total).advance
         return
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(
-        *columns, TimeRemainingColumn(), "left", console=errors, refresh_per_second=4, speed_estimate_period=120
+        *columns,
+        TimeRemainingColumn(),
+        "left",
+        console=errors,
+        refresh_per_second=4,
+        speed_estimate_period=120,
+        transient=is_repeat,
     ) as bar:
         task = bar.add_task(plain(description).plain, total=total or None)
         yield lambda steps: bar.advance(task, steps)

@@ -1,17 +1,70 @@
-"""The building blocks of a page. Strings are plain text, which the template named after each block escapes."""
+"""The blocks that a report is made of. The page, the terminal and the CSV files all render these.
 
-import base64
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+Numbers stay numbers until they are rendered. Strings are plain text, which each renderer escapes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from unskew.metrics.results import Interval
-from unskew.reports.wording import percent, span
+from unskew.reports.plots import Charts, Scatter
+from unskew.reports.wording import UNDEFINED, Style, formatted, from_units, span
 
-OPEN_ROWS = 12
-MAX_ROWS = 120
 
-Item = TypeVar("Item")
+@dataclass(frozen=True)
+class Cell:
+    """A name or a few words, with the number of rows and units that they stand for."""
+
+    text: str
+    note: str = ""
+    tags: tuple[str, ...] = ()
+    n: int | None = None
+    units: int | None = None
+    marked: bool = False
+
+    @property
+    def detail(self) -> str:
+        size = "" if self.n is None else f"n = {self.n:,}{from_units(self.units)}"
+        return ", ".join(filter(None, (self.note, size)))
+
+
+@dataclass(frozen=True)
+class Number:
+    """A value with its 95% interval, its standard deviation or its number of rows. None is undefined."""
+
+    value: float | None
+    interval: Interval | None = None
+    style: Style = "percent"
+    spread: float | None = None
+    n: int | None = None
+    marked: bool = False
+
+    @property
+    def text(self) -> str:
+        return UNDEFINED if self.value is None else formatted(self.value, self.style)
+
+    @property
+    def detail(self) -> str:
+        if self.spread is not None:
+            return f"± {self.spread * 100:.1f}"
+        if self.interval:
+            return span(self.interval, self.style)
+        return "" if self.n is None else f"n = {self.n:,}"
+
+
+Entry = Cell | Number | str | int
+
+
+def as_cell(entry: Entry) -> Cell | Number:
+    """Take a string as a name, and an integer as a count."""
+    if isinstance(entry, str):
+        return Cell(entry)
+    return Number(entry, style="count") if isinstance(entry, int) else entry
+
+
+@dataclass(frozen=True)
+class Headline:
+    text: str
 
 
 @dataclass(frozen=True)
@@ -21,14 +74,13 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Notices:
+class Bullets:
     texts: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Facts:
-    facts: Sequence[tuple[str, str]]
-    title: str = ""
+    facts: Sequence[tuple[Cell | str, str]]
 
 
 @dataclass(frozen=True)
@@ -37,80 +89,49 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Cell:
-    text: str
-    detail: str = ""
-    tags: tuple[str, ...] = ()
-    marked: bool = False
-    change: str = ""
-
-
-@dataclass(frozen=True)
 class Table:
-    """A table whose first column holds the row headers. `words` lists the indices of the text columns."""
+    """A table whose first column holds the row headers. A renderer may show only the first rows of a long one."""
 
     title: str
-    columns: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
-    words: tuple[int, ...] = ()
-    saved_rows: Sequence[Sequence[Cell]] = ()  # what its CSV file holds, if that is more than `rows`
+    columns: Sequence[Cell | str]
+    rows: Sequence[Sequence[Entry]]
+
+    @property
+    def numeric_columns(self) -> set[int]:
+        return {index for row in self.rows for index, entry in enumerate(row) if isinstance(entry, Number | int)}
 
 
 @dataclass(frozen=True)
 class Bar:
-    """An accuracy and its interval, both None if there are no rows. `role` sets its colour and shape."""
-
     name: Cell
-    value: float | None
-    interval: Interval | None
-    role: str = ""
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: Cell
-    bars: Sequence[Bar]
+    accuracy: Number
+    role: str = ""  # sets the colour and the shape of its marker
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Panels of bars on one axis."""
+    """Titled panels of bars on one axis."""
 
-    panels: Sequence[Panel]
+    panels: Sequence[tuple[Cell, Sequence[Bar]]]
 
     @property
     def start(self) -> float:
-        """Return the highest axis start that shows every bar and gives round numbers at each quarter."""
-        lowest = min((bar.interval[0] for panel in self.panels for bar in panel.bars if bar.interval), default=0)
+        """The highest axis start that shows every bar and gives round numbers at each quarter."""
+        intervals = [bar.accuracy.interval for _, bars in self.panels for bar in bars]
+        lowest = min((interval[0] for interval in intervals if interval), default=0)
         return max(start for start in (0, 0.2, 0.4, 0.6, 0.8, 0.96) if start <= max(lowest, 0))
 
     @property
-    def ticks(self) -> list[str]:
-        start = self.start
-        return [f"{start + (1 - start) * quarter / 4:.0%}" for quarter in range(5)]
-
-
-@dataclass(frozen=True)
-class Stroke:
-    """The style of a curve. Dashes duplicate the colour coding, for print and for colour-blind readers."""
-
-    color: str
-    dashes: tuple[float, ...] = ()
-    light: bool = False
+    def table(self) -> Table:
+        rows: list[list[Entry]] = [[title, bar.name, bar.accuracy] for title, bars in self.panels for bar in bars]
+        return Table("", ["Plot", "Row", "Accuracy"], rows)
 
 
 @dataclass(frozen=True)
 class Picture:
-    source: str
+    content: bytes  # a PNG, JPEG or SVG file
     alt: str
     caption: Cell
-    legend: Sequence[tuple[str, Stroke]] = ()
-
-
-@dataclass(frozen=True)
-class Charts:
-    pictures: Sequence[Picture]
-    large: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,40 +150,34 @@ class Heatmaps:
 
 
 @dataclass(frozen=True)
-class Collapsible:
-    """Blocks that are collapsed until the reader expands them."""
+class Part:
+    """One question of the answer. It is always in view, and is left out if it has no blocks."""
 
     title: str
     blocks: Sequence["Block"]
 
 
-Block = Text | Notices | Facts | Command | Table | Intervals | Charts | Gallery | Heatmaps | Collapsible
-
-
 @dataclass(frozen=True)
 class Section:
-    """A section without blocks is left off the page."""
+    """Details that are collapsed until the reader expands them. It is left out if it has no blocks."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
+    expanded: bool = False
 
 
-def accuracy_cell(value: float | None, interval: Interval | None) -> Cell:
-    return Cell(percent(value), span(interval) if interval else "")
-
-
-def data_url(content: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-def long_table(table: Table, items: Sequence[Item], row_of: Callable[[Item], Sequence[Cell]]) -> list[Block]:
-    """Fill `table` with the first items, collapse the next ones, and give a count of the rest."""
-    rows = [row_of(item) for item in items]
-    if len(rows) <= 2 * OPEN_ROWS:
-        return [replace(table, rows=rows)]
-    rest = replace(table, title="", rows=rows[OPEN_ROWS:MAX_ROWS])
-    first = replace(table, rows=rows[:OPEN_ROWS], saved_rows=rows)
-    blocks: list[Block] = [first, Collapsible(f"The next {len(rest.rows)}", [rest])]
-    if left_out := len(rows[MAX_ROWS:]):
-        blocks.append(Text(f"Another {left_out:,} are left out here. They are all in the CSV file.", quiet=True))
-    return blocks
+Block = (
+    Headline
+    | Text
+    | Bullets
+    | Facts
+    | Command
+    | Table
+    | Intervals
+    | Charts
+    | Scatter
+    | Gallery
+    | Heatmaps
+    | Part
+    | Section
+)

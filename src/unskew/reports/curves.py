@@ -5,70 +5,35 @@ The page adds titles and legends in HTML, so users' text is never parsed as math
 
 import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from numpy.typing import ArrayLike
 
-from unskew.reports.blocks import Cell, Picture, Stroke, data_url
+from unskew.reports.plots import Chart, Line
 
-# After Okabe and Ito, with their two palest colours darkened to show on white.
-BLUE, ORANGE, GRAY = "#0b62a4", "#c4500a", "#66727f"
-COLORS = (BLUE, ORANGE, "#008a66", "#b8578f", "#1c2530", "#b58300", "#3c9bd3", GRAY)
-DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2))
 LABEL: dict[str, Any] = {"color": "#55616e", "fontsize": 8.5, "parse_math": False, "usetex": False}
 
 
-@dataclass(frozen=True)
-class Line:
-    """A curve with x values 1, 2, 3 and so on, unless `steps` gives them. `dot` highlights one step."""
-
-    values: ArrayLike
-    stroke: Stroke
-    name: str = ""
-    steps: ArrayLike | None = None
-    dot: int | None = None
-    markers: bool = False
-
-
-def stroke(number: int) -> Stroke:
-    """Return the style of the curve with this index."""
-    return Stroke(COLORS[number % len(COLORS)], DASHES[number % len(DASHES)])
-
-
-def chart(
-    title: Cell,
-    lines: Sequence[Line],
-    *,
-    y: str,
-    x: str = "Epoch",
-    scale: Literal["plain", "share", "log", "square"] = "plain",
-    large: bool = False,
-    ticks: Sequence[float] = (),
-) -> Picture:
-    """Draw a chart that is legible on a phone. `ticks` label the steps, which then get markers.
-
-    The scale `square` has shares on both axes.
-    """
-    figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 3.0 if scale == "square" else 2.2))
+def draw_chart(chart: Chart, large: bool = False) -> bytes:
+    """Draw a chart that is legible on a phone."""
+    is_square = chart.scale == "square"
+    figure = Figure(figsize=(4.1, 2.8) if large else (3.2, 3.0 if is_square else 2.2))
     left, bottom = (0.15, 0.16) if large else (0.19, 0.2)
-    right = 0.94 if scale == "square" else 0.97
+    right = 0.94 if is_square else 0.97
     axes = figure.add_axes((left, bottom, right - left, 0.96 - bottom))
-    last_step = max(_draw(axes, line) for line in sorted(lines, key=lambda line: not line.stroke.light))
-    _frame(axes, scale, last_step)
-    if ticks:
-        axes.set_xticks(range(1, len(ticks) + 1), [f"{tick:g}" for tick in ticks])
+    light_first = sorted(chart.lines, key=lambda line: not line.stroke.light)
+    last_step = max((_draw(axes, line) for line in light_first), default=1)
+    _frame(axes, chart.scale, last_step)
+    if chart.ticks:
+        axes.set_xticks(range(1, len(chart.ticks) + 1), [f"{tick:g}" for tick in chart.ticks])
         for drawn in axes.lines:
             drawn.set(marker="o", markersize=4)
-    axes.set_xlabel(x, **LABEL)
-    axes.set_ylabel(y, **LABEL)
-    legend = list({line.name: line.stroke for line in lines if line.name}.items())
-    return Picture(data_url(to_svg(figure), "image/svg+xml"), _describe(lines, x, y, scale), title, legend)
+    axes.set_xlabel(chart.x, **LABEL)
+    axes.set_ylabel(chart.y, **LABEL)
+    return to_svg(figure)
 
 
 def _draw(axes: Axes, line: Line) -> float:
@@ -120,13 +85,13 @@ def _number(value: float, scale: str) -> str:
     return f"{value:.0%}" if scale in ("share", "square") else f"{value:.4g}"
 
 
-def _describe(lines: Sequence[Line], x: str, y: str, scale: str) -> str:
+def describe_chart(chart: Chart) -> str:
     """Return the alternative text, which says where each main curve starts and ends."""
-    parts = [f"{y} by {x.lower()}."]
-    for line in lines:
+    parts = [f"{chart.y} by {chart.x.lower()}."]
+    for line in chart.lines:
         values = np.asarray(line.values, dtype=float)
         if len(values) and not line.stroke.light:
-            first, last = (_number(value, scale) for value in values[[0, -1]])
+            first, last = (_number(value, chart.scale) for value in values[[0, -1]])
             parts.append(f"{line.name or 'The curve'} goes from {first} to {last}.")
     return " ".join(parts)
 

@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from unskew.metrics.maps import GRID, WINDOW, Maps, Point, as_shares
-from unskew.reports.blocks import data_url
 
 SIZE = 224
 # Orange and blue stand out from gray, and from each other for colour-blind readers.
@@ -16,8 +15,8 @@ FAINTEST, STRONGEST = 1, 8  # in multiples of an even spread of the evidence
 MAX_OPACITY = 0.75
 
 
-def overlay(picture: bytes | None, heatmap: Maps, peak: Point | None = None) -> str:
-    """Return the data URL of a gray copy of the image, coloured by the heatmap and with a ring around `peak`.
+def overlay(picture: bytes | None, heatmap: Maps, peak: Point | None = None) -> bytes:
+    """Return a gray copy of the image, coloured by the heatmap and with a ring around `peak`.
 
     The scale is the same for every map. One that is scaled to its own maximum would always seem to point somewhere.
     """
@@ -34,7 +33,7 @@ def overlay(picture: bytes | None, heatmap: Maps, peak: Point | None = None) -> 
         for color, extra, width in (("black", 1, 4), ("white", 0, 2)):
             ImageDraw.Draw(canvas).circle((peak[0] * SIZE, peak[1] * SIZE), radius + extra, outline=color, width=width)
     canvas.save(file := io.BytesIO(), "JPEG", quality=88, subsampling=0)
-    return data_url(file.getvalue(), "image/jpeg")
+    return file.getvalue()
 
 
 def color_scale() -> list[tuple[str, str]]:
@@ -50,7 +49,7 @@ def _opacity(strength: Maps | float) -> Maps:
     return MAX_OPACITY * np.clip((strength - FAINTEST) / (STRONGEST - FAINTEST), 0, 1)
 
 
-def _plot(cells: Maps, peak: Point | None) -> str:
+def _plot(cells: Maps, peak: Point | None) -> bytes:
     """Draw the map alone, as a vector plot. A page without images then holds no pixels at all."""
     shapes = [f'<rect width="{GRID}" height="{GRID}" fill="{BLANK}"/>']
     shapes += [
@@ -63,4 +62,4 @@ def _plot(cells: Maps, peak: Point | None) -> str:
         x, y = (GRID * position for position in peak)
         shapes.append(f'<circle cx="{x}" cy="{y}" r="{WINDOW / 2}" fill="none" stroke="white" stroke-width=".15"/>')
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {GRID} {GRID}">{"".join(shapes)}</svg>'
-    return data_url(svg.encode(), "image/svg+xml")
+    return svg.encode()

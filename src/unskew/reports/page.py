@@ -1,35 +1,24 @@
-"""One self-contained HTML page for one run, or for several."""
+"""A report as one self-contained HTML page, for a file or for a notebook."""
 
 import base64
 import hashlib
-import os
 import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from unskew.errors import UnskewError
-from unskew.reports import wording
-from unskew.reports.outlines import folder_of, one_run, opening, several_runs
-from unskew.reports.spreadsheets import csv_url
-from unskew.reports.wording import count, file_name, joined
+from unskew.reports import contents
+from unskew.reports.blocks import Table, as_cell
+from unskew.reports.curves import describe_chart, draw_chart
+from unskew.reports.scatter import draw_scatter
+from unskew.reports.spreadsheets import table_csv
 from unskew.runs.reading import Run
-from unskew.runs.record import AnyRecord, MultiLabelRecord
 
-KINDS = {
-    "train": "Training",
-    "compare": "Comparison",
-    "pretrain": "Pretraining",
-    "scan": "Scan",
-    "audit": "Audit",
-    "discover": "Slices",
-    "explain": "Heatmaps",
-    "reproduce": "Reproduction",
-}
 UNBROKEN = re.compile(r"(?<![\w-])(--[a-z][a-z-]{1,24}|\d{1,3}\.\d–\d{1,3}\.\d)")
 
 
@@ -38,17 +27,7 @@ def render(runs: Sequence[Run], *, images: bool = True) -> str:
     if not runs:
         raise UnskewError("A report needs at least one run. Give the folder that --out named.")
     images = images and not any(run.record.settings.get("no_images") for run in runs)
-    named = dict(zip(_distinct_names([folder_of(run) for run in runs]), runs, strict=True))
-    if len(runs) == 1:
-        [(name, run)] = named.items()
-        record = run.record
-        kind, title, facts = _kind(record), file_name(record.data.name), [f"run {name}", *_about(record)]
-        sentences, sections = opening(record), one_run(name, run, images=images)
-    else:
-        kind, title, facts = "Side by side", count(len(runs), "run"), list(named)
-        sentences, sections = [], several_runs(named, images=images)
-    sections = [section for section in sections if section.blocks]
-    return _template().render(kind=kind, title=title, facts=facts, sentences=sentences, sections=sections)
+    return _template().render(heading=contents.heading(runs), blocks=contents.blocks(runs, images=images))
 
 
 def notebook_html(run: Run) -> str:
@@ -60,41 +39,15 @@ def notebook_html(run: Run) -> str:
     return str(frame.format(render([run])))
 
 
-def _kind(record: AnyRecord) -> str:
-    command = record.command.removeprefix("multi-label ")
-    return KINDS[command] if command == record.command else f"Multi-label {KINDS[command].lower()}"
+def image_url(content: bytes) -> str:
+    """Return a PNG, JPEG or SVG file as a data URL."""
+    kind = {b"\x89": "png", b"\xff": "jpeg", b"<": "svg+xml"}[content[:1]]
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _about(record: AnyRecord) -> list[str]:
-    if record.command == "reproduce":
-        return [record.results.title, f"{record.results.scale} scale", record.results.hardware]
-    if isinstance(record, MultiLabelRecord):
-        own = _about(next(iter(record.findings.values())))
-        return [count(len(record.findings), "finding"), *(fact for fact in own[1:] if not fact.startswith("label "))]
-    data = record.data
-    facts = [count(len(data.classes), "class", "classes")] if len(data.classes) > 1 else []
-    if (label := record.settings.get("label")) not in (None, "label"):
-        facts.append(f"label {label}")
-    if data.attributes and record.command != "discover":
-        hidden = ", used only for testing" if record.settings.get("blind") else ""
-        facts.append(f"{'attributes' if len(data.attributes) > 1 else 'attribute'} {joined(data.attributes)}{hidden}")
-    if record.command == "train" or record.command == "compare":
-        facts.append(f"model {record.model.architecture.name}{', frozen' if record.frozen else ''}")
-    if record.command == "scan" and record.settings["model"] != "features":
-        facts.append(f"encoder {record.settings['model']}")
-    return facts
-
-
-def _distinct_names(folders: Sequence[Path]) -> list[str]:
-    """Return each folder's name, with enough parent folders to make it unique. Repeated folders are numbered."""
-    paths = [Path(os.path.abspath(folder)).parts for folder in folders]  # noqa: PTH100 - symbolic links must not be resolved
-    names = []
-    for index, parts in enumerate(paths):
-        others = [other for other in paths if other != parts]
-        depth = next(d for d in range(1, len(parts) + 1) if all(other[-d:] != parts[-d:] for other in others))
-        repeat = paths[:index].count(parts)
-        names.append(Path(*parts[-depth:]).as_posix() + (f" ({repeat + 1})" if repeat else ""))
-    return names
+def _csv_url(table: Table) -> str:
+    """Return a table as a data URL. The byte order mark tells Excel that it is UTF-8."""
+    return "data:text/csv;charset=utf-8," + quote("\ufeff" + table_csv(table), safe=",()")
 
 
 def _breakable(text: str) -> Markup:
@@ -121,15 +74,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "percent": wording.percent,
-        "span": wording.span,
-        "breakable": _breakable,
-        "typeset": _typeset,
-        "csv_url": csv_url,
-        "slug": _slug,
-        "template": lambda block: f"blocks/{type(block).__name__.lower()}.html",
-    }
+    filters = (as_cell, describe_chart, draw_chart, draw_scatter, image_url, _breakable, _csv_url, _slug, _typeset)
+    environment.filters |= {function.__name__.lstrip("_"): function for function in filters}
+    environment.filters["kind"] = lambda block: type(block).__name__
     script = files("unskew.reports").joinpath("templates/saving.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
     return environment.get_template("page.html", globals={"script": Markup(script), "script_hash": script_hash})

@@ -1,14 +1,17 @@
-"""Formatting of numbers and names, shared by the page and the terminal."""
+"""How a report writes numbers and names."""
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from unskew.metrics.results import GroupSize, Interval
 from unskew.metrics.rules import Rule
-from unskew.metrics.verdicts import Verdict
 from unskew.results import ChosenSettings
 
+Style = Literal["percent", "count", "score", "p-value", "points", "score-change"]
+
 UNDEFINED = "–"
+PLACES = (("top left", "top", "top right"), ("left", "centre", "right"), ("bottom left", "bottom", "bottom right"))
 RULE_NAMES: dict[Rule, str] = {
     "auto": "group-mean accuracy",
     "worst-group": "worst-group accuracy",
@@ -20,27 +23,33 @@ TIME_UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 SETTING_NAMES = {"tau": "τ =", "inverse_l1": "C =", "gamma": "γ =", "anchor": "λ ="}
 
 
-def percent(fraction: float | None) -> str:
-    return UNDEFINED if fraction is None else f"{fraction:.1%}"
+def formatted(value: float, style: Style) -> str:
+    if style == "points":
+        return f"{_signed(value * 100, 1)} points"
+    if style == "score-change":
+        return _signed(value, 3)
+    if style == "p-value" and value < 0.001:
+        return "< 0.001"
+    return format(value, {"percent": ".1%", "count": ","}.get(style, ".3f"))
 
 
-def span(interval: Interval) -> str:
-    return f"{interval[0] * 100:.1f}–{interval[1] * 100:.1f}"
+def span(interval: Interval, style: Style = "percent") -> str:
+    low, high = (formatted(end, style).removesuffix("%").removesuffix(" points") for end in interval)
+    return f"{low} to {high}" if style in ("points", "score-change") else f"{low}–{high}"
 
 
-def estimate(fraction: float, interval: Interval) -> str:
-    """Format an accuracy and its interval for a sentence."""
-    return f"{percent(fraction)} (95% interval {span(interval)})"
+def _signed(value: float, digits: int) -> str:
+    sign = "±" if round(value, digits) == 0 else "+" if value > 0 else "−"
+    return f"{sign}{abs(value):.{digits}f}"
+
+
+def estimate(value: float, interval: Interval, style: Style = "percent") -> str:
+    """Format a value and its interval for a sentence."""
+    return f"{formatted(value, style)} (95% interval {span(interval, style)})"
 
 
 def points(difference: float) -> str:
-    return f"{difference * 100:.1f} points"
-
-
-def change(difference: float) -> str:
-    """Format a signed difference in percentage points."""
-    rounded = round(difference * 100, 1)
-    return f"{rounded:+.1f}".replace("-", "−") if rounded else "±0.0"
+    return f"{abs(difference) * 100:.1f} points"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -66,28 +75,20 @@ def joined(names: Iterable[str], word: str = "and", most: int = 4) -> str:
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
-def quoted(group: GroupSize) -> str:
-    """Quote a group's name, so that a label such as `1` is not read as a number."""
-    return f"“{group.name}”"
+def quoted(names: Iterable[str], word: str = "and", most: int = 4) -> str:
+    """Join the user's own names in quotation marks, so that a label such as `1` is not read as a number."""
+    return joined((f"“{name}”" for name in names), word, most)
 
 
-def class_names(labels: list[str]) -> str:
-    return f"the class{'es' * (len(labels) > 1)} {joined(f'“{label}”' for label in labels)}"
+def images_of(group: GroupSize) -> str:
+    """Describe a group, as in `images labelled “sick” with hospital “North”`."""
+    values = joined((f"{name} “{value}”" for name, value in group.attributes.items()), most=len(group.attributes))
+    return f"images labelled “{group.label}”" + (f" with {values}" if values else "")
 
 
-def comparison_text(verdict: Verdict) -> str:
-    """Describe the comparison behind a verdict, and what the verdict leaves out."""
-    parts = []
-    if verdict.gap:
-        worse, better = (f" ({count(n, 'row')})" if n else "" for n in (verdict.worse_n, verdict.better_n))
-        parts.append(
-            f"In the class “{verdict.label}”, “{verdict.worse}”{worse} scores below “{verdict.better}”{better}."
-        )
-    if verdict.uncompared_classes:
-        parts.append(f"No two values have enough rows in {class_names(verdict.uncompared_classes)}.")
-    if verdict.small_groups:
-        parts.append(f"Left out as too small: {joined(f'{quoted(g)} with {g.n:,}' for g in verdict.small_groups)}.")
-    return " ".join(parts) or ("No class has two of its values." if verdict.gap is None else "No values differ.")
+def place(x: float, y: float) -> str:
+    """Name a position in a picture, given as fractions from its top left."""
+    return PLACES[int(3 * y)][int(3 * x)]
 
 
 def capital(text: str) -> str:

@@ -1,1 +1,0 @@
-"""The three-part summary of each kind of run."""
