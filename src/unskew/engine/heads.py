@@ -1,6 +1,8 @@
 """Linear heads on frozen features. All heads of a sweep train together, as one matrix product."""
 
 import copy
+import ctypes
+import platform
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +21,7 @@ MAX_VALUES = 2**27  # in the weights of one job's heads, or in their logits for 
 AVERAGED_STEPS = 32
 STATISTICS_ROWS = 50_000  # the most training rows from which means and principal axes are estimated
 CHUNK_ROWS = 4096
+LARGE_BYTES = 2**25
 MAX_AXES = 2048  # in one eigendecomposition, whose time grows as the cube of its size
 MAX_DEVIATIONS = 20  # between a standardised feature and its mean
 NOISE, DAMPING = 2.5, 1e-4
@@ -160,10 +163,12 @@ class HeadLearner:
 
     def solve(self, rows: Tensor, loss: Loss, weight_decays: Sequence[float], feature_set: int) -> Tensor:
         """Return the head that minimises the loss of these rows under each weight decay."""
+        if self.source.nbytes > LARGE_BYTES and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # glibc seldom reuses the last fit's copy, so the copies would add up
         inputs = self.source[rows]
         if self.eraser is not None:
             directions, readers = self.eraser.to(inputs)
-            inputs = inputs - inputs @ readers @ directions.T
+            inputs -= inputs @ readers @ directions.T
         is_used = nn.functional.pad(self.set_of_axis == feature_set, (0, 1), value=True)
         inputs = inputs if is_used.all() else inputs[:, is_used]
         start = inputs.new_zeros(len(self.classes), inputs.shape[1])
@@ -191,7 +196,8 @@ class HeadLearner:
         return {"head": self._for_raw_features(model.average[trial].cpu())}
 
     def predict(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
-        return torch.cat([apply_heads(weights["head"], self.raw_features[chunk]) for chunk in rows.split(CHUNK_ROWS)])
+        logits = [apply_heads(weights["head"], self.raw_features[chunk]) for chunk in rows.split(CHUNK_ROWS)]
+        return torch.cat(logits, dim=-2)
 
     def features(self, weights: Weights, rows: Tensor, hardware: Hardware) -> Tensor:
         return self.raw_features[rows]
@@ -204,7 +210,7 @@ class HeadLearner:
 
     def classifier(self, weights: Weights) -> Classifier:
         """Return the complete model. It shares this learner's encoder, which is never trained."""
-        classifier = Classifier(self.encoder.cpu(), self.classes)
+        classifier = Classifier(self.encoder, self.classes)
         classifier.head.load_state_dict({"weight": weights["head"][:, :-1], "bias": weights["head"][:, -1]})
         return classifier.eval()
 
