@@ -9,6 +9,7 @@ from unskew.engine.features import extract_features, for_encoding
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.models import lookup
+from unskew.models.encoder import Encoder
 from unskew.models.foreground import attended_box, crop
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 2, "patch_size": 4}
@@ -66,7 +67,9 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
 
 @pytest.mark.parametrize("whole_only", [False, True])
 def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_float32(whole_only, tiny_parts):
-    encoder = lookup.foreground_encoder().for_whole_images() if whole_only else lookup.foreground_encoder()
+    encoder = lookup.foreground_encoder()
+    if whole_only:
+        encoder = Encoder(encoder.architecture.parts["locator"], encoder.backbone.locator)
     images = torch.rand(8, 3, encoder.image_size, encoder.image_size)
     exact, rounded = (Hardware.start(HardwareSettings(device="cpu", precision=bits)) for bits in ("32", "bf16"))
     assert {weight.dtype for weight in for_encoding(encoder, rounded).parameters()} == {torch.bfloat16}

@@ -22,6 +22,7 @@ from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
 from unskew.images.cache import Pixels, StreamedPixels, decode
 from unskew.models import dinov2
+from unskew.models.deferred import remembered
 from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder
 
@@ -83,7 +84,8 @@ def _cached_features(
     """The cache always holds the early layers too, so that a later run without attributes encodes nothing again."""
     folder = _folder(encoder, hardware)
     digests = pixels.digests[rows].view("S16")
-    features = np.empty((len(rows), cached_width(encoder) if early else encoder.width), dtype=np.float32)
+    width = remembered(lambda: cached_width(encoder), "cached width", folder.name) if early else encoder.width
+    features = np.empty((len(rows), width), dtype=np.float32)
     # Machines may have caches of their own, and all must take part in computing what any of them lacks.
     lacking = torch.from_numpy(~_read_shards(folder, digests, features)).int()
     if hardware.fabric:
@@ -112,7 +114,7 @@ def cached_width(encoder: Encoder) -> int:
 
 def uncached_count(encoder: Encoder, pixels: Pixels, rows: NDArray[np.intp], hardware: Hardware) -> int:
     """Return how many of these images have no features in the cache."""
-    features = np.empty((len(rows), encoder.width), dtype=np.float32)
+    features = np.empty((len(rows), 0), dtype=np.float32)
     return int(np.sum(~_read_shards(_folder(encoder, hardware), pixels.digests[rows], features)))
 
 
@@ -123,9 +125,8 @@ def _folder(encoder: Encoder, hardware: Hardware) -> Path:
 
 def _read_shards(folder: Path, digests: NDArray[np.bytes_], features: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Fill in the features that the cache has, and return a mask of those rows."""
-    distinct, inverse = np.unique(digests, return_inverse=True)
+    distinct, first_row, inverse = np.unique(digests, return_index=True, return_inverse=True)
     found = np.zeros(len(distinct), dtype=bool)
-    first_row = np.unique(inverse, return_index=True)[1]
     for path in sorted(folder.glob("[!.]*.npz")):
         # A truncated or deleted shard is ignored, so its features are computed again.
         with suppress(BadZipFile, EOFError, ValueError, OSError), path.open("rb") as file, np.load(file) as shard:

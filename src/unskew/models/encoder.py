@@ -10,6 +10,7 @@ from unskew.errors import UnskewError
 from unskew.files import digest
 from unskew.models import builtin
 from unskew.models.architecture import Architecture, Calibration
+from unskew.models.deferred import DeferredBackbone, remembered, weight_digests
 
 # The names that transformers and timm give to the input embeddings of a vision transformer.
 EMBEDDINGS = {"embeddings", "patch_embed", "pos_embed", "cls_token"}
@@ -29,7 +30,8 @@ class Encoder(nn.Module):
         self.image_size = architecture.image_size
         self.normalises = (architecture.mean, architecture.std) != ((0, 0, 0), (1, 1, 1))
         self.backbone = random_backbone(architecture) if backbone is None else backbone
-        disable_hub_kernels(self.backbone)
+        if not isinstance(backbone, DeferredBackbone):
+            disable_hub_kernels(self.backbone)
         self.register_buffer("mean", torch.tensor(architecture.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(architecture.std).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("luma", torch.tensor(LUMA).view(1, 3, 1, 1), persistent=False)
@@ -57,6 +59,11 @@ class Encoder(nn.Module):
     @cached_property
     def width(self) -> int:
         """The number of features, found by encoding one blank input."""
+        if isinstance(self.backbone, DeferredBackbone):
+            return remembered(self._measure_width, "width", self.architecture)
+        return self._measure_width()
+
+    def _measure_width(self) -> int:
         training = self.training
         try:
             with torch.no_grad():
@@ -77,13 +84,10 @@ class Encoder(nn.Module):
     @property
     def feature_sets(self) -> list[int]:
         """The widths of the whole image's features and of the foreground's, if the encoder gives both."""
-        return [whole := self.for_whole_images().width, self.width - whole] if self.architecture.parts else []
-
-    def for_whole_images(self) -> "Encoder":
-        """Return the part that encodes the whole image. That is the encoder itself, unless it finds a foreground."""
-        if parts := self.architecture.parts:
-            return Encoder(parts["locator"], self.backbone.get_submodule("locator")).train(self.training)
-        return self
+        if not self.architecture.parts:
+            return []
+        whole = self.architecture.parts["locator"].config["hidden_size"]
+        return [whole, self.width - whole]
 
     def embedding(self) -> list[nn.Parameter]:
         """Return the patch and position embeddings of a transformer. Other networks have none."""
@@ -95,8 +99,7 @@ class Encoder(nn.Module):
 
     def fingerprint(self) -> str:
         """Return a hash of the architecture and all weights."""
-        weights = (digest(tensor.cpu().numpy().tobytes()) for tensor in self.state_dict().values())
-        return digest(self.architecture.model_dump_json(exclude_defaults=True), *weights)
+        return digest(self.architecture.model_dump_json(exclude_defaults=True), *weight_digests(self.backbone))
 
 
 class Classifier(nn.Module):

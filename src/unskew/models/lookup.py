@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unskew.errors import UnskewError
+from unskew.feedback import warn
 from unskew.models import hub
 from unskew.models.architecture import USUAL_SIZE, Architecture
+from unskew.models.deferred import DeferredBackbone, load_backbone, remembered
 from unskew.models.encoder import Encoder
 
 LARGEST_NATIVE_SIZE = 384  # a model trained on larger images defaults to the usual size, which is much faster
@@ -45,10 +47,8 @@ def find_model(name: str, size_for: SizeRule) -> ModelSource:
             folder = path if local else hub.config_folder(name)
             config = json.loads((folder / "config.json").read_bytes())
     if config is not None and "architecture" not in config:
-        from unskew.models import transformers_backbones
-
         with _loading(name):
-            native = transformers_backbones.describe(name, folder, hub.processor_folder(name))
+            native = _describe_transformer(name, folder)
         size = size_for("transformers", _default_size(native.image_size))
         return ModelSource(native.model_copy(update={"image_size": size}), name)
 
@@ -105,10 +105,28 @@ def _load(architecture: Architecture, source: str) -> Encoder:
         from unskew.models import timm_backbones
 
         return Encoder(architecture, timm_backbones.build(architecture, source))
-    from unskew.models import transformers_backbones
-
-    backbone = transformers_backbones.load(architecture, source)
+    path = Path(source, "model.safetensors")
+    deferred = DeferredBackbone.if_possible(architecture, path) if path.is_file() else None
+    backbone = deferred or load_backbone(architecture, source)
     return Encoder(backbone.architecture, backbone)
+
+
+def _describe_transformer(name: str, folder: Path) -> Architecture:
+    def describe() -> dict[str, Any]:
+        from unskew.models import transformers_backbones
+
+        return transformers_backbones.describe(name, folder, processor_folder).model_dump()
+
+    processor_folder = hub.processor_folder(name, folder)
+    files = [folder / "config.json", *((processor_folder or folder) / file for file in hub.PROCESSOR_FILES)]
+    contents = [file.read_bytes() if file.is_file() else None for file in files]
+    architecture = Architecture(**remembered(describe, "architecture", name, *contents))
+    if processor_folder is None:
+        warn(
+            f"No image processor was found for {name}, so images are normalised with ImageNet's mean and standard "
+            "deviation. If the model expects others, give --model a folder that also holds its saved processor."
+        )
+    return architecture
 
 
 def _default_size(native: int | None) -> int:

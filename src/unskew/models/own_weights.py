@@ -1,6 +1,7 @@
 """The user's own classifier: `--weights`, loaded into the architecture that `--model` names."""
 
 import pickle
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -11,10 +12,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from unskew.data.labels import unknown_positive
-from unskew.errors import UnskewError, listing
+from unskew.errors import UnskewError, listing, quoted
+from unskew.feedback import note, warn
 from unskew.models.architecture import Architecture
+from unskew.models.deferred import load_backbone
 from unskew.models.encoder import Classifier, Encoder
-from unskew.models.output_order import more_accurate_order, numeric_order, stated_order
 from unskew.models.storage import State, with_installed_names
 
 
@@ -44,13 +46,13 @@ def load_own(
     if outputs == 1 and positive is None:
         raise unknown_positive(f"--weights {path} has one output, which scores the positive class", classes)
     classifier = Classifier(original.encoder if isinstance(original, Classifier) else original, classes)
-    if outputs > 1 and not given_order and numeric_order(classes) != classes:
+    if outputs > 1 and not given_order and _numeric_order(classes) != classes:
         images, labels = validation()
         with torch.no_grad():
             logits = torch.cat([original.eval()(batch.permute(0, 3, 1, 2) / 255) for batch in images.split(32)])
-        order = more_accurate_order(classes, logits.argmax(dim=1).tolist(), labels)
+        order = _more_accurate_order(classes, logits.argmax(dim=1).tolist(), labels)
     else:
-        order = stated_order(given_order, classes)
+        order = _stated_order(given_order, classes)
     weight = torch.tensor(
         [[float(name == wanted) for name in (order if outputs > 1 else [positive])] for wanted in classes]
     )
@@ -61,6 +63,41 @@ def load_own(
     return classifier.eval(), encoder
 
 
+def _numeric_order(classes: list[str]) -> list[str]:
+    """Return the classes with their numbers compared by value, so that 2 precedes 10 and grade2 precedes grade10."""
+    try:
+        return sorted(classes, key=float)
+    except ValueError:
+        return sorted(classes, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def _stated_order(given: list[str], classes: list[str]) -> list[str]:
+    """Return the order that `--weights-class` gives, or else the classes sorted as text."""
+    if not given:
+        note(f"Taking the outputs of --weights as: {quoted(classes)}. --weights-class gives another order.")
+    elif sorted(given) != classes:
+        raise UnskewError(
+            f"--weights-class must name each class once: {quoted(classes, 40)}. It has: {quoted(given, 40)}."
+        )
+    return given or classes
+
+
+def _more_accurate_order(classes: list[str], outputs: list[int], labels: list[str]) -> list[str]:
+    """Return text or numeric order, whichever matches more validation `labels` to the highest-scoring `outputs`."""
+    orders = {"text": classes, "numeric": _numeric_order(classes)}
+    correct = {
+        kind: sum(order[output] == label for output, label in zip(outputs, labels, strict=True))
+        for kind, order in orders.items()
+    }
+    best = "numeric" if correct["numeric"] > correct["text"] else "text"
+    warn(
+        f"The outputs of --weights could be in numeric or in text order. Of {len(labels):,} validation images, it gets "
+        f"{correct['numeric']:,} right in numeric order and {correct['text']:,} in text order, so {best} order is "
+        f"used: {quoted(orders[best])}. If that is wrong, give the order with --weights-class."
+    )
+    return orders[best]
+
+
 def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Classifier | Encoder, Encoder]:
     """Return the network with its classification layer, and without it."""
     if architecture.kind in ("mlp", "small-cnn") or any(name.startswith("encoder.backbone.") for name in state):
@@ -69,10 +106,8 @@ def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Class
         return ours, ours.encoder
     with_classifier = architecture.model_copy(update={"outputs": outputs})
     if architecture.kind == "transformers":
-        from unskew.models import transformers_backbones
-
-        backbone = transformers_backbones.load(architecture, dict(state))
-        whole = transformers_backbones.load(with_classifier, dict(state))
+        backbone = load_backbone(architecture, dict(state))
+        whole = load_backbone(with_classifier, dict(state))
         return Encoder(whole.architecture, whole), Encoder(backbone.architecture, backbone)
     networks = Encoder(with_classifier), Encoder(architecture)
     for network in networks:

@@ -1,7 +1,5 @@
 """Save and load `model.safetensors`, which holds all of a model's weights and so opens offline."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +30,12 @@ def describe_model(model: Classifier | Encoder, value_range: tuple[float, float]
 
 def save_model(model: Classifier | Encoder, path: Path) -> None:
     """Write the weights under names that do not depend on the installed version of transformers."""
-    state = model.state_dict()
-    for prefix, backbone in _transformers_backbones(model).items():
-        from unskew.models.transformers_weights import to_checkpoint_names
-
-        state = _converted(state, prefix, partial(to_checkpoint_names, backbone.architecture))
+    backbones = _transformers_backbones(model)
+    state = {} if backbones else model.state_dict()
+    for prefix, backbone in backbones.items():
+        state |= {prefix + name: tensor for name, tensor in backbone.checkpoint().items()}
+    if isinstance(model, Classifier):
+        state |= model.head.state_dict(prefix="head.")
     path.write_bytes(save({k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in state.items()}))
 
 
@@ -57,10 +56,9 @@ def load_model(saved: SavedModel, path: Path) -> Classifier | Encoder:
 def with_installed_names(model: Classifier | Encoder, state: State) -> State:
     """Return weights that were saved under any version of transformers, with the names that `model` uses."""
     for prefix, backbone in _transformers_backbones(model).items():
-        from unskew.models.transformers_weights import to_installed_names
-
-        expected = backbone.network.state_dict()
-        state = _converted(state, prefix, partial(to_installed_names, backbone.architecture, expected=expected))
+        inside = {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+        state = {name: tensor for name, tensor in state.items() if not name.startswith(prefix)}
+        state |= {prefix + name: tensor for name, tensor in backbone.with_installed_names(inside).items()}
     return state
 
 
@@ -69,10 +67,3 @@ def _transformers_backbones(model: Classifier | Encoder) -> dict[str, Any]:
     architecture, root = describe_model(model).architecture, "encoder." * isinstance(model, Classifier) + "backbone"
     names = [root] if architecture.kind == "transformers" else [f"{root}.{part}" for part in architecture.parts]
     return {f"{name}.network.": model.get_submodule(name) for name in names}
-
-
-def _converted(state: State, prefix: str, convert: Callable[[State], State]) -> State:
-    """Apply `convert` to the weights with this prefix, and keep the others as they are."""
-    inside = {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
-    outside = {name: tensor for name, tensor in state.items() if not name.startswith(prefix)}
-    return outside | {prefix + name: tensor for name, tensor in convert(inside).items()}

@@ -1,4 +1,4 @@
-"""Image encoders from Hugging Face's transformers."""
+"""Image encoders from Hugging Face's transformers, whose weights can be read under any of its versions."""
 
 import inspect
 import json
@@ -13,15 +13,29 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor, nn
+from transformers.core_model_loading import revert_weight_conversion
 
 from unskew.errors import UnskewError, listing
-from unskew.feedback import warn
 from unskew.models import dinov2
 from unskew.models.architecture import USUAL_SIZE, Architecture, color_for
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 UNSTORED_SETTINGS = ("id2label", "label2id", "transformers_version", "_name_or_path", "dtype")
 CLASS_TOKEN = re.compile(r"cls_|class_(embedding|token)")
+
+# unskew 0.1.0 stored the names of the installed transformers. An older transformers cannot convert names that came
+# after it, so these patterns reduce both the old and the new name of a parameter to one form.
+EQUIVALENT_NAMES = {
+    r"(^|\.)(vision_)?model\.": r"\1",
+    r"(^|\.)encoder\.layer\.": r"\1layers.",
+    r"attention\.(?:attention|self)\.(q|k|v)(?:uery|ey|alue)\.": r"attention.\1_proj.",
+    r"attention\.output\.dense": "attention.o_proj",
+    r"intermediate\.dense": "mlp.fc1",
+    r"output\.dense": "mlp.fc2",
+    r"mlp\.weights_out": "mlp.down_proj",
+    r"encoder\.relative_position_bias\.": "shared_position_bias.",
+    r"(attention\.|self\.|relative_position_bias\.)+(?=relative_position_bias_table)": "",
+}
 
 
 class Backbone(nn.Module):
@@ -50,6 +64,36 @@ class Backbone(nn.Module):
             return states.mean(dim=(2, 3))
         return states[:, 0] if self.architecture.class_token else states.mean(dim=1)
 
+    def checkpoint(self) -> dict[str, Tensor]:
+        """Return the weights under the names of published checkpoints, which every version of transformers reads."""
+        with torch.device("meta"):
+            network = build(self.architecture).network
+        return revert_weight_conversion(network, self.network.state_dict())
+
+    def with_installed_names(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the weights under this network's names. Missing and surplus weights stay so, for a strict load."""
+        expected = self.network.state_dict()
+        if stored.keys() == expected.keys():
+            return stored
+        network, report = _from_pretrained(self.architecture, dict(stored))
+        if not any(report[problem] for problem in ("missing_keys", "unexpected_keys", "mismatched_keys")):
+            return network.state_dict()
+        names = {_common_name(name): name for name in expected}
+        state = {names.get(_common_name(name), name): tensor for name, tensor in stored.items()}
+        for name, tensor in expected.items():
+            halves = [name.replace("weights_in", half) for half in ("gate_proj", "up_proj")]
+            if "weights_in" in name and all(half in state for half in halves):  # SwiGLU, in the largest DINOv2
+                state[name] = torch.cat([state.pop(half) for half in halves])
+            elif name.endswith("relative_position_index"):  # a constant of Swin, which newer versions do not store
+                state.setdefault(name, tensor)
+        return state
+
+
+def _common_name(name: str) -> str:
+    for pattern, replacement in EQUIVALENT_NAMES.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
 
 def describe(name: str, folder: Path, processor_folder: Path | None) -> Architecture:
     """Describe the vision part of the model whose `config.json` is in `folder`, at its native image size."""
@@ -66,12 +110,7 @@ def describe(name: str, folder: Path, processor_folder: Path | None) -> Architec
         vision.mask_ratio = 0.0  # a masked autoencoder would hide most of each image
     color = color_for(name, vision.num_channels)
     inputs: dict[str, Any] = {"image_size": USUAL_SIZE, "mean": IMAGENET_MEAN, "std": IMAGENET_STD, "color": color}
-    if processor_folder is None:
-        warn(
-            f"No image processor was found for {name}, so images are normalised with ImageNet's mean and standard "
-            "deviation. If the model expects others, give --model a folder that also holds its saved processor."
-        )
-    else:
+    if processor_folder is not None:
         with quiet():
             processor = transformers.AutoImageProcessor.from_pretrained(
                 processor_folder, config=config, trust_remote_code=False
@@ -102,27 +141,27 @@ def _measure_processor(name: str, processor: Any, *, gray: bool) -> dict[str, An
         raise UnskewError(f"{name} takes patches or tiles, not whole images. Try facebook/dinov2-small.")
     height, width = pixels.shape[2:]
     black, white, red = pixels[:, :, height // 2, width // 2].double().expand(3, 3).numpy()
-    found: dict[str, Any] = {"image_size": height}
+    inputs: dict[str, Any] = {"image_size": height}
     if not gray and red[2] > (black[2] + white[2]) / 2:
-        found["color"], black, white = "bgr", black[::-1], white[::-1]
+        inputs["color"], black, white = "bgr", black[::-1], white[::-1]
     for key, declared, measured in (("mean", mean, black / (black - white)), ("std", std, 1 / (white - black))):
         exact = np.broadcast_to(declared, 3) if np.allclose(declared, measured, atol=1e-6) else measured
-        found[key] = exact.tolist()
-    return found
+        inputs[key] = exact.tolist()
+    return inputs
 
 
 def build(architecture: Architecture) -> Backbone:
     """Return the backbone with random weights."""
-    config = _config(architecture)
-    return Backbone(_model_class(architecture, config)(config), architecture)
+    model_class, config = _class_and_config(architecture)
+    return Backbone(model_class(config), architecture)
 
 
-def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor]) -> tuple[nn.Module, dict[str, Any]]:
+def _from_pretrained(architecture: Architecture, source: str | dict[str, Tensor]) -> tuple[nn.Module, dict[str, Any]]:
     """Return the network with weights from a repository, folder or state dict, and a report of what did not fit."""
-    config = _config(architecture)
+    model_class, config = _class_and_config(architecture)
     name, state = (source, None) if isinstance(source, str) else (None, source)
     with quiet():
-        return _model_class(architecture, config).from_pretrained(
+        return model_class.from_pretrained(
             name,
             config=config,
             state_dict=state,
@@ -135,7 +174,7 @@ def from_pretrained(architecture: Architecture, source: str | dict[str, Tensor])
 
 def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbone:
     """Return the backbone with the weights in `source`, or raise an error if any that it needs are missing."""
-    network, loading = from_pretrained(architecture, source)
+    network, loading = _from_pretrained(architecture, source)
     missing = sorted({*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])})
     if needed := [key for key in missing if not any(word in key for word in ("pooler", "mask_token", "num_batches"))]:
         raise UnskewError(
@@ -146,21 +185,16 @@ def load(architecture: Architecture, source: str | dict[str, Tensor]) -> Backbon
     return Backbone(network, architecture)
 
 
-def _config(architecture: Architecture) -> Any:
+def _class_and_config(architecture: Architecture) -> tuple[Any, Any]:
     config = transformers.CONFIG_MAPPING[architecture.config["model_type"]].from_dict(dict(architecture.config))
+    mapping = transformers.MODEL_MAPPING
     if architecture.outputs:
         config.num_labels = architecture.outputs
-    return config
-
-
-def _model_class(architecture: Architecture, config: Any) -> Any:
-    mapping = (
-        transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING if architecture.outputs else transformers.MODEL_MAPPING
-    )
+        mapping = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
     if type(config) not in mapping:
         raise UnskewError(f"transformers has no image classifier for {architecture.name}, so --weights cannot be used.")
-    found = mapping[type(config)]
-    return found[0] if isinstance(found, tuple) else found
+    classes = mapping[type(config)]
+    return classes[0] if isinstance(classes, tuple) else classes, config
 
 
 @contextmanager
