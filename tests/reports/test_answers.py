@@ -36,7 +36,8 @@ def test_a_comparison_says_what_is_wrong_what_to_do_and_what_that_gains_and_cost
     )
     assert answer[ADVICE].startswith("Use the corrected model that this run saved (method: group-dro).")
     assert answer[FAILURE].startswith(
-        f"Of the {SICK_NORTH}, it gets 100 of 200 correct, or 50.0% (95% interval 43.1–56.9). "
+        f"Of the {SICK_NORTH}, the ordinarily trained model gets 100 of 200 correct, "
+        "or 50.0% (95% interval 43.1–56.9). "
         "Of the images labelled “sick” with hospital “South”, it gets 192 of 200 correct"
     )
     assert answer[REMEDY].startswith(
@@ -48,7 +49,10 @@ def test_a_comparison_says_what_is_wrong_what_to_do_and_what_that_gains_and_cost
 
 def test_a_shift_is_called_evidence_and_is_traced_to_the_training_rows():
     text = answer_of(compare_record())[RELIANCE]
-    assert text.startswith("hospital [evidence of reliance]: Among images labelled “sick”, those with hospital “South”")
+    assert text.startswith(
+        "hospital [evidence of reliance]: Among images labelled “sick”, the ordinarily trained model gives those with "
+        "hospital “South” higher scores for “sick” than those with “North”."
+    )
     assert "93% of the images labelled “sick” have hospital “South”, against 5% of the others" in text  # 400 of 430
     assert "evidence of reliance, not proof" in text
 

@@ -53,15 +53,22 @@ def answer(record: AuditRecord) -> Answer:
         overall = [difference for difference in audit.differences if not (difference.attributes or difference.label)]
         figures = Part("How they differ", [_difference_table("", audit, overall)])
         return Answer(_which_is_better(audit), [gate, figures, *each, *ending])
-    verdicts = reliance.verdicts(audit, record.data)
+    verdicts = reliance.verdicts(_subject(audit), audit, record.data)
     figures = Part("How well it does", [groups.key_figures(models_of(record), [], audit.split)])
-    parts = [gate, advice(_advice(audit, verdicts)), reliance.part(verdicts), groups.failure(audit), figures, *ending]
+    parts = [
+        gate,
+        advice(_advice(audit, verdicts)),
+        reliance.part(verdicts),
+        groups.failure(_subject(audit), audit),
+        figures,
+        *ending,
+    ]
     headline = _headline(audit, record)
     return Answer(f"{sites.DROP_HEADLINE} {headline}" if drop.blocks else headline, parts, _next_step(record))
 
 
 def _headline(audit: Audit, record: AuditRecord) -> str:
-    if relies := reliance.headline(_subject(audit), reliance.verdicts(audit, record.data)):
+    if relies := reliance.headline(_subject(audit), reliance.verdicts(_subject(audit), audit, record.data)):
         return f"{relies} {groups.headline('it', audit)}"
     return groups.headline(_subject(audit), audit)
 

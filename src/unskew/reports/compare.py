@@ -32,7 +32,7 @@ NOT_TESTED = (
 def answer(record: TrainRecord | CompareRecord) -> Answer:
     compared = ComparedMethods.of(record)
     subject, before = compared.subject(compared.baseline.method), compared.baseline.test
-    verdicts = reliance.verdicts(before, record.data)
+    verdicts = reliance.verdicts(subject, before, record.data)
     drop = sites.drop(validation_and_test(compared))
     headline = [reliance.headline(subject, verdicts), groups.headline("it" if verdicts else subject, before)]
     if drop.blocks and not any(item.verdict in reliance.FINDINGS for item in verdicts):
@@ -40,7 +40,7 @@ def answer(record: TrainRecord | CompareRecord) -> Answer:
     parts = [
         advice(_advice(compared)),
         reliance.part(verdicts),
-        groups.failure(before),
+        groups.failure(subject, before),
         _gains_and_costs(compared) if compared.has_remedy else _figures(compared),
         drop,
         limits(*selection_doubts(compared), *groups.doubts(before), sites.doubt(record.results.external)),

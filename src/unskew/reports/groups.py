@@ -42,12 +42,16 @@ def headline(subject: str, metrics: Metrics) -> str:
     return capital(f"{subject} does about equally well on every group that has enough images.")
 
 
-def failure(metrics: Metrics) -> Part:
+def failure(subject: str, metrics: Metrics) -> Part:
     """Give the figures behind the `headline`."""
     if gap := clear_gap(metrics.groups):
-        more = f"It does clearly worse than its best on {count(gap.others, 'other group')} too." if gap.others else ""
+        more = (
+            f"{count(gap.others, 'other group is', 'other groups are')} also clearly behind the best one."
+            if gap.others
+            else ""
+        )
         sentences = [
-            f"Of the {images_of(gap.weak.group)}, it gets {_correct(gap.weak)}.",
+            f"Of the {images_of(gap.weak.group)}, {subject} gets {_correct(gap.weak)}.",
             f"Of the {images_of(gap.strong.group)}, it gets {_correct(gap.strong)}.",
             more,
         ]
@@ -55,8 +59,8 @@ def failure(metrics: Metrics) -> Part:
         lowest = (large_groups(metrics.groups) or weakest_first(metrics.groups))[0]
         sentences = [
             "No group is clearly behind the others.",
-            f"Of the {images_of(lowest.group)}, it gets {_correct(lowest)}, against {metrics.accuracy:.1%} of all "
-            f"{metrics.n:,}.",
+            f"Of the {images_of(lowest.group)}, {subject} gets {_correct(lowest)}, against "
+            f"{metrics.accuracy:.1%} of all {metrics.n:,}.",
         ]
     return Part("Where it fails", paragraph(*sentences))
 

@@ -71,7 +71,7 @@ def _verdicts(record: MultiLabelRecord, findings: Findings) -> list[tuple[str, r
     verdicts = [
         (name, verdict)
         for name, metrics in findings.items()
-        for verdict in reliance.verdicts(metrics, record.findings[name].data)
+        for verdict in reliance.verdicts("the model", metrics, record.findings[name].data)
     ]
     return sorted(verdicts, key=lambda pair: list(reliance.HEADLINES).index(pair[1].verdict))
 

@@ -43,7 +43,7 @@ def answer(record: PretrainRecord) -> Answer:
         f"{SAMPLING.get(record.settings.get('sampler', ''), '')}."
     )
     action = "Compare the remedies on labelled data, starting from this encoder, and check the weakest group."
-    next_step: list[Block] = []
+    next_step: list[Block] = [Text("Give this result as the model:"), Command("unskew.compare(data, model=result)")]
     if results.effective_size < COLLAPSED_SHARE:
         action = (
             f"Pretrain again with a higher floor on the sampling, and evaluate both runs. By the end, sampling had "

@@ -44,20 +44,20 @@ class AttributeVerdict:
     evidence: str
 
 
-def verdicts(metrics: Metrics, data: DataSummary) -> list[AttributeVerdict]:
+def verdicts(subject: str, metrics: Metrics, data: DataSummary) -> list[AttributeVerdict]:
     """Return one verdict for each attribute, the most alarming first."""
     by_shift = dict.fromkeys([*(row.attribute for row in metrics.reliance), *data.attributes])
-    judged = [_verdict(name, metrics, data) for name in by_shift]
+    judged = [_verdict(name, subject, metrics, data) for name in by_shift]
     return sorted(judged, key=lambda item: list(HEADLINES).index(item.verdict))
 
 
-def _verdict(name: str, metrics: Metrics, data: DataSummary) -> AttributeVerdict:
+def _verdict(name: str, subject: str, metrics: Metrics, data: DataSummary) -> AttributeVerdict:
     """Judge by the scores, which need fewer images. An audit's comparison of accuracies serves where they do not."""
     shifts = [row for row in metrics.reliance if row.attribute == name]
     gap = next((gap for gap in metrics.verdicts if gap.attribute == name), None) if isinstance(metrics, Audit) else None
     if shifts and shifts[0].verdict == "relies":
         could_be_learned, link = _link_in_training(shifts[0], data)
-        evidence = f"{_shift_sentence(shifts[0], metrics)} {link}".strip()
+        evidence = f"{_shift_sentence(shifts[0], subject, metrics)} {link}".strip()
         return AttributeVerdict(name, RELIES if could_be_learned else SCORES_DIFFER, evidence)
     if gap and gap.verdict == "gap" and gap.gap and gap.interval:
         evidence = (
@@ -79,7 +79,7 @@ def _verdict(name: str, metrics: Metrics, data: DataSummary) -> AttributeVerdict
     return AttributeVerdict(name, CANNOT_TELL, "The model’s scores were not examined, and they would show more.")
 
 
-def _shift_sentence(row: Reliance, metrics: Metrics) -> str:
+def _shift_sentence(row: Reliance, subject: str, metrics: Metrics) -> str:
     having, others = f"a higher {row.attribute}", "the others"
     if row.value is not None:
         having = f"{row.attribute} “{row.value}”"
@@ -87,7 +87,7 @@ def _shift_sentence(row: Reliance, metrics: Metrics) -> str:
     is_slight = NEGLIGIBLE[0] <= row.interval[0] and row.interval[1] <= NEGLIGIBLE[1]
     direction = ("slightly " if is_slight else "") + ("higher" if row.shift > 0.5 else "lower")
     return (
-        f"Among images labelled “{row.label}”, those with {having} get {direction} scores for "
+        f"Among images labelled “{row.label}”, {subject} gives those with {having} {direction} scores for "
         f"“{metrics.positive or row.label}” than {others}. Compared in pairs, they score higher "
         f"{'' if row.shift > 0.5 else 'only '}{estimate(row.shift, row.interval)} of the time, where 50% would mean "
         "no difference."
