@@ -100,7 +100,7 @@ def test_an_audit_takes_a_continuous_attribute_as_it_is(cli, tmp_path):
     flags = ["--score", "score", "--positive", "sick", "--attribute", "view", "--attribute", "age"]
     printed = cli("audit", tmp_path / "scores.csv", *flags).stdout
     assert "age [evidence of reliance]" in printed and "cannot tell" in printed and "--folds" not in printed
-    assert printed.index("by view alone") < printed.index("Plot")
+    assert printed.index("by view alone") < printed.index("Accuracy of the model")
 
 
 def test_a_score_that_is_high_at_both_ends_of_a_number_relies_on_it():

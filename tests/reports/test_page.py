@@ -1,6 +1,7 @@
 """The other kinds of page, and what holds of them all."""
 
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -26,6 +27,7 @@ from unskew.reports.curves import draw_chart
 from unskew.reports.page import notebook_html, render
 from unskew.reports.plots import Chart, Line, Stroke
 from unskew.reports.wording import file_name
+from unskew.runs.reading import open_run
 
 WITH_PICTURES = [compare_record, train_record, pretrain_record, discover_record]
 
@@ -219,3 +221,12 @@ def test_each_class_has_its_auroc_and_auprc(page_of):
     text = page_of(record).sections["Diagnostic accuracy"]
     low, high = sick.auroc_interval
     assert f"sick 400 {sick.auroc:.3f} {low:.3f}–{high:.3f} {sick.auprc:.3f}" in text
+
+
+def test_a_scan_shows_a_candidates_finding_and_the_columns_that_say_the_same():
+    record = open_run(Path(__file__).parents[1] / "runs/format-1/scan").record
+    source = record.results.candidates[0].model_copy(
+        update={"name": "source", "flagged": True, "finding": "Edema", "same_as": ["doi", "url"]}
+    )
+    record = record.model_copy(update={"results": record.results.model_copy(update={"candidates": [source]})})
+    assert "source (for Edema; the same as doi and url)" in answer_of(record)["What was found"]

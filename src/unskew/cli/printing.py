@@ -30,6 +30,7 @@ from unskew.runs.reading import open_run
 from unskew.runs.record import AnyRecord, AuditRecord
 
 MAX_ROWS = 40
+WIDE = 140  # characters. In a narrower terminal, a cell's detail gets its own line
 
 
 def run_blocks(record: AnyRecord) -> Iterator[Block]:
@@ -85,18 +86,21 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
             case Facts(facts):
                 console.print(*(plain(f"{_words(name)}: {text}") for name, text in facts), sep="\n")
             case Table():
-                console.print(_table(block))
-            case Intervals():
-                console.print(_table(block.table))
+                console.print(_table(block, is_narrow=console.width < WIDE), crop=False)
+            case Intervals(panels):
+                for name, bars in panels:
+                    rows: list[list[Entry]] = [[bar.name, bar.accuracy] for bar in bars]
+                    print_blocks(console, [Table(f"Accuracy of {_words(name)}", ["Group", "Accuracy"], rows)])
 
 
-def _words(entry: Entry) -> str:
+def _words(entry: Entry, is_narrow: bool = False) -> str:
     cell = as_cell(entry)
     tags = "".join(f" [{tag}]" for tag in cell.tags) if isinstance(cell, Cell) else ""
-    return f"{cell.text}{tags} ({cell.detail})" if cell.detail else f"{cell.text}{tags}"
+    detail = f"\n{cell.detail}" if is_narrow else f" ({cell.detail})"
+    return f"{cell.text}{tags}{detail if cell.detail else ''}"
 
 
-def _table(table: Table) -> RichTable:
+def _table(table: Table, *, is_narrow: bool) -> RichTable:
     left_out = len(table.rows[MAX_ROWS:])
     drawn = RichTable(
         title=plain(table.title, "bold") if table.title else None,
@@ -105,12 +109,19 @@ def _table(table: Table) -> RichTable:
         title_justify="left",
         caption_justify="left",
         pad_edge=False,
+        show_edge=not is_narrow,
+        padding=0 if is_narrow else (0, 1),
         min_width=min(78, len(table.title) + 2),
     )
+    rows = [[plain(_words(entry, is_narrow)) for entry in row] for row in table.rows[:MAX_ROWS]]
+    numeric = table.numeric_columns
     for index, column in enumerate(table.columns):
-        drawn.add_column(
-            plain(_words(column)), justify="right" if index in table.numeric_columns else "left", overflow="fold"
-        )
-    for row in table.rows[:MAX_ROWS]:
-        drawn.add_row(*(plain(_words(entry)) for entry in row))
+        header = plain(_words(column, is_narrow))
+        if index in numeric:  # wide enough that no number is ever broken
+            longest = max(len(line) for row in rows for line in row[index].plain.split("\n"))
+            drawn.add_column(header, justify="right", overflow="fold", min_width=longest)
+        else:
+            drawn.add_column(header, overflow="fold")
+    for row in rows:
+        drawn.add_row(*row)
     return drawn
