@@ -7,6 +7,7 @@ from unskew.errors import UnskewError
 from unskew.lazy import exports
 
 if TYPE_CHECKING:
+    from unskew.commands.annotate import annotate
     from unskew.commands.audit import audit
     from unskew.commands.compare import compare
     from unskew.commands.demo import demo
@@ -36,6 +37,7 @@ __all__ = [
     "RobustClassifier",
     "TrainingData",
     "UnskewError",
+    "annotate",
     "audit",
     "compare",
     "demo",

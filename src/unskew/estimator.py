@@ -41,6 +41,7 @@ from unskew.engine.settings import HardwareSettings
 from unskew.engine.sources import as_tensor, evaluate, load_inputs, to_device
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing, quoted
+from unskew.experiments.inferring import with_inferred_attributes
 from unskew.experiments.preparing import initial_model
 from unskew.experiments.supervised import SupervisedRun
 from unskew.feedback import collect_warnings
@@ -186,12 +187,12 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             settings = self._settings(data)
             data = _with_validation(data, self.validation_fraction, settings)
             grouping = Grouping(data, self.min_group)
-            grouping.warn_of_thin_groups(settings.select)
             model = initial_model(settings, grouping, self.model if is_object(self.model) else None)
-            setup = Setup(settings, grouping, model)
-            source = source_of(data, model.encoder.architecture)
+            source, hardware = source_of(data, model.encoder.architecture), Hardware.alone(settings)
+            data = with_inferred_attributes(data, model.encoder, source, Trainer(hardware.in_float32()).call)
+            setup = Setup(settings, replace(grouping, dataset=data), model)
+            setup.grouping.warn_of_thin_groups(settings.select)
             experiment = SupervisedRun(settings, setup, setup.eligible(settings.methods), source)
-            hardware = Hardware.alone(settings)
             trainer = Trainer(hardware.in_float32() if setup.frozen else hardware)
             comparison = select(experiment.eligible.methods, setup, source, trainer)
             scored = score_labels(comparison, setup, trainer)
@@ -207,6 +208,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             cross_validation=dict(run.record.results)["cross_validation"],
             skipped=experiment.eligible.skipped,
             warnings=collected,
+            inferred=list(data.inferred),
         )
         self.results_: FitResults = results_of(run, results)
         return self

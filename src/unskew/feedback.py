@@ -18,6 +18,11 @@ def note(text: str) -> None:
     logger.info("%s", text)
 
 
+def ask_user(text: str) -> None:
+    """Tell the user something that they must act on. It shows under logging's default level, and is no warning."""
+    logger.warning("%s", text, extra={"is_request": True})
+
+
 def warn(text: str) -> None:
     """Log a warning and record it for the current command's result, unless it is already recorded."""
     collected = _warnings.get()

@@ -98,6 +98,21 @@ class ExternalSite(Result):
     test: list[str]
 
 
+class InferredAttribute(Result):
+    """An attribute that most training rows lacked. `accuracy` is that of the inference, on held-out answers."""
+
+    attribute: str
+    answered: int
+    model_labelled: int
+    accuracy: float
+    accuracy_interval: Interval
+    estimated_test_rows: int  # whose value is inferred too, which makes the test figures by group estimates
+
+
+class Trained(Saved):
+    inferred: list[InferredAttribute] = Field(default_factory=list)
+
+
 class ChosenSettings(Result):
     """The trial, epoch and hyperparameters chosen on validation data. Those that do not apply are None."""
 
@@ -158,7 +173,7 @@ class CrossValidation(Result):
     recommended: Metrics
 
 
-class Training(MethodResult, Saved):
+class Training(MethodResult, Trained):
     """What `train` returns."""
 
     external: ExternalSite | None = None
@@ -179,7 +194,7 @@ class Recommendation(Result):
         return "erm" not in (self.recommended, *self.tied) if "erm" in self.methods else None
 
 
-class Comparison(Recommendation, Saved):
+class Comparison(Recommendation, Trained):
     """What `compare` and `demo` return."""
 
     selected_on: SelectedOn = "attributes"  # the groups by which the methods were compared
@@ -201,7 +216,7 @@ class MultiLabelMethod(Result):
     test: MultiLabelMetrics | None  # None in `RobustClassifier` without `folds`
 
 
-class MultiLabelTraining(MultiLabelMethod, Saved):
+class MultiLabelTraining(MultiLabelMethod, Trained):
     """What `train` returns for multi-label data."""
 
 
@@ -211,7 +226,7 @@ class MultiLabelCrossValidation(Result):
     recommended: MultiLabelMetrics
 
 
-class MultiLabelComparison(Recommendation, Saved):
+class MultiLabelComparison(Recommendation, Trained):
     """What `compare` returns for multi-label data. One method is recommended for all findings."""
 
     methods: dict[str, MultiLabelMethod]
@@ -227,6 +242,7 @@ class FitResults(Recommendation, RunResult):
     skipped: dict[str, str]
     cross_validation: CrossValidation | MultiLabelCrossValidation | None
     warnings: list[str]
+    inferred: list[InferredAttribute] = Field(default_factory=list)
 
 
 class BalancedTrial(Result):
@@ -431,6 +447,7 @@ class Scan(Saved):
     units: int | None
     compare_flags: list[str]
     is_in_memory: bool = False  # whether no file holds the inputs
+    words: dict[str, list[str]] = Field(default_factory=dict)  # by class, from --describe: model-labelled guesses
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -438,6 +455,41 @@ class Scan(Saved):
         """The `compare` command to run next, quoted for a POSIX shell. There is none for a `Data`."""
         if self.folder is None or self.is_in_memory:
             return None
+        return shlex.join(["unskew", "compare", str(self.folder / "splits.csv"), *self.compare_flags])
+
+
+class AnnotationSummary(Result):
+    """What the answers so far allow. The figures are None until two values have answers."""
+
+    attribute: str
+    values: list[str]
+    answered: int
+    counts: dict[str, int]  # the answers by value
+    model_labelled: int  # how many of the answers --by-words gave
+    accuracy: float | None = None  # of the inference, estimated on held-out answers
+    accuracy_interval: Interval | None = None
+    beats_chance: bool = False
+    association: float | None = None  # the AUROC of the label, from the inferred value alone
+    more_would_help: bool = True
+
+
+class Annotation(AnnotationSummary, Saved):
+    """What `annotate` returns."""
+
+    compare_flags: list[str]
+    is_in_memory: bool = False  # whether no file holds the inputs
+
+    @property
+    def data(self) -> Any:
+        """The rows as a `Data` for `compare`, with their splits, and the attribute where it was answered."""
+        return self._run.data
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def command(self) -> str:
+        """The `compare` command to run next, quoted for a POSIX shell, or the call in Python for data in memory."""
+        if self.folder is None or self.is_in_memory:
+            return "unskew.compare(annotation.data)"
         return shlex.join(["unskew", "compare", str(self.folder / "splits.csv"), *self.compare_flags])
 
 

@@ -22,6 +22,12 @@ def _numbers(value: object) -> object:
     return [part for item in values for part in str(item).split(",")] if isinstance(values, list | tuple) else values
 
 
+def _split_text(value: object) -> object:
+    """Split one text at its commas. The items of a longer list stay whole."""
+    values = as_list(value)
+    return str(values[0]).split(",") if isinstance(values, list) and len(values) == 1 else values
+
+
 Scale = Literal["paper", "cpu", "smoke"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overwrite = Annotated[bool, Flag("Output"), Field(description="Replace the results that --out already holds.")]
@@ -154,14 +160,60 @@ class InspectSettings(MultiLabelSettings, DataSettings):
     )
 
 
-class ScanSettings(OutputSettings, MultiLabelSettings, DataSettings):
+class EncoderSettings(OutputSettings, MultiLabelSettings, DataSettings):
+    """Data that a frozen encoder reads."""
+
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
         None, description="The frozen encoder: a timm name, a Hugging Face id, a model's folder, or a run."
     )
     image_size: ImageSize = None
     device: Device = None
     precision: Precision = None
+
+    @model_validator(mode="after")
+    def _has_images_to_encode(self) -> Self:
+        if self.features is not None and (self.model or self.image_size):
+            flag = "--model" if self.model else "--image-size"
+            raise ValueError(f"{flag} is for images, and --features replaces them. Leave it out.")
+        return self
+
+
+class DescribeSettings(Options):
+    describe: Annotated[bool, Flag("Model")] = Field(
+        False, description="Say in words what the images show, with an image-text model (a download of 0.8 GB)."
+    )
+    words: Annotated[Path | None, Flag("Model", "FILE")] = Field(
+        None, description="Your own words for --describe, with one English word or phrase per line."
+    )
+
+    @model_validator(mode="after")
+    def _words_are_used(self) -> Self:
+        if self.words and not self.describe:
+            raise ValueError("--words gives the vocabulary of --describe. Add --describe.")
+        return self
+
+
+class ScanSettings(DescribeSettings, EncoderSettings):
     no_images: NoImages = False
+
+
+class AnnotateSettings(EncoderSettings):
+    attributes: list[str] = Field([], exclude=True, max_length=0)  # the flag names the new attribute instead
+    attribute: Annotated[str, Flag("Questions", "NAME")] = Field(
+        pattern=r"^[^:=\n]*[^:=\s][^:=\n]*$", description="What you suspect, such as style. It names the new column."
+    )
+    values: Annotated[list[str], BeforeValidator(_split_text), Flag("Questions", "A,B")] = Field(
+        description="Its possible values, with commas between."
+    )
+    budget: Annotated[int | None, Flag("Questions", "ROWS")] = Field(
+        None, ge=1, description="The number of images to ask about (100, or 200 with --by-words)."
+    )
+    by_words: Annotated[bool, Flag("Questions")] = Field(
+        False, description="Let an image-text model answer, from the values' names (a download of 0.8 GB)."
+    )
+    port: Annotated[int, Flag("Questions", "N")] = Field(
+        0, ge=0, le=65535, description="The port of the page, or 0 for any free one."
+    )
 
 
 class AuditSettings(WeightsSettings, ModelColumns):
@@ -183,7 +235,7 @@ class AuditSettings(WeightsSettings, ModelColumns):
     overwrite: Overwrite = False
 
 
-class DiscoverSettings(OutputSettings):
+class DiscoverSettings(DescribeSettings, OutputSettings):
     features: Annotated[Path | None, Flag("Data", "FILE.npy")] = Field(
         None, description="Feature vectors with one row per row of an audit's table, or a run's own if they have moved."
     )
@@ -200,21 +252,9 @@ class DiscoverSettings(OutputSettings):
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
         None, description="The frozen encoder for an audit's images, named as for train (facebook/dinov2-small)."
     )
-    describe: Annotated[bool, Flag("Model")] = Field(
-        False, description="Name each slice in words, with an image-text model (a download of 0.8 GB)."
-    )
-    words: Annotated[Path | None, Flag("Model", "FILE")] = Field(
-        None, description="Your own words for --describe, with one English word or phrase per line."
-    )
     device: Device = None
     precision: Precision = None
     no_images: NoImages = False
-
-    @model_validator(mode="after")
-    def _words_are_used(self) -> Self:
-        if self.words and not self.describe:
-            raise ValueError("--words gives the vocabulary of --describe. Add --describe.")
-        return self
 
 
 class ExplainSettings(OutputSettings):

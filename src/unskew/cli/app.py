@@ -82,6 +82,13 @@ def scan(data: DataArgument, *, json: bool, **options: Any) -> None:
 
 
 @app.command()
+@with_flags(settings.AnnotateSettings)
+def annotate(data: DataArgument, *, json: bool, **options: Any) -> None:
+    """Supply an attribute that no column records, by answering about a hundred images on a local page."""
+    _run_and_show(lambda: unskew.annotate(data, **options), json)
+
+
+@app.command()
 @with_flags(settings.CompareSettings)
 def compare(data: DataArgument, *, json: bool, **options: Any) -> None:
     """Train every method that applies, and recommend one."""

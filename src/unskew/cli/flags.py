@@ -12,6 +12,7 @@ from unskew.options import Flag, Options
 
 PANELS = (
     "Recipe",
+    "Questions",
     "Data",
     "Predictions",
     "Verdict",

@@ -85,7 +85,8 @@ class _Handler(logging.Handler):
         self.errors = errors
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = plain("Warning: ", "bold yellow") if record.levelno >= logging.WARNING else plain("")
+        is_warning = record.levelno >= logging.WARNING and not hasattr(record, "is_request")
+        prefix = plain("Warning: ", "bold yellow") if is_warning else plain("")
         self.errors.print(prefix + plain(record.getMessage()), soft_wrap=True)
 
 

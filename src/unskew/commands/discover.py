@@ -11,18 +11,17 @@ from unskew.data.labels import evident_positive
 from unskew.datasets.opening import open_rows
 from unskew.diagnosis import discover as diagnosis
 from unskew.diagnosis.examples import Pictures
-from unskew.diagnosis.image_text import ImageTextModel
-from unskew.diagnosis.vocabulary import built_in_vocabulary, read_vocabulary
 from unskew.engine.hardware import Hardware
 from unskew.engine.memory import out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
 from unskew.feedback import collect_warnings, warn
-from unskew.images.cache import Pixels, check_images, sample_rows
+from unskew.images.cache import Pixels
 from unskew.io.saving import splits_frame
 from unskew.reports.saving import results_of, save_run
 from unskew.results import Discovery
 from unskew.runs import layout
+from unskew.runs.encoding import word_model
 from unskew.runs.examined import examined_model, examined_run
 from unskew.runs.initial_model import classifiers_for
 from unskew.runs.provenance import (
@@ -71,7 +70,6 @@ def discover(
     is_in_memory = is_object(run) or data is not None
     name = f"{source_folder.resolve().name}-slices" if source_folder and not is_in_memory else None
     folder = output_folder(settings.out, name, overwrite=settings.overwrite, source=source_folder)
-    vocabulary = read_vocabulary(settings.words.expanduser()) if settings.words else built_in_vocabulary()
     precision = settings.precision or (_precision_of(source.record) if source and data is None else "32")
     hardware = Hardware.start(HardwareSettings.parse({"device": settings.device, "precision": precision}))
     with collect_warnings() as warnings:
@@ -81,7 +79,7 @@ def discover(
         else:
             data = as_given_to(source, open_rows(InspectSettings.parse({"data": data})))
             examined = examined_model(classifiers_for(run, data), data, settings, hardware)
-        words = (vocabulary, _text_model(examined.data, hardware)) if settings.describe else None
+        words = word_model(settings, examined.data, hardware)
         discovered = diagnosis.discover(examined, hardware, settings.seed, words)
         summary = source.record.data if source and data is None else summarise(examined.data, None, {})
         if data is None and _inputs_have_changed(summary, examined.data, discovered.pixels):
@@ -131,17 +129,6 @@ def _precision_of(record: Record) -> str | None:
         return None
     used_bf16 = record.frozen and record.settings["precision"] == "bf16" and not record.settings["sensitivity"]
     return None if used_bf16 else "32"
-
-
-def _text_model(dataset: Data, hardware: Hardware) -> ImageTextModel:
-    """Load the image-text model, once it is clear that a table with features has images too."""
-    sample = dataset.images.take(sample_rows(len(dataset)))
-    if not dataset.has_images and (problems := check_images(sample).problems):
-        raise UnskewError(
-            f"--describe needs the images as well as their features. {problems[0]}. "
-            "Give --root the folder where their paths start, or leave --describe out."
-        )
-    return ImageTextModel(hardware)
 
 
 def _compare_flags(

@@ -23,7 +23,7 @@ from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError, quoted
 from unskew.feedback import collect_warnings, note, warn
 from unskew.images.cache import with_range
-from unskew.io.attributes import safe_name
+from unskew.io.attributes import INFERRED_AS, safe_name
 from unskew.io.listing import find_images, is_table
 from unskew.io.memory import tidied
 from unskew.io.tables import Table, read_table
@@ -145,7 +145,9 @@ def _rows(images: Any, run: Run | None, settings: ExplainSettings) -> tuple[Data
         if settings.image is not None:
             raise UnskewError("--image names a column of IMAGES, which is not given. Leave it out.")
         data, names = open_run_data(run, root=settings.root), run.record.data.attributes
-        attributes = data.others[[safe_name(name) for name in names]].set_axis(names, axis="columns")
+        headers = [safe_name(name) for name in names]
+        headers = [INFERRED_AS + header if INFERRED_AS + header in data.others else header for header in headers]
+        attributes = data.others[headers].set_axis(names, axis="columns")
         data = replace(data, attributes=attributes.replace("", MISSING))
         train = data.take(data.where("train"))  # test rows are left out, because heatmaps guide decisions
         return (

@@ -155,7 +155,15 @@ class InspectOptions(DataOptions, LabelOptions, total=False):
     config: PathLike
 
 
+class AnnotateOptions(DataOptions, LabelOptions, OutputOptions, DeviceOptions, total=False):
+    image_size: int
+    by_words: bool
+    port: int
+
+
 class ScanOptions(DataOptions, LabelOptions, OutputOptions, DeviceOptions, total=False):
+    describe: bool
+    words: PathLike
     attributes: Names
     image_size: int
     no_images: bool

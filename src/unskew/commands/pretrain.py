@@ -83,7 +83,7 @@ def pretrain(  # type: ignore[misc]
     return run_command("pretrain", prepare, PretrainSettings.parse({"data": data, **main, **options}))
 
 
-def prepare(given: PretrainSettings, read_images: ReadImages) -> "PretrainingRun":
+def prepare(given: PretrainSettings, read_images: ReadImages, _: object = None) -> "PretrainingRun":
     """Open the data and the encoder, and fill in the settings that depend on them."""
     dataset, benchmark = open_data(given, labelled=False), BENCHMARKS.get(given.data)
     train = dataset.where("train")

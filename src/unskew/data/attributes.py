@@ -47,6 +47,10 @@ def with_one_spelling(values: pd.Series, name: str) -> pd.Series:
     return map_distinct(values, lambda value: variants.get(value, value))
 
 
+def is_mostly_blank(values: pd.Series) -> bool:
+    return bool(values.isin(["", MISSING]).mean() > 0.5)
+
+
 def band_names(edges: Sequence[float]) -> list[str]:
     """Return the names of the bands: `<40`, `40 to <65` and `65+` for the edges 40 and 65."""
     texts = [f"{edge:.12g}" for edge in edges]
@@ -156,6 +160,8 @@ def pool_rare_values(attributes: pd.DataFrame, deciding: Mask, min_group: int) -
     for name, values in attributes.items():
         filled = (values != MISSING).to_numpy()
         counts, everywhere = values[filled & deciding].value_counts(), values[filled].value_counts()
+        if is_mostly_blank(values[deciding]):  # the blanks are unknown, so each answer stands for several rows
+            counts = counts * deciding.sum() / max(1, counts.sum())
         rare = _rare_values(counts, min_group)
         elsewhere = everywhere.drop(counts.index)
         rare_elsewhere = elsewhere.index[elsewhere < min_group].tolist()

@@ -19,7 +19,7 @@ from unskew.images.items import Items
 from unskew.images.levels import ValueRange
 from unskew.images.sources import ImageFiles, ImageSource
 from unskew.metrics.groups import MISSING as MISSING
-from unskew.results import SkippedImage
+from unskew.results import InferredAttribute, SkippedImage
 
 SPLITS = ("train", "validation", "test")
 FOLD = "fold"  # the column of `rows` that cross-validation adds: 1 to K, and "" for test rows
@@ -70,6 +70,8 @@ class Data:
     has_own_test: bool = False  # True if the data came with test rows
     has_own_validation: bool = False
     class_order: list[str] = field(default_factory=list)  # if it is not that of their names, as 2 comes before 10
+    answers: pd.DataFrame = field(default_factory=pd.DataFrame)  # the attributes that were filled in, as they came
+    inferred: tuple[InferredAttribute, ...] = ()
     is_in_memory: bool = False  # True if no file holds the inputs, so that `path` only names a row
 
     def __init__(
@@ -87,7 +89,9 @@ class Data:
             raise TypeError(f"Data takes inputs, labels, attributes, units and split, and not {quoted(fields)}.")
         else:
             fields = fields_of(inputs, labels, attributes, units, split)
-        vars(self).update({"findings": pd.DataFrame(), "numbers": {}, "class_order": []} | fields)
+        vars(self).update(
+            {"findings": pd.DataFrame(), "answers": pd.DataFrame(), "numbers": {}, "class_order": []} | fields
+        )
 
     def __repr__(self) -> str:
         return f"Data({len(self):,} rows, classes={self.classes}, attributes={list(self.attributes.columns)})"
@@ -176,6 +180,7 @@ class Data:
         """Return a dataset of these rows, in this order."""
         frames = {name: getattr(self, name).iloc[rows].reset_index(drop=True) for name in _FRAMES}
         frames |= {"findings": self.findings.iloc[rows].reset_index(drop=True)} if self.is_multi_label else {}
+        frames |= {"answers": self.answers.iloc[rows].reset_index(drop=True)} if len(self.answers.columns) else {}
         feature_rows = None if self.feature_rows is None else self.feature_rows.take(rows)
         copies = None if self.copies is None else self.copies.take(rows)
         images, numbers = self.images.take(rows), {name: values[rows] for name, values in self.numbers.items()}

@@ -131,7 +131,7 @@ def explain(
     A map explains the row's label or, without labels, each model's prediction. A finding is explained on the rows that
     have it, and a row without labels for its most likely finding.
     """
-    saved, is_labelled = [*models.values()][-1], bool(data.classes)
+    saved, is_labelled = [*models.values()][-1], data.is_multi_label or bool((data.rows["label"] != "").all())
     data = _one_label_per_row(data)
     budget = _budget(saved, hardware)
     sample = _sample(data, limit or budget, seed)

@@ -28,7 +28,7 @@ TEXT_BATCH = 32
 class ImageTextModel:
     """SigLIP, with its embeddings of images and texts cached on disk. Creating it fails if it cannot be had."""
 
-    def __init__(self, hardware: Hardware) -> None:
+    def __init__(self, hardware: Hardware, flag: str = "--describe") -> None:
         self.hardware = hardware
         try:
             self.folder = _download()
@@ -42,9 +42,9 @@ class ImageTextModel:
         except Exception as error:  # each library and HTTP client has its own errors
             reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise UnskewError(
-                f"--describe needs the image-text model {MODEL} (0.8 GB), which could not be loaded: {reason}.\n"
+                f"{flag} needs the image-text model {MODEL} (0.8 GB), which could not be loaded: {reason}.\n"
                 f"On a machine with a network, run: hf download {MODEL}\n"
-                "If that is another machine, copy its ~/.cache/huggingface here. Or leave --describe out."
+                f"If that is another machine, copy its ~/.cache/huggingface here. Or leave {flag} out."
             ) from error
 
     def similarities(self, images: ImageSource, texts: list[str]) -> NDArray[np.float32]:

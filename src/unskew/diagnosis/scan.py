@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.attributes import OTHER
+from unskew.data.attributes import OTHER, is_mostly_blank
 from unskew.data.cells import normalize
 from unskew.data.checks import near_duplicates
 from unskew.data.dataset import Data
@@ -21,7 +21,7 @@ from unskew.errors import listing, quoted
 from unskew.feedback import note, warn
 from unskew.images.cache import check_images, sample_rows
 from unskew.images.sources import ImageArray
-from unskew.io.attributes import NUMBER
+from unskew.io.attributes import ANSWERED_BY, NUMBER
 from unskew.io.properties import Measurements, as_cells, dicom_tags, measure_images
 from unskew.io.saving import splits_frame
 from unskew.io.shaping import SHAPED_BY
@@ -71,7 +71,11 @@ class ScannedColumns:
     @classmethod
     def of(cls, dataset: Data, rows: Indices, settings: DataSettings) -> "ScannedColumns":
         """Encode every column that can be scored. One that --attribute names is never taken for an identifier."""
-        bookkeeping = {SHAPED_BY, *(NUMBER + name for name in dataset.others.columns)}  # of an earlier run
+        # These are the records of an earlier run.
+        bookkeeping = {
+            SHAPED_BY,
+            *(prefix + name for prefix in (NUMBER, ANSWERED_BY) for name in dataset.others.columns),
+        }
         others = [name for name in dataset.others.columns if name not in bookkeeping]
         attributes = dataset.attributes.assign(**{name: as_cells(pd.Series(n)) for name, n in dataset.numbers.items()})
         cells = dataset.others[others].assign(**attributes)[list(dict.fromkeys([*attributes.columns, *others]))]
@@ -96,6 +100,8 @@ class ScannedColumns:
         header = self.headers.get(candidate.name, candidate.name)
         markers = self.encoded[candidate.name].missing_markers
         maps = [word for marker in markers for word in ("--map", f"{header}:{marker}=blank")]
+        if is_mostly_blank(self.cells[candidate.name]):  # it was scored as a value, and training would infer it
+            maps += ["--map", f"{header}:blank=unstated"]
         return candidate.model_copy(update={"flags": ["--attribute", header, *maps]})
 
 

@@ -85,6 +85,9 @@ class SlurmExecutor:
         self._precision = results[0][2]
         return [value for value, _, _ in results]
 
+    def call(self, description: str, function: Callable[[Trainer], T]) -> T:
+        return self(description, {description: function})[0]
+
     def read_images(self, images: ImageSource, size: int) -> Pixels:
         return self("Reading images", {"images": lambda _: decode(images, size)})[0]
 

@@ -13,9 +13,12 @@ from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.labels import unknown_positive
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
+from unskew.engine.hardware import Hardware
 from unskew.engine.inputs import ReadImages, source_of
 from unskew.engine.sources import CachedImages
+from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
+from unskew.experiments.inferring import Call, partly_annotated, with_inferred_attributes
 from unskew.experiments.runner import run_command
 from unskew.experiments.supervised import Settings, SupervisedRun
 from unskew.feedback import warn
@@ -40,7 +43,8 @@ def check_data(settings: Settings) -> Grouping:
         conditions = Conditions(
             len(one.dataset.classes), True, settings.sensitivity is not None, bool(settings.weights)
         )
-        choose_methods(settings.asked_methods, one, conditions)
+        if not partly_annotated(dataset):
+            choose_methods(settings.asked_methods, one, conditions)
         if settings.sensitivity is not None and one.positive_is_arbitrary:
             raise unknown_positive("--sensitivity sets the recall of the positive class", one.dataset.classes)
         if settings.validation != "auto":
@@ -54,7 +58,9 @@ def run_supervised(command: str, kind: type[Settings], options: dict[str, Any]) 
     return run_command(command, partial(prepare, given=model), kind.parse(options))
 
 
-def prepare(settings: Settings, read_images: ReadImages, given: object = None) -> SupervisedRun:
+def prepare(
+    settings: Settings, read_images: ReadImages, call: Call | None = None, given: object = None
+) -> SupervisedRun:
     """Open the data and the model, which may be `given` in memory. Every mistake shows here, before any training."""
     grouping = check_data(settings)
     model = initial_model(settings, grouping, given)
@@ -67,15 +73,22 @@ def prepare(settings: Settings, read_images: ReadImages, given: object = None) -
         warn(
             "If --weights was trained on any of these rows, the cross-validated results will look better than they are."
         )
+    source, is_partly_annotated = None, bool(partly_annotated(grouping.dataset))
+    if is_partly_annotated:
+        source = source_of(grouping.dataset, model.encoder.architecture, read_images)
+        call = call or (lambda _, function: function(Trainer(Hardware.alone(settings))))
+        grouping = replace(grouping, dataset=with_inferred_attributes(grouping.dataset, model.encoder, source, call))
     setup = Setup(settings, grouping, model)
-    if not (settings.limit or is_run_name(model.name)):  # an earlier run's model has seen the rows of its own splits
+    # An earlier run's model has seen the rows of its own splits, and an inference the labels of these.
+    if not (settings.limit or is_run_name(model.name) or is_partly_annotated):
         setup = setup.with_test_folds_if_needed()
     grouping, dataset = setup.grouping, setup.grouping.dataset
     grouping.warn_of_thin_groups(settings.select)
     eligible = setup.eligible(settings.asked_methods)
     if settings.effort == "fast" and (used := _what_fast_used(setup)):
         warn(f"This is a first answer: --effort fast uses {joined(used)}. The default effort may be more accurate.")
-    source = source_of(dataset, model.encoder.architecture, read_images)
+    if source is None:
+        source = source_of(dataset, model.encoder.architecture, read_images)
     if isinstance(source, CachedImages) and not isinstance(source.pixels, SampledPixels):
         warn_of_seen_images(model.name, grouping, source.pixels, read_images)
     return SupervisedRun(settings, setup, eligible, source)

@@ -1,6 +1,5 @@
 """The steps that `train`, `compare` and `pretrain` share, in this process or on Slurm."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, get_args
@@ -14,6 +13,7 @@ from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError
 from unskew.experiments.cluster import SlurmExecutor
 from unskew.experiments.dry_run import Costs
+from unskew.experiments.inferring import Call
 from unskew.experiments.workspace import RunStart, Workspace, choose_folder
 from unskew.feedback import collect_warnings, note, silenced
 from unskew.images.cache import SampledPixels, decode
@@ -45,7 +45,9 @@ class Experiment(Protocol):
         """
 
 
-Prepare = Callable[[Any, ReadImages], Experiment]
+class Prepare(Protocol):
+    def __call__(self, settings: Any, read_images: ReadImages, call: Call | None = None, /) -> Experiment:
+        """Open and check the data and the model. `call` runs any heavy work on a cluster's node."""
 
 
 @out_of_memory_as_error()
@@ -94,7 +96,7 @@ def _seconds_by_effort(prepare: Prepare, settings: RunSettings, default_seconds:
 
 def _run_on_slurm(prepare: Prepare, settings: RunSettings, executor: SlurmExecutor) -> None:
     """Coordinate the run from this process, and send all heavy work to jobs."""
-    experiment = prepare(settings, executor.read_images)
+    experiment = prepare(settings, executor.read_images, executor.call)
     start = experiment.start("32" if experiment.needs_float32 else executor.precision())
     workspace = Workspace(**vars(start), folder=executor.folder)
     if not workspace.finished():

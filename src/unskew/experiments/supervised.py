@@ -179,6 +179,7 @@ class SupervisedRun:
             "balanced": scored.balanced_diagnosis(),
         }
         saved: dict[str, Any] = {"folder": folder, "warnings": current_warnings()}
+        saved["inferred"] = list(self.setup.grouping.dataset.inferred)
         saved["external"] = external_site(dataset.rows["split"], dataset.attributes, dataset.others, settings.split)
         if isinstance(settings, TrainSettings):
             return TrainRecord(**fields, results=Training(**dict(methods[best]), **saved))
@@ -200,6 +201,7 @@ class SupervisedRun:
             for name, result in over_findings(scored).items()
         }
         saved: dict[str, Any] = {"folder": folder, "warnings": current_warnings()}
+        saved["inferred"] = list(self.setup.grouping.dataset.inferred)
         if isinstance(self.settings, TrainSettings):
             return MultiLabelTraining(**dict(methods[comparison.choice.recommended]), **saved)
         saved["cross_validation"] = cross_validation_over_findings(scored, comparison.recommended_by_fold)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unskew import feedback
-from unskew.data.attributes import band_names, cut, with_one_spelling
+from unskew.data.attributes import band_names, cut, is_mostly_blank, with_one_spelling
 from unskew.data.cells import TEXT, category, map_distinct, normalize, to_numbers
 from unskew.data.dataset import FOLD, MISSING
 from unskew.errors import UnskewError
@@ -18,6 +18,7 @@ from unskew.io.units import extract
 
 PREFIX = "attribute:"  # see `safe_name`
 NUMBER = "number:"  # in a run's tables, this prefix marks the numbers behind a continuous attribute's bands
+INFERRED_AS, ANSWERED_BY = "inferred:", "answered_by:"  # beside answers: the values filled in, and "user" or "model"
 _BAND_EDGES = re.compile(r"[-+−\s.,]*\d[-+−\d\s.,eE]*")  # what else follows a column's name is a regular expression
 
 
@@ -42,7 +43,10 @@ def read_attributes(table: Table, specs: Sequence[str]) -> tuple[pd.DataFrame, l
             raise UnskewError(f"--attribute names {source} twice. Give it once.")
         values = with_one_spelling(values, name)
         if (blank := (table.cells[column] == "") | (values == "")).any():
-            feedback.note(f"{table.locate(blank)}: {problem}, which counts as the value {MISSING}.")
+            effect = f"counts as the value {MISSING}"
+            if is_mostly_blank(values) and values[values != ""].nunique() > 1:
+                effect = "train and compare take as unknown, and infer from the other rows"
+            feedback.note(f"{table.locate(blank)}: {problem}, which {effect}.")
         attributes[name] = map_distinct(values, lambda value: value or MISSING)
     return pd.DataFrame(attributes, index=table.cells.index), columns
 

@@ -4,16 +4,24 @@ import pandas as pd
 
 from unskew.data.cells import normalize
 from unskew.data.dataset import FOLD, Data
-from unskew.io.attributes import NUMBER, safe_name
+from unskew.io.attributes import INFERRED_AS, NUMBER, safe_name
 from unskew.io.features import FEATURE_INDEX, FEATURE_ROW, FEATURE_ROW_COUNT
 from unskew.io.findings import finding_columns
 from unskew.io.listing import IMAGE_ROOT
+from unskew.metrics.groups import MISSING
 
 
 def attribute_columns(dataset: Data) -> pd.DataFrame:
-    """Return the attributes under headers that do not clash with a run's standard columns, and their numbers."""
+    """Return the attributes under headers that do not clash with a run's standard columns, and their numbers.
+
+    The column of a partly annotated attribute holds only its answers, and another holds the inferred values.
+    """
     numbers = {NUMBER + name: values for name, values in dataset.numbers.items()}
-    return dataset.attributes.rename(columns=safe_name).assign(**numbers)
+    answers = {str(name): cells.replace(MISSING, "") for name, cells in dataset.answers.items()}
+    inferred = {
+        INFERRED_AS + safe_name(each.attribute): dataset.attributes[each.attribute] for each in dataset.inferred
+    }
+    return dataset.attributes.assign(**answers).rename(columns=safe_name).assign(**numbers, **inferred)
 
 
 def row_columns(dataset: Data) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def early_groups(data: TrainingData) -> InferredGroups:
     folds = torch.from_numpy(data.folds())
     logits = torch.zeros(len(inputs), classes)
     for fold in folds.unique():
-        head = _weak_head(train[folds != fold], labels[folds != fold], classes)
+        head = weak_head(train[folds != fold], labels[folds != fold], classes)
         logits[: len(data)][folds == fold] = train[folds == fold] @ head.T
         logits[len(data) :] += validation @ head.T / len(folds.unique())
 
@@ -59,23 +59,29 @@ def early_groups(data: TrainingData) -> InferredGroups:
 
 
 def _main_directions(data: TrainingData, rows: Tensor) -> Tensor:
-    """Return these rows' coordinates along the training rows' main directions, and a 1 for the bias."""
+    """Return the weak model's inputs for these rows."""
     assert data.early_features is not None
     classes, width = len(data.train.classes), data.early_features.shape[1]
-    sample = data.early_features[data.rows[:: 1 + len(data) // STATISTICS_ROWS]]
-    standardise = Standardiser(sample, share_unit=True)
     count = max(DIRECTIONS, 2 * classes)
     if not data.has_early_layers:
-        standardise.scale.fill_(1)
         count = max(classes - 1, min(FINAL_DIRECTIONS, width // 16))
+    return main_directions(data.early_features, data.rows, rows, count, scales=data.has_early_layers)
+
+
+def main_directions(features: Tensor, fitted: Tensor, rows: Tensor, count: int, *, scales: bool = True) -> Tensor:
+    """Return the coordinates of `rows` along the main directions of the `fitted` rows, and a 1 for the bias."""
+    sample = features[fitted[:: 1 + len(fitted) // STATISTICS_ROWS]]
+    standardise = Standardiser(sample, share_unit=True)
+    if not scales:
+        standardise.scale.fill_(1)
     with seeded(0):
         _, lengths, axes = torch.svd_lowrank(standardise(sample)[:, :-1], min(count + 10, *sample.shape), niter=3)
     axes = axes[:, :count] / (lengths[:count].square().mean() / len(sample)).sqrt().clamp(min=1e-20)
-    parts = [standardise(data.early_features[chunk])[:, :-1] @ axes for chunk in rows.split(STATISTICS_ROWS)]
+    parts = [standardise(features[chunk])[:, :-1] @ axes for chunk in rows.split(STATISTICS_ROWS)]
     return nn.functional.pad(torch.cat(parts), (0, 1), value=1.0)
 
 
-def _weak_head(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
+def weak_head(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
     """Fit a class-balanced head by generalised cross-entropy, which ignores the rows that contradict an easy rule."""
     weights = nn.functional.normalize(1 / labels.bincount()[labels], p=1, dim=0)
 

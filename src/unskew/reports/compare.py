@@ -14,6 +14,7 @@ from unskew.metrics.evidence import (
 )
 from unskew.metrics.rules import TOLERANCE
 from unskew.reports import clinical, groups, provenance, reliance, selection, sites
+from unskew.reports.annotate import without_attributes
 from unskew.reports.answers import Answer, advice, limits, paragraph
 from unskew.reports.balanced import balanced
 from unskew.reports.blocks import Block, Command, Gallery, Part, Section, Text
@@ -48,7 +49,7 @@ def answer(record: TrainRecord | CompareRecord) -> Answer:
     is_undecided = any(item.verdict == reliance.CANNOT_TELL for item in verdicts)
     needs_more_rows = is_undecided or any(group.small for group in before.groups)
     next_step = cross_validation_step(record, compared) if needs_more_rows else []
-    return Answer(" ".join(filter(None, headline)), parts, next_step)
+    return Answer(" ".join(filter(None, headline)), parts, [*next_step, *without_attributes(record)])
 
 
 def validation_and_test(compared: ComparedMethods) -> sites.Splits:

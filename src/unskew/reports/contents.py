@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from unskew.reports import (
+    annotate,
     audit,
     clinical,
     compare,
@@ -33,6 +34,7 @@ COMMANDS: dict[str, tuple[str, ModuleType]] = {
     "compare": ("Comparison", compare),
     "audit": ("Audit", audit),
     "scan": ("Scan", scan),
+    "annotate": ("Annotation", annotate),
     "discover": ("Slices", discover),
     "explain": ("Heatmaps", explain),
     "pretrain": ("Pretraining", pretrain),
@@ -67,7 +69,8 @@ def answer(record: AnyRecord) -> Answer:
     """Return a run's first screen. The terminal prints it too."""
     own: Answer = COMMANDS[record.command][1].answer(record)
     overlap = Part("Take care", paragraph(provenance.overlap_warning(record)))
-    return replace(own, parts=[overlap, *own.parts])
+    inferred = [annotate.inference_sentence(attribute) for attribute in getattr(record.results, "inferred", [])]
+    return replace(own, parts=[overlap, Part("Inferred groups", paragraph(*inferred)), *own.parts])
 
 
 def blocks(runs: Sequence[Run], *, images: bool = True) -> list[Block]:

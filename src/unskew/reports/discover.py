@@ -2,6 +2,7 @@
 
 import shlex
 
+from unskew.reports.annotate import suggestion
 from unskew.reports.answers import Answer, advice, limits, paragraph
 from unskew.reports.blocks import Bar, Block, Cell, Command, Gallery, Intervals, Number, Part, Section, Text
 from unskew.reports.provenance import pictures
@@ -44,7 +45,10 @@ def answer(record: DiscoverRecord) -> Answer:
         ),
     ]
     headline = f"The model fails on a set of similar images labelled “{first.label}”{where}.{more}"
-    return Answer(headline, parts, _next_step(record))
+    lead = "If you can name what these images share, a hundred answers give a better attribute than the slices:"
+    values = [first.words[0].replace(",", ""), "other"] if first.words else ["present", "absent"]
+    check = suggestion(record, record.compare_flags, lead, "suspect", values)
+    return Answer(headline, parts, [*_next_step(record), *check])
 
 
 def _nothing_found(discovery: Discovery) -> Answer:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from unskew.metrics.intervals import ALPHA
+from unskew.reports.annotate import suggestion
 from unskew.reports.answers import Answer, advice, limits, paragraph
 from unskew.reports.blocks import Block, Cell, Command, Entry, Gallery, Number, Part, Section, Table, Text
 from unskew.reports.plots import Point, Scatter
@@ -39,8 +40,20 @@ def answer(record: ScanRecord) -> Answer:
         f"Anything about the columns that were skipped: {quoted(scan.skipped, most=6)}." if scan.skipped else "",
         "" if scan.has_images else NOT_SEARCHED,
     )
-    parts = [advice(action), Part("What was found", evidence), Part("Copies", paragraph(_copies(scan))), doubts]
-    return Answer(headline, parts, _next_step(record))
+    parts = [advice(action), Part("What was found", evidence), _words(scan), Part("Copies", paragraph(_copies(scan)))]
+    next_step = _next_step(record)
+    if first_words := list(dict.fromkeys(words[0].replace(",", "") for words in scan.words.values() if words)):
+        lead = "If those words name something that should not matter, a hundred answers make it an attribute:"
+        values = [*first_words[:MAX_FLAGGED], "other"]
+        next_step += suggestion(record, scan.compare_flags, lead, "scenery", values)
+    return Answer(headline, [*parts, doubts], next_step)
+
+
+def _words(scan: Scan) -> Part:
+    rows = [[label, joined(words, most=len(words)) or "No word stands out."] for label, words in scan.words.items()]
+    caveat = "These are model-labelled guesses. They may name the class itself, so check them against the images."
+    blocks: list[Block] = [Table("", ["Class", "It goes with"], rows), Text(caveat, quiet=True)]
+    return Part("What each class shows", blocks if rows else [])
 
 
 def _finding(scan: Scan, flagged: Sequence[ShortcutCandidate]) -> tuple[str, str]:
@@ -114,6 +127,12 @@ def details(run: Run, record: ScanRecord, *, images: bool) -> list[Section]:
             if scan.command:
                 blocks.append(Text(f"To use it in another command, add {shlex.join(candidate.flags)}", quiet=True))
             sections.append(Section(f"Flagged: {candidate.name}", blocks))
+    galleries = [
+        Gallery(f"“{label}” with “{scan.words[label][0]}”", pictures(run, examples, lambda _: "A model-labelled guess"))
+        for label, examples in record.described.items()
+        if examples and images
+    ]
+    sections.append(Section("Images that fit each class’s first word", galleries, expanded=True))
     skipped = Table("", ["Column", "Reason"], [[name, f"It {reason}."] for name, reason in scan.skipped.items()])
     remedy = Text("To scan a column that was taken for an identifier or text, name it as an attribute.", quiet=True)
     return [

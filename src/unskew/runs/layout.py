@@ -9,6 +9,7 @@ SPEEDS = "speeds.csv"
 SLICES = "slices.csv"
 HEATMAPS = "heatmaps.npz"
 REPORT = "report.html"
+ANSWERS = "answers.jsonl"  # the log of annotate. It is no result, so nothing replaces it
 DEMO_SCAN, DEMO_HEATMAPS = "scan", "heatmaps"  # the runs that `demo` makes inside its comparison
 
 BASELINE = "state/baseline.safetensors"  # the baseline of a comparison that recommends another method

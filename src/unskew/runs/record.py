@@ -8,6 +8,7 @@ from unskew.metrics.results import Result
 from unskew.metrics.rules import Rule, ValidationKind
 from unskew.models.architecture import Calibration, SavedModel
 from unskew.results import (
+    Annotation,
     Audit,
     BalancedTrial,
     Comparison,
@@ -128,6 +129,12 @@ class ScanRecord(Record):
     results: Scan
     evidence: dict[str, list[ValueEvidence]]  # for the first flagged candidates
     copies: list[Example]  # the images of the first near-duplicates, two by two
+    described: dict[str, list[Example]] = Field(default_factory=dict)  # by class, the images that fit its first word
+
+
+class AnnotateRecord(Record):
+    command: Literal["annotate"] = "annotate"
+    results: Annotation
 
 
 class MultiLabelRecord(Record):
@@ -173,5 +180,6 @@ SingleLabelRecord = (
     | AuditRecord
     | ReproduceRecord
     | ScanRecord
+    | AnnotateRecord
 )
 AnyRecord = Annotated[SingleLabelRecord | MultiLabelRecord, Field(discriminator="command")]
