@@ -12,6 +12,7 @@ from unskew.metrics.evidence import (
     weakest_first,
     worst_large_group,
 )
+from unskew.metrics.results import Metrics
 from unskew.metrics.rules import TOLERANCE
 from unskew.reports import clinical, groups, provenance, reliance, selection, sites
 from unskew.reports.annotate import without_attributes
@@ -76,10 +77,22 @@ def _advice(compared: ComparedMethods) -> str:
         )
     usual_loss = (before.train_weighted_accuracy or 0) - (after.train_weighted_accuracy or 0)
     if max(before.accuracy - after.accuracy, usual_loss) > TOLERANCE:
-        text += " First weigh its cost below: it makes more mistakes on the common groups."
+        text += f" First weigh its cost: it makes more mistakes on the common groups.{_trade_off(before, after)}"
     if (gap := clear_gap(after.groups)) and gap.size >= TOLERANCE:
-        text += f" It is still weak on {images_of(gap.weak.group)}, with {gap.weak.accuracy:.1%} correct."
+        text += f" It is weakest on {images_of(gap.weak.group)}, with {gap.weak.accuracy:.1%} correct."
     return text
+
+
+def _trade_off(before: Metrics, after: Metrics) -> str:
+    """Say how missed cases and false alarms change, where one class is known to be the positive one."""
+    figures = [before.sensitivity, after.sensitivity, before.specificity, after.specificity]
+    if before.positive_is_arbitrary or None in figures:
+        return ""
+    found, now_found, cleared, now_cleared = (figure or 0 for figure in figures)
+    return (
+        f" It finds {now_found:.0%} of “{before.positive}” in place of {found:.0%}, with false alarms on "
+        f"{1 - now_cleared:.0%} of the rest in place of {1 - cleared:.0%}."
+    )
 
 
 def choice(compared: ComparedMethods) -> str:
@@ -95,7 +108,8 @@ def choice(compared: ComparedMethods) -> str:
         return f"Keep {baseline}: {tie}no remedy clearly beat it on the validation images."
     saved = f"{compared.subject(method)} that this run saved (method: {method})"
     if compared.has_winner:
-        return f"Use {saved}. On the validation images it clearly beat {baseline}."
+        rule = "" if compared.record.select == "accuracy" else ", when small groups count too"
+        return f"Use {saved}. On the validation images it clearly beat {baseline}{rule}."
     if compared.basis == "bet":
         return (
             f"Try {saved}, but that is a bet, because without attributes there is no clear winner. It discounts simple "

@@ -45,7 +45,7 @@ COMMANDS: dict[str, tuple[str, ModuleType]] = {
 }
 PICTURES_WARNING = (
     "The details below contain pictures from the data. They may show burned-in text, such as a patient’s name or a "
-    "date, so check them before you share this page. “Run it again” says how to leave them out."
+    "date, so check them before you share this page. Its last section says how to leave them out."
 )
 
 

@@ -52,7 +52,7 @@ def failure(subject: str, metrics: Metrics) -> Part:
         )
         sentences = [
             f"Of the {images_of(gap.weak.group)}, {subject} gets {_correct(gap.weak)}.",
-            f"Of the {images_of(gap.strong.group)}, it gets {_correct(gap.strong)}.",
+            f"For comparison, of the {images_of(gap.strong.group)}, it gets {_correct(gap.strong)}.",
             more,
         ]
     else:
@@ -124,15 +124,17 @@ def key_figures(models: Sequence[ModelMetrics], noted: Sequence[tuple[GroupMetri
     figures[everything] = [Number(own.accuracy, own.accuracy_interval) for own in results]
     if first.train_weighted_accuracy is not None and abs(first.train_weighted_accuracy - first.accuracy) > TOLERANCE:
         as_trained = [Number(own.train_weighted_accuracy, own.train_weighted_interval) for own in results]
-        figures[Cell("A mix of images like that in training")] = as_trained
+        figures[Cell("If the groups were as common as in training")] = as_trained
     if first.sensitivity is not None and first.worst_group.attributes and not first.positive_is_arbitrary:
         figures[Cell(f"Sensitivity for “{first.positive}”")] = [
             Number(own.sensitivity, own.sensitivity_interval) for own in results
         ]
         figures[Cell("Specificity")] = [Number(own.specificity, own.specificity_interval) for own in results]
     if first.auroc is not None:
-        figures[Cell("AUROC")] = [Number(own.auroc, own.auroc_interval, "score") for own in results]
-    columns = ["Correct answers, with 95% intervals", *(capital(model.name.removeprefix("the ")) for model in models)]
+        figures[Cell("AUROC", "how well it ranks, from 0.5 to 1")] = [
+            Number(own.auroc, own.auroc_interval, "score") for own in results
+        ]
+    columns = ["Accuracy, with 95% intervals", *(capital(model.name.removeprefix("the ")) for model in models)]
     if len(models) == 2:
         columns.append("Change")
         for numbers in figures.values():

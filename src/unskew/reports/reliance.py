@@ -116,7 +116,7 @@ def _link_in_training(row: Reliance, data: DataSummary) -> tuple[bool, str]:
     outside = counts[value].drop(label).sum() / counts.drop(label).to_numpy().sum()
     return True, (
         f"It could have learned this in training, where {inside:.0%} of the images labelled “{label}” have "
-        f"{row.attribute} “{value}”, against {outside:.0%} of the others."
+        f"{row.attribute} “{value}”, against {outside:.0%} of those with another label."
     )
 
 
@@ -150,7 +150,7 @@ def after_remedy(before: Metrics, after: Metrics, subject: str) -> str:
     strongest = next((row for row in before.reliance if row.verdict == "relies"), None)
     if strongest is None or (now := counterpart(strongest, after)) is None:
         return f"The scores of {subject} differ by {differing}." if differing else ""
-    change = f"With {subject}, the {strongest.shift:.1%} above becomes {estimate(now.shift, now.interval)}"
+    change = f"With {subject}, the {strongest.shift:.1%} of pairs above becomes {estimate(now.shift, now.interval)}"
     if differing:
         return f"{change}, but some of its scores still differ by {differing}."
     if all(row.verdict == "no-reliance" for row in after.reliance if row.attribute == now.attribute):
