@@ -1,9 +1,8 @@
 """Linear heads on frozen features. All heads of a sweep train together, as one matrix product."""
 
 import copy
-import ctypes
-import platform
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -21,7 +20,6 @@ MAX_VALUES = 2**27  # in the weights of one job's heads, or in their logits for 
 AVERAGED_STEPS = 32
 STATISTICS_ROWS = 50_000  # the most training rows from which means and principal axes are estimated
 CHUNK_ROWS = 4096
-LARGE_BYTES = 2**25
 MAX_AXES = 2048  # in one eigendecomposition, whose time grows as the cube of its size
 MAX_DEVIATIONS = 20  # between a standardised feature and its mean
 NOISE, DAMPING = 2.5, 1e-4
@@ -163,9 +161,7 @@ class HeadLearner:
 
     def solve(self, rows: Tensor, loss: Loss, weight_decays: Sequence[float], feature_set: int) -> Tensor:
         """Return the head that minimises the loss of these rows under each weight decay."""
-        if self.source.nbytes > LARGE_BYTES and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)  # glibc seldom reuses the last fit's copy, so the copies would add up
-        inputs = self.source[rows]
+        inputs = torch.index_select(self.source, 0, rows.to(self.source.device), out=self._solver_inputs[: len(rows)])
         if self.eraser is not None:
             directions, readers = self.eraser.to(inputs)
             inputs -= inputs @ readers @ directions.T
@@ -213,6 +209,11 @@ class HeadLearner:
         classifier = Classifier(self.encoder, self.classes)
         classifier.head.load_state_dict({"weight": weights["head"][:, :-1], "bias": weights["head"][:, -1]})
         return classifier.eval()
+
+    @cached_property
+    def _solver_inputs(self) -> Tensor:
+        """One buffer for every fit. glibc seldom reuses a freed copy of this size, so new copies would add up."""
+        return torch.empty_like(self.source)
 
     def _for_raw_features(self, heads: Tensor) -> Tensor:
         unrotated = _times_blocks(_erased(heads, self.eraser), [axes.T for axes in self.axes])
