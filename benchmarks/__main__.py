@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import (
+    answers,
     clinic,
     contrastive,
     embeddings,
@@ -36,6 +37,7 @@ MEASURES = {
     "growth": growth.growth,
     "folds": clinic.folds,
     "scan": scan.speed,
+    "rounds": answers.rounds,
     "compile": contrastive.compiled,
     "bf16": contrastive.bf16,
 }

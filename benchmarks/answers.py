@@ -9,13 +9,22 @@ import argparse
 import logging
 import os
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 import unskew
 from benchmarks.suite_tasks import TASKS
+from benchmarks.timing import Ratio
+from unskew.diagnosis.annotate import Annotator
+from unskew.diagnosis.inference import AttributeInputs
+from unskew.engine.hardware import Hardware
+from unskew.runs.answers import AnswerLog
+from unskew.server.app import Request, Session
 
 WORDS = {
     "waterbirds": ["a forest", "a lake or the sea"],
@@ -56,6 +65,28 @@ def run_task(name: str, draw: int, root: Path, budgets: list[int], *, by_words: 
                 figures[f"{budget}: stated"] = 100 * (annotation.accuracy or np.nan)
                 figures[f"{budget}: right"] = 100 * (values == column.set_axis(truth["path"])[values.index]).mean()
     return figures
+
+
+def rounds(hardware: Hardware) -> Iterator[Ratio]:
+    """Time from confirming a round to the next one's state, on random features as wide as the default encoder's."""
+    for rows in (10_000, 100_000):
+        random = np.random.default_rng(0)
+        labels = random.integers(2, size=rows)
+        values = np.where(random.random(rows) < 0.95, labels, 1 - labels)
+        features = torch.randn(rows, 384 + 1536)
+        features[:, 384:484] += 0.3 * torch.from_numpy(values[:, None])
+        data = unskew.Data(features[:, :2], labels, split="train")
+        annotator = Annotator(data, "value", ["0", "1"], AttributeInputs.of(data, features, 384))
+        with tempfile.TemporaryDirectory() as folder:
+            session, times = Session(annotator, AnswerLog(Path(folder), "value"), 120, ""), []
+            for _ in range(5):
+                for row in annotator.round:
+                    session.apply(Request(kind="answer", revision=0, row=row, value=str(values[row])))
+                started = time.perf_counter()
+                session.apply(Request(kind="confirm", revision=0))
+                session.state()
+                times.append(time.perf_counter() - started)
+        yield Ratio(f"the slowest of five rounds of annotate, {rows:,} rows", "one second", max(times), 1, "seconds")
 
 
 def main() -> None:

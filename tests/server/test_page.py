@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+LAPTOP = {"width": 1366, "height": 768}
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
@@ -39,7 +40,7 @@ def tab():
     if chromium is None:
         pytest.skip("needs Chromium on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(viewport=LAPTOP)
 
 
 def test_a_user_answers_by_keyboard_and_loses_nothing_to_a_reload_or_a_kill(start, tab, table, tmp_path):

@@ -9,6 +9,11 @@ const element = (id) => document.getElementById(id);
 let state = { tiles: [], values: [] };
 let selected = 0;
 let queue = Promise.resolve();
+const seenRows = new Set();
+const watcher = new IntersectionObserver(
+  (entries) => entries.forEach((entry) => entry.intersectionRatio >= 0.5 && seenRows.add(Number(entry.target.dataset.row))),
+  { threshold: 0.5 },
+);
 
 // Steps run in order, so that fast typing loses no key.
 function enqueue(step) {
@@ -64,6 +69,7 @@ function tileElement(tile, index) {
   button.dataset.row = tile.row;
   button.append(image, make("span", ""));
   button.onclick = () => enqueue(() => select(index));
+  watcher.observe(button);
   const item = make("li", "");
   item.append(button);
   return item;
@@ -131,10 +137,17 @@ function answer(value) {
   enqueue(() => state.tiles.length && exchange({ kind: "answer", row: state.tiles[selected].row, value }));
 }
 
-// A guess is confirmed only for the round that was on the screen when the user chose to.
+// Guesses are confirmed only if the user has had them on the screen, and only for the round that was shown.
 function confirm() {
-  const seen = state.tiles[0]?.row;
-  enqueue(() => state.tiles[0]?.row === seen && exchange({ kind: "confirm" }));
+  const shownRow = state.tiles[0]?.row;
+  enqueue(() => {
+    if (state.tiles[0]?.row !== shownRow) return;
+    const unseen = state.tiles.findIndex((tile) => !tile.answered && !seenRows.has(tile.row));
+    if (unseen < 0) return exchange({ kind: "confirm" });
+    select(unseen);
+    document.querySelector(".tile[aria-current]").scrollIntoView({ block: "start" });
+    element("status").textContent = "There are more images. Check these too, and confirm again.";
+  });
 }
 
 document.addEventListener("keydown", (event) => {
