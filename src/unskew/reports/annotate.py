@@ -47,8 +47,8 @@ def findings(summary: AnnotationSummary) -> list[str]:
         verb = "agree with the model-labelled answers" if summary.model_labelled > summary.answered / 2 else "are right"
         how = "strongly" if strength >= STRONG_ASSOCIATION else "somewhat" if strength >= WEAK_ASSOCIATION else "hardly"
         texts += [
-            f"The guesses {verb} for about {figure} of the training images. That is judged on held-out answers, which are "
-            "mostly hard ones, so it errs on the low side.",
+            f"The guesses {verb} for about {figure} of the training images. That is judged on held-out answers, "
+            "which are mostly hard ones, so it errs on the low side.",
             f"“{summary.attribute}” {how} follows the label: {strength:.2f}, where 0.5 is not at all and 1 is fully.",
         ]
     more = "More answers would help." if summary.more_would_help else "More answers would change little."
