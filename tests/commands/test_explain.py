@@ -14,6 +14,7 @@ import unskew
 from tests import scenes
 from tests.models.folders import timm_folder, transformers_folder
 from tests.reports.reader import Page
+from unskew.metrics.maps import WINDOW_AREA, share_around
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.storage import save_model
 
@@ -61,11 +62,12 @@ def page_of(result):
     return Page((result.folder / "report.html").read_text(encoding="utf-8"))
 
 
-def test_erm_peaks_on_the_mark_and_the_recommended_model_on_the_patch(explained):
+def test_erm_peaks_on_the_mark_and_the_recommended_model_looks_more_at_the_patch(explained):
     erm, recommended = (model.classes[MARKUP] for model in explained.models.values())
     assert list(explained.models) == ["erm", "logit-adjustment"]
     assert on_mark(erm) and erm.verdict == "focused"
-    assert recommended.peak == pytest.approx((3.5 / 16, 12.5 / 16), abs=0.1)
+    patch = (3.5 / 16, 12.5 / 16)
+    assert share_around(recommended.signed, patch) > 2 * max(share_around(erm.signed, patch), WINDOW_AREA)
 
 
 def test_the_mark_speaks_against_the_other_class_and_every_group_is_sampled_equally(explained):

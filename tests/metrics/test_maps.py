@@ -21,9 +21,23 @@ def test_the_peak_is_across_and_then_down_and_the_middle_of_a_flat_top():
     assert (mean.mean_map[2][12], mean.mean_map[15][0], mean.against_map[15][0]) == (2, 0, 2)
 
 
+def test_a_flat_top_that_reaches_the_corner_peaks_in_its_middle():
+    maps = np.zeros((6, 16, 16), dtype=np.float32)
+    maps[:, :3, :3] = 2
+    assert mean_map(maps, "", {}).peak == (1.5 / 16, 1.5 / 16)
+
+
+@pytest.mark.parametrize(("height", "is_clear"), [(0.4, False), (0.6, True)])
+def test_a_place_that_hardly_moves_the_score_is_no_clear_peak(height, is_clear):
+    maps = np.zeros((6, 16, 16), dtype=np.float32)
+    maps[:, 4:7, 4:7] = height
+    assert (mean_map(maps, "", {}).verdict == "focused") == is_clear
+    assert (mean_map(-maps, "", {}).against_peak is not None) == is_clear
+
+
 @pytest.mark.parametrize("count", [5, 20, 100])
 def test_noise_is_rarely_called_a_peak(count):
-    assert sum(mean_map(noise(count, seed), "", {}).verdict == "focused" for seed in range(100)) <= 5
+    assert sum(mean_map(10 * noise(count, seed), "", {}).verdict == "focused" for seed in range(100)) <= 5
 
 
 def test_one_image_or_one_patient_does_not_make_a_peak():

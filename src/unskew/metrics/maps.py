@@ -14,6 +14,7 @@ TILE = 4  # cells along each side of a tile, which is hidden as a whole
 WINDOW = 5  # cells along each side of the square around a peak
 WINDOW_AREA = (WINDOW / GRID) ** 2
 FOCUSED_SHARE = 2.5 * WINDOW_AREA
+MIN_HEIGHT = 0.5  # in log-odds. A model responds a little to any visible mark, even one that it does not rely on
 STABLE_SHARE = 0.9  # of the resamples, whose peak must lie in the same square
 RESAMPLES = 200
 MIN_UNITS = 5
@@ -57,10 +58,12 @@ def mean_map(
     """Average N×GRID×GRID signed maps. `units` numbers the rows' patients, which are resampled whole."""
     maps = maps if weights is None else maps * (weights / weights.mean())[:, None, None]
     ids = np.unique(np.arange(len(maps)) if units is None else units, return_inverse=True)[1]
-    count, mean = ids.max() + 1, maps.mean(axis=0)
+    count = ids.max() + 1
+    mean = maps.mean(axis=0)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, ids]
     resampled = np.tensordot(draws, maps, axes=1)
-    (peak, focused), (against_peak, against_focused) = _peak(mean, resampled), _peak(-mean, -resampled)
+    peak, focused = _peak(mean, resampled)
+    against_peak, against_focused = _peak(-mean, -resampled)
     return MeanMap(
         label=label,
         attributes=attributes,
@@ -75,10 +78,26 @@ def mean_map(
 
 
 def _peak(mean: Maps, resampled: Maps) -> tuple[Point, bool]:
-    """Return the highest place, and whether it holds much of the evidence and stays there in the resamples."""
-    row, column = np.unravel_index(uniform_filter(mean, 3).argmax(), mean.shape)  # a mark's top is 3×3 cells and flat
-    peak = (column + 0.5) / GRID, (row + 0.5) / GRID
-    smooth = uniform_filter(resampled, (1, 3, 3))
-    rows, columns = np.unravel_index(smooth.reshape(RESAMPLES, -1).argmax(axis=1), mean.shape)
-    stable = np.mean(np.maximum(abs(rows - row), abs(columns - column)) <= WINDOW // 2) >= STABLE_SHARE
-    return peak, bool(stable and share_around(mean, peak) >= FOCUSED_SHARE)
+    """Return the highest place, and whether it is high, holds much of the evidence and stays there in the resamples."""
+    row, column = _highest_cells(mean)
+    peak = float(column + 0.5) / GRID, float(row + 0.5) / GRID
+    rows, columns = _highest_cells(resampled)
+    distances = np.maximum(abs(rows - row), abs(columns - column))
+    is_stable = np.mean(distances <= WINDOW // 2) >= STABLE_SHARE
+    is_high = _smoothed(mean)[row, column] >= MIN_HEIGHT
+    is_focused = share_around(mean, peak) >= FOCUSED_SHARE
+    return peak, bool(is_stable and is_high and is_focused)
+
+
+def _highest_cells(maps: Maps) -> tuple[Indices, Indices]:
+    """Return the row and the column of the highest place in each of the …×GRID×GRID maps."""
+    cells = _smoothed(maps).reshape(*maps.shape[:-2], -1).argmax(axis=-1)
+    return np.divmod(cells, GRID)
+
+
+def _smoothed(maps: Maps) -> Maps:
+    """Average over 3×3 cells, which is the flat top that a small mark leaves.
+
+    Near an edge, that top reaches the edge. Padding with zeros keeps the peak from drifting there, off the mark.
+    """
+    return uniform_filter(maps, 3, mode="constant", axes=(-2, -1))
