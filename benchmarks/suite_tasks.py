@@ -1,11 +1,11 @@
 """The tasks on which the recommended model is judged, each drawn at random from public data.
 
 A task's validation rows are distributed as its training rows are, as a user's would be. No task uses the official test
-images of Waterbirds or CIFAR-10.
+images of Waterbirds, CIFAR-10 or MNIST.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.planted import with_mark
-from unskew.datasets import cifar10, frost
+from unskew.datasets import cifar10, frost, marked_digits, mnist, ten_color_mnist
 from unskew.datasets.corruptions import corrupt, corruptions
 from unskew.files import cache_entry, cache_folder
 
@@ -230,6 +230,46 @@ def corrupted_cifar10(root: Path, random: Random) -> pd.DataFrame:
     return sample(corrupted_pool(root), lambda group: (len(group) - 30, 30), random)
 
 
+def scanned_digits(root: Path, random: Random) -> pd.DataFrame:
+    """The digits of `unskew demo`. Its training rows also supply the validation rows, and its other rows test."""
+    folder = cache_entry(cache_folder("suite") / "scanned-digits", marked_digits.write_marked_digits)
+    rows = pd.read_csv(folder / marked_digits.TABLE)
+    splits = np.where(random.random(len(rows)) < VALIDATION_SHARE, "validation", "train")
+    return pd.DataFrame(
+        {
+            "path": f"{folder}/" + rows["path"],
+            "label": rows["label"],
+            "attribute": rows["scanner"],
+            "split": np.where(rows["split"] == "train", splits, "test"),
+        }
+    )
+
+
+@cache
+def colored_pool(root: Path, classes: int) -> pd.DataFrame:
+    """Digits in two or ten classes, and in as many colours. The attribute is the colour's number."""
+
+    def make(random: Random) -> tuple[pd.DataFrame, list[Image.Image]]:
+        source = mnist.open_mnist(root)
+        labels = source.digits * classes // 10
+        colors = np.where(random.random(len(labels)) < 0.5, labels, random.integers(classes, size=len(labels)))
+        pixels = mnist.tint(source, list(ten_color_mnist.COLORS.values())[:classes], colors)
+        rows = pd.DataFrame({"label": labels, "attribute": colors})[:6000]
+        return rows, [Image.fromarray(image) for image in pixels[: len(rows)]]
+
+    return generated(f"colored-{classes}", make)
+
+
+def colored(classes: int, following: int, conflicting: int, test: int) -> Callable:
+    """Return a task with this many rows in each group of a class's own colour, and in each other group."""
+
+    def sizes(group: pd.DataFrame) -> tuple[int, int]:
+        follows = group["label"].iloc[0] == group["attribute"].iloc[0]
+        return (following if follows else conflicting), test
+
+    return lambda root, random: sample(colored_pool(root, classes), sizes, random)
+
+
 TASKS = {
     "pacs": Task(pacs, 112),
     "waterbirds": Task(waterbirds((3498, 184, 56, 1057)), 154),
@@ -244,4 +284,14 @@ TASKS = {
     "pacs-even": Task(pacs_even, 112, has_shortcut=False),
     "waterbirds-even": Task(waterbirds((243, 250, 65, 67), (400, 400, 120, 120)), 154, has_shortcut=False),
     "mark-even": Task(mark(200, 200), 112, has_shortcut=False),
+}
+# Small enough for whole networks on a CPU. The digits are tasks that a network can learn from random weights.
+NETWORK_TASKS = {
+    "scanned-digits": Task(scanned_digits, 16),
+    "two-colors": Task(colored(2, 700, 20, 200), 16),
+    "ten-colors": Task(colored(10, 140, 2, 8), 16),
+    **{name: replace(TASKS[name], image_size=24) for name in ("mark", "two-shortcuts", "pacs")},
+    "skin": Task(skin, 16),
+    "two-colors-even": Task(colored(2, 300, 300, 200), 16, has_shortcut=False),
+    **{name: replace(TASKS[name], image_size=24) for name in ("mark-even", "pacs-even")},
 }
