@@ -31,6 +31,7 @@ def substitute_rows(groups: Groups) -> Indices:
     """
     rows, generator = np.arange(len(groups.ids)), np.random.default_rng(0)
     for group in np.flatnonzero(groups.sizes > KEPT_ROWS):
-        own = generator.permutation(np.flatnonzero(groups.ids == group))
-        rows[own] = np.resize(own[: max(KEPT_ROWS, round(KEPT_SHARE * len(own)))], len(own))
+        members = generator.permutation(np.flatnonzero(groups.ids == group))
+        kept = max(KEPT_ROWS, round(KEPT_SHARE * len(members)))
+        rows[members] = np.resize(members[:kept], len(members))
     return rows

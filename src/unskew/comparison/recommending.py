@@ -30,37 +30,32 @@ class Choice:
 
 def recommend(labels: Sequence[tuple[Candidates, TrainingData]]) -> Choice:
     """Choose a method, given each label's candidates and the data whose validation groups rank them."""
-    first = labels[0][1]
-    rescored = [
-        {name: rescore(candidate, data, data.criterion) for name, candidate in candidates.items()}
-        for candidates, data in labels
-    ]
-    problems: list[Problem] = [
-        (
-            {name: validation_predictions(candidate, data, data.criterion) for name, candidate in candidates.items()},
-            data.validation[data.criterion.validation],
-        )
-        for candidates, data in labels
-    ]
+    first_data, names = labels[0][1], list(labels[0][0])
+    criterion = first_data.criterion
+    problems: list[Problem] = []
+    for candidates, data in labels:
+        predictions = {name: validation_predictions(candidates[name], data, criterion) for name in names}
+        problems.append((predictions, data.validation[criterion.validation]))
 
     def rank(name: str) -> tuple[float, bool, float]:
         """ERM wins an exact tie."""
-        score = sum(candidates[name].score for candidates in rescored)
-        return round(score, 9), name == "erm", sum(candidates[name].group_mean for candidates in rescored)
+        rescored = [rescore(candidates[name], data, criterion) for candidates, data in labels]
+        score = sum(candidate.score for candidate in rescored)
+        return round(score, 9), name == "erm", sum(candidate.group_mean for candidate in rescored)
 
-    names = list(labels[0][0])
     highest = max(names, key=rank)
-    if first.criterion.select != "auto":
-        return Choice(highest, tied_with(highest, problems, first.criterion.select), "score")
+    if criterion.select != "auto":
+        return Choice(highest, tied_with(highest, problems, criterion.select), "score")
 
     is_inferred = any(data.selected_on == "inferred-groups" for _, data in labels)
-    trains_on_attributes = first.train.subgroups != [{}]
+    trains_on_attributes = first_data.train.subgroups != [{}]
+    validates_on_attributes = first_data.selected_on == "attributes"
     preferred: tuple[str, ...] = WITH_INFERRED_GROUPS if is_inferred else WITH_CLASSES
-    if trains_on_attributes or first.selected_on == "attributes":
+    if trains_on_attributes or validates_on_attributes:
         preferred = WITH_ATTRIBUTES if trains_on_attributes else WITH_VALIDATION_ATTRIBUTES
     safe = next((name for name in preferred if name in names), highest)
     others = [name for name in names if name != safe]
-    if first.selected_on != "attributes" and (is_inferred or trains_on_attributes):
+    if not validates_on_attributes and (is_inferred or trains_on_attributes):
         # Rows that follow a shortcut favour a model that follows it too, so without attributes they are no evidence.
         return Choice(safe, others, "prudence" if trains_on_attributes else "bet")
 
@@ -68,9 +63,11 @@ def recommend(labels: Sequence[tuple[Candidates, TrainingData]]) -> Choice:
     needed = ndtri(1 - ALPHA / 2 / max(1, len(others)))
     better = [name for name in others if standardised_lead(name, safe, problems) > needed]
     best = max(better, key=rank, default=safe)
-    needed = ndtri(1 - ALPHA / 2) if safe in preferred and not better else needed
+    basis: Basis = "evidence" if better else "prudence" if safe in preferred else "score"
+    if basis == "prudence":  # the safe method was not picked for its score, so its own leads need no correction
+        needed = ndtri(1 - ALPHA / 2)
     tied = [name for name in names if name != best and standardised_lead(best, name, problems) <= needed]
-    return Choice(best, tied, "evidence" if better else "prudence" if safe in preferred else "score")
+    return Choice(best, tied, basis)
 
 
 def has_skill(candidates: Candidates, data: TrainingData) -> bool:

@@ -1,9 +1,15 @@
-"""The one loop over test folds, labels and methods, for the commands and for the estimator."""
+"""The one loop over test folds, labels and methods, for the commands and for the estimator.
+
+`select` calls `_compare` for each fold, which calls `_fit` for each label, which calls `Method.fit` on one split or
+through `cross_validate`. A method hands its `SweepJob`s to the trainer. `SweepJob.solve` fits convex heads by
+`engine/solver.py`, and `SweepJob.task` gives anything else to the training loop.
+"""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,7 +29,7 @@ from unskew.metrics.groups import Indices
 from unskew.selection.cross_validation import cross_validate
 from unskew.selection.data import InferredGroups, TrainingData
 from unskew.selection.fitted import FittedMethod
-from unskew.selection.halving import with_halving
+from unskew.selection.halving import run_sweeps
 from unskew.selection.multi_label import MultiLabelJob
 
 Fitted = dict[str, FittedMethod]  # by method
@@ -36,6 +42,7 @@ def select(methods: Sequence[Method], setup: Setup, source: Source, trainer: Tra
     """
     inputs = setup.inputs(source, trainer, methods)
     *test_folds, final = setup.plan
+    results = []
     for number, fold in enumerate(test_folds, start=1):
         if trainer.hardware.broadcast(f"folds/{number}" not in trainer.store):
             note(f"Fold {number} of {len(test_folds)}")
@@ -44,60 +51,62 @@ def select(methods: Sequence[Method], setup: Setup, source: Source, trainer: Tra
                 comparison = _compare(methods, setup.problems(fold, inputs, trainer.hardware, prefix), trainer)
             result = trainer.call(f"Testing fold {number}", partial(_predict_fold, comparison, fold.test))
             trainer.save({f"folds/{number}": result}, drop=partial(_keys_under, prefix))
+        results.append(trainer.store[f"folds/{number}"])
     if test_folds:
         note("All folds together, for the saved model")
     comparison = _compare(methods, setup.problems(final, inputs, trainer.hardware), trainer)
     if not test_folds:
         return comparison
-    results = [trainer.store[f"folds/{number}"] for number in range(1, len(test_folds) + 1)]
     return _with_test_folds(comparison, results, np.concatenate([fold.test for fold in test_folds]))
 
 
 def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) -> MethodComparison:
-    fitted, ranking = {}, dict(problems)
-    if len(problems) > 1 and not next(iter(problems.values())).frozen:
+    """Fit every method for every label, and recommend one of those that did not diverge."""
+    first_data = next(iter(problems.values()))
+    fitted, ranked_on = {}, dict(problems)
+    if len(problems) > 1 and not first_data.frozen:
         fitted = _fit_shared_network(methods, problems, trainer)
     else:
         for number, (finding, data) in enumerate(problems.items(), start=1):
             if finding:
                 note(f"Finding {number} of {len(problems)}: {finding}")
-            fitted[finding], ranking[finding] = _fit(methods, data, trainer)
+            fitted[finding], ranked_on[finding] = _fit(methods, data, trainer)
 
-    failures = (f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures)
-    if distinct_failures := dict.fromkeys(failures):
-        warn(f"Some trials ended early: {listing(distinct_failures, 4, '; ')}.")
+    failures = [f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures]
+    if failures:
+        warn(f"Some trials ended early: {listing(dict.fromkeys(failures), 4, '; ')}.")
     names = [method.name for method in methods if all(by_name[method.name].best for by_name in fitted.values())]
     if not names:
         raise UnskewError("Every trial diverged before it was validated. Give a lower --learning-rate.")
-    labels = {key: Label(ranking[key], {name: fitted[key][name] for name in names}) for key in problems}
+    labels = {key: Label(ranked_on[key], {name: fitted[key][name] for name in names}) for key in problems}
     scores = [candidate.score for label in labels.values() for candidate in label.candidates.values()]
-    if next(iter(problems.values())).criterion.select == "worst-group" and len(names) > 1 and not any(scores):
+    if first_data.criterion.select == "worst-group" and len(names) > 1 and not any(scores):
         warn("Every method gets a validation group entirely wrong, so that cannot rank them. Try --select auto.")
     return MethodComparison(labels, recommend([(label.candidates, label.data) for label in labels.values()]))
 
 
 def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tuple[Fitted, TrainingData]:
     """Fit each method for one label. Also return the data whose validation groups should rank the methods."""
-    inferred, blind = {}, data.without_attributes()
+    inferred = {}
     if infers_groups(methods):
-        inferred["early"] = trainer.hardware.broadcast(early_groups(blind))
-    data, blind = (replace(either, early_features=None) for either in (data, blind))  # every job would carry them
-    if any(method.group_source == "xrm" for method in methods) and (groups := xrm_groups(trainer, blind)):
+        inferred["early"] = trainer.hardware.broadcast(early_groups(data.without_attributes()))
+    data = replace(data, early_features=None)  # every job would carry them
+    uses_xrm = any(method.group_source == "xrm" for method in methods)
+    if uses_xrm and (groups := xrm_groups(trainer, data.without_attributes())):
         inferred["xrm"] = groups
     given = data_for_methods(methods, data, inferred)
 
-    fitted = {}
-    if not data.cross_validates:
-        jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
-        trials = sum(len(job.trials) for job in jobs.values())
-        trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
-        for method in methods:
-            fitted[method.name] = method.fit(trainer, given[method.name])
-    else:
+    if data.cross_validates:
+        fitted = {}
         with track("Cross-validating", len(methods)) as advance:
             for method in methods:
                 fitted[method.name] = cross_validate(method, trainer, given[method.name])
                 advance(1)
+    else:  # the jobs of all methods run together, and `fit` then finds their results in the store
+        jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
+        trials = sum(len(job.trials) for job in jobs.values())
+        run_sweeps(jobs.values(), trainer, f"Training {trials:,} trial{'s' * (trials > 1)}")
+        fitted = {method.name: method.fit(trainer, given[method.name]) for method in methods}
 
     corrected = [name for name in fitted if fitted[name].best and fitted[name].selected_on == "inferred-groups"]
     if corrected and data.selected_on != "attributes":
@@ -130,8 +139,7 @@ def _fit_shared_network(methods: Sequence[Method], problems: Problems, trainer: 
     for method in methods:
         findings = [method.prepare(data) for data in problems.values()]
         jobs[method.name] = [MultiLabelJob.like(job, findings) for job in method.jobs(findings[0])]
-    every_job = (job for sweep in jobs.values() for job in sweep)
-    trainer.run(with_halving(every_job, trainer), f"Training on {len(problems)} findings")
+    run_sweeps(chain(*jobs.values()), trainer, f"Training on {len(problems)} findings")
     fitted: dict[str, Fitted] = {finding: {} for finding in problems}
     for method in methods:
         shared = FittedMethod.from_jobs(jobs[method.name], trainer)

@@ -1,6 +1,5 @@
 """From a data set and a starting model to the `TrainingData` that methods receive."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,16 +7,16 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.comparison.fast import substitute_rows
+from unskew.comparison.network import is_pretrained, network_grid, network_learner
 from unskew.data.folds import Fold, with_folds
 from unskew.data.grouping import Grouping, finding_groupings
 from unskew.data.multi_label import with_usable_findings
 from unskew.data.splitting import HELD_OUT, split_rows
 from unskew.engine.features import extract_features
-from unskew.engine.frozen_blocks import FrozenTokens
 from unskew.engine.hardware import Hardware
 from unskew.engine.heads import HeadLearner
 from unskew.engine.networks import NetworkLearner
@@ -28,10 +27,7 @@ from unskew.feedback import note
 from unskew.methods.base import Attributes, Conditions, Method
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.rules import Criterion, ValidationKind
-from unskew.models.blocks import batch_norms, freeze_all_but_last
-from unskew.models.encoder import Classifier
-from unskew.models.initial import InitialModel, seeded
-from unskew.models.user_module import ModuleEncoder
+from unskew.models.initial import InitialModel
 from unskew.selection import grids
 from unskew.selection.data import TrainingData
 from unskew.selection.settings import FitSettings
@@ -40,7 +36,6 @@ from unskew.selection.validation import ValidationSet
 ENOUGH_VALIDATION_UNITS = 50  # in every group of a validation set that can judge them all
 ENOUGH_TEST_UNITS = 30  # in every group of a test split; with fewer, an accuracy of 80% is uncertain by over 14 points
 TEST_FOLDS, MAX_FOLDED_ROWS = 5, 20_000
-MIN_NETWORK_STEPS = 8  # per epoch; downsampling may otherwise leave only one or two
 
 Problems = dict[str, TrainingData]  # by finding, or under "" for a single label
 
@@ -83,27 +78,25 @@ class Setup:
         is_given = dataset.has_own_test or dataset.has_own_validation or dataset.folds is not None
         if is_given or not self.cross_validates or self.settings.effort == "fast" or len(dataset) > MAX_FOLDED_ROWS:
             return self
-        if all(
-            (_units(each, "test")[each.groups.sizes > 0] >= ENOUGH_TEST_UNITS).all() for each in self.groupings.values()
-        ):
+        test_units = [_units(grouping, "test")[grouping.groups.sizes > 0] for grouping in self.groupings.values()]
+        if np.concatenate(test_units).min() >= ENOUGH_TEST_UNITS:
             return self
         with suppress(UnskewError):  # a class or a finding has too few units to be in every fold
-            folded = with_folds(
-                replace(dataset, rows=dataset.rows.assign(split="")), TEST_FOLDS, self.grouping.data_seed
-            )
+            unsplit = replace(dataset, rows=dataset.rows.assign(split=""))
+            folded = with_folds(unsplit, TEST_FOLDS, self.grouping.data_seed)
             folded = with_usable_findings(folded, named=True) if folded.is_multi_label else folded
             note(f"One test split would be too small to judge every group, so {TEST_FOLDS} folds test on every row.")
             return replace(self, grouping=replace(self.grouping, dataset=folded))
         return self
 
     @property
-    def pretrained(self) -> bool:
-        """Whether the encoder is known to have trained weights. A user's module may or may not."""
-        return self.model.has_weights and not isinstance(self.model.encoder, ModuleEncoder)
-
-    @property
     def frozen(self) -> bool:
         return self.settings.freeze or (self.model.has_weights and not self.settings.tunes_encoder)
+
+    @property
+    def trains_heads(self) -> bool:
+        """Whether linear heads are trained on the initial encoder, as the model or as the start of fine-tuning."""
+        return self.frozen or (is_pretrained(self.model) and self.settings.initial_head == "probe")
 
     @property
     def needs_float32(self) -> bool:
@@ -148,29 +141,11 @@ class Setup:
 
     @cached_property
     def grid(self) -> grids.Grid:
-        settings, encoder = self.settings, self.model.encoder
-        if self.frozen:
-            grid = grids.CROSS_VALIDATED_HEADS if self.cross_validates else grids.HEADS
-            grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if encoder.feature_sets else {})
-        else:
-            grid = self._network_grid()
-            if self.pretrained and settings.initial_head == "probe":
-                grid = replace(grid, probe_pairs=grids.HEADS.pairs)
-        return grid.with_settings(settings, len(self.plan[-1].train) if self.frozen else len(self.training_rows))
-
-    def _network_grid(self) -> grids.Grid:
-        settings, encoder = self.settings, self.model.encoder
-        if isinstance(encoder, ModuleEncoder):
-            return grids.ADAMW_USER_MODULE if settings.optimizer == "adamw" else grids.USER_MODULE
-        # Rates and decays that come without an optimiser are SGD's, and would ruin a network under AdamW.
-        adamw = settings.optimizer == "adamw" if settings.optimizer else not settings.gives_rates
-        if self.pretrained and encoder.embedding():
-            return grids.ADAMW_TRANSFORMER_TUNING if adamw else grids.TRANSFORMER_TUNING
-        if self.pretrained:
-            return grids.ADAMW_FINE_TUNING if adamw else grids.FINE_TUNING
-        if adamw:
-            return grids.ADAMW_SMALL_CNN if encoder.architecture.kind == "small-cnn" else grids.ADAMW_FROM_SCRATCH
-        return grids.FROM_SCRATCH
+        if not self.frozen:
+            return network_grid(self.settings, self.model).with_settings(self.settings, len(self.training_rows))
+        grid = grids.CROSS_VALIDATED_HEADS if self.cross_validates else grids.HEADS
+        grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if self.model.encoder.feature_sets else {})
+        return grid.with_settings(self.settings, len(self.plan[-1].train))
 
     @cached_property
     def training_rows(self) -> Indices:
@@ -198,7 +173,7 @@ class Setup:
 
     def needs_features(self, methods: Sequence[Method]) -> bool:
         """Whether the initial encoder's features are used: for the heads, for a probe, or to infer groups."""
-        return self.frozen or bool(self.grid.probe_pairs) or infers_groups(methods)
+        return self.trains_heads or infers_groups(methods)
 
     def eligible(self, asked: Sequence[str]) -> EligibleMethods:
         grouping = next(iter(self.groupings.values()))
@@ -226,20 +201,14 @@ class Setup:
             features = torch.as_tensor(source)
         elif self.needs_features(methods):
             early = infers_groups(methods)
-            features = trainer.call("Encoding images", lambda job: self._features(source, job.hardware, early))
+            features = trainer.call("Encoding images", lambda worker: self._features(source, worker.hardware, early))
         return Inputs(source, None if self.frozen else self.network(source), features)
 
     def problems(self, fold: Fold, inputs: Inputs, hardware: Hardware, prefix: str = "") -> Problems:
         """Return what the methods receive for each label. It holds no test label."""
-        settings, width, heads, early = self.settings, self.model.encoder.width, None, None
-        if inputs.features is not None:
-            early = inputs.features[:, width:] if inputs.features.shape[1] > width else inputs.features
-            if self.frozen or self.grid.probe_pairs:
-                batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
-                features = inputs.features[:, :width].contiguous()
-                heads = HeadLearner(
-                    self.model.encoder, features, torch.from_numpy(fold.train), self._outputs, batch_size, hardware
-                )
+        settings, features, width = self.settings, inputs.features, self.model.encoder.width
+        heads = self._heads(features, fold.train, hardware) if features is not None and self.trains_heads else None
+        early = features[:, width:] if features is not None and features.shape[1] > width else features
         learner = inputs.network or heads
         assert learner is not None
         clusters, problems = self.grouping.dataset.clusters(), {}
@@ -272,39 +241,20 @@ class Setup:
                 original=NetworkLearner(self.model.original, inputs.source) if self.model.original else None,
                 probe=None if self.frozen else heads,
                 early_features=early,
-                has_early_layers=early is not inputs.features,
+                has_early_layers=early is not features,
             )
         return problems
 
     def network(self, source: Source) -> NetworkLearner:
-        settings, config = self.settings, self.grid.config
-        if settings.augment != "none" and not _are_square_pixels(source[torch.arange(1)]):
-            raise UnskewError("--augment needs image files or square uint8 RGB images. Augment other inputs yourself.")
-        with seeded(settings.seed + 1):
-            classifier = Classifier(copy.deepcopy(self.model.encoder), self._outputs)
-        encoder = classifier.encoder
-        if isinstance(encoder, ModuleEncoder):
-            classifier.head = copy.deepcopy(self.model.head or classifier.head)
-        elif self.model.has_weights:
-            # The first gradients through a random head would only damage pretrained weights.
-            nn.init.zeros_(classifier.head.weight)
-            nn.init.zeros_(classifier.head.bias)
-            # Under SGD, the embedding's gradient is by far the largest, and ruins the later layers (Kumar et al. 2022).
-            for weight in encoder.embedding():
-                weight.requires_grad_(False)
-        tokens = None
-        if settings.tune_last:
-            freeze_all_but_last(encoder, settings.tune_last)
-            if settings.augment == "none":
-                tokens = FrozenTokens.if_possible(
-                    self.model.encoder, source, self._rows_without_test, settings.tune_last
-                )
-        for layer in batch_norms(encoder) if settings.freeze_batch_norm else ():
-            layer.requires_grad_(False)
-        min_steps = 1 if settings.batch_size else MIN_NETWORK_STEPS
-        return NetworkLearner(
-            classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay, tokens=tokens
+        return network_learner(
+            self.settings, self.model, self.grid.config, self._outputs, source, self._rows_without_test
         )
+
+    def _heads(self, features: Tensor, train_rows: Indices, hardware: Hardware) -> HeadLearner:
+        encoder = self.model.encoder
+        batch_size = (self.grid if self.frozen else grids.HEADS).config.batch_size
+        features = features[:, : encoder.width].contiguous()
+        return HeadLearner(encoder, features, torch.from_numpy(train_rows), self._outputs, batch_size, hardware)
 
     def _features(self, source: Source, hardware: Hardware, early: bool) -> Tensor:
         """Return the initial encoder's features, with zeros for the rows that nothing needs."""
@@ -352,7 +302,3 @@ def _can_judge(grouping: Grouping) -> bool:
     is_other_site = not np.isin(validation.subgroup_ids, train.subgroup_ids).any()
     is_needed = (validation.sizes if is_other_site else validation.sizes + train.sizes) > 0
     return bool((_units(grouping, "validation")[is_needed] >= ENOUGH_VALIDATION_UNITS).all())
-
-
-def _are_square_pixels(images: Tensor) -> bool:
-    return images.dtype == torch.uint8 and images.shape[1:] == (3, images.shape[-1], images.shape[-1])

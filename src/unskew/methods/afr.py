@@ -48,10 +48,8 @@ class AFR(Method):
         held = data.subset(np.flatnonzero(_held_out(data)))
         raw = first.features(erm, torch.cat([held.rows, data.validation_rows]), trainer)
         standardise = Standardiser(raw[: len(held)])
-        features, start = (
-            standardise(raw[: len(held)]),
-            standardise.unfold(data.learner.head(first.weights(erm, trainer))),
-        )
+        features = standardise(raw[: len(held)])
+        start = standardise.unfold(data.learner.head(first.weights(erm, trainer)))
 
         probability = (features @ start.T).softmax(dim=1)[torch.arange(len(held)), held.targets]
         pairs = list(itertools.product(GAMMAS, ANCHORS))
@@ -65,12 +63,11 @@ class AFR(Method):
 
         trials = {n: Trial(values={"gamma": gamma, "anchor": anchor}) for n, (gamma, anchor) in enumerate(pairs, 1)}
         scores = score_models(standardise(raw[len(held) :]) @ heads.mT, list(trials), 0, data)
-        best = {
-            criterion: replace(one, key=erm.key, head=standardise.fold(heads[one.trial - 1]))
-            for criterion, one in scores.best.items()
-        }
-        every = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
-        return FittedMethod(data.learner, best, data.selected_on, trials, heads=every)
+        by_trial = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
+        best = {}
+        for criterion, candidate in scores.best.items():
+            best[criterion] = replace(candidate, key=erm.key, head=by_trial[candidate.trial, 0])
+        return FittedMethod(data.learner, best, data.selected_on, trials, heads=by_trial)
 
 
 def afr_weights(true_class_probability: Tensor, labels: Tensor, gamma: Tensor) -> Tensor:

@@ -16,9 +16,9 @@ class AsIs(Method):
     def obstacle(self, conditions: Conditions) -> str | None:
         if not conditions.has_original:
             return "it is your own classifier, and needs --weights"
-        return (
-            "with --folds it would be tested on rows that it may have been trained on" if conditions.has_folds else None
-        )
+        if conditions.has_folds:
+            return "with --folds it would be tested on rows that it may have been trained on"
+        return None
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         return []
@@ -26,5 +26,5 @@ class AsIs(Method):
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         learner, rows = data.original, data.validation_rows
         assert learner is not None
-        logits = trainer.call("Evaluating your model", lambda there: learner.predict({}, rows, there.hardware))
+        logits = trainer.call("Evaluating your model", lambda worker: learner.predict({}, rows, worker.hardware))
         return FittedMethod(learner, score_models(logits[None], [0], 0, data).best, data.selected_on)

@@ -1,6 +1,5 @@
 """The base class of every method."""
 
-import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from unskew.selection.candidates import Best
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
-from unskew.selection.halving import with_halving
+from unskew.selection.halving import run_sweeps
 from unskew.selection.sweep import SweepJob, sweep_jobs
 
 Hyperparameters = Mapping[str, Sequence[float]]
@@ -86,10 +85,6 @@ class Method:
         if "name" not in vars(cls):
             cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
 
-    @property
-    def description(self) -> str:
-        return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())
-
     def sampler(self, data: TrainingData, seed: int) -> Sampler[int]:
         """Return a torch sampler of indices into the training rows. The default shuffles them."""
         return UniformSampler(len(data), seed)
@@ -130,7 +125,7 @@ class Method:
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         """Train every trial, and return the best model under each criterion. A two-stage method extends this."""
         jobs = self.jobs(data)
-        trainer.run(with_halving(jobs, trainer), f"Training {self.name}")
+        run_sweeps(jobs, trainer, f"Training {self.name}")
         fitted = FittedMethod.from_jobs(jobs, trainer)
         sweep = fitted.sweep if jobs[0].title == self.name else None  # another method's sweep is reported there
         return replace(fitted, best=self.adjust(fitted.best, data), sweep=sweep)

@@ -17,12 +17,13 @@ from unskew.methods.base import Attributes, Method
 from unskew.methods.downsample import balanced_size
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
+from unskew.metrics.rules import ValidationKind
 from unskew.objectives.cross_entropy import row_losses
 from unskew.sampling.base import mixed_seed
 from unskew.sampling.resampling import DownsampleSampler
 from unskew.selection.candidates import Best, Candidate, apply_threshold, predict_classes, score_models
 from unskew.selection.data import TrainingData
-from unskew.selection.fitted import FittedMethod
+from unskew.selection.fitted import FittedMethod, Heads
 from unskew.selection.grids import Trial
 from unskew.selection.sweep import SweepJob
 from unskew.selection.validation import ValidationSet
@@ -63,35 +64,40 @@ class DFR(Method):
             key, raw = erm.key, first.features(erm, data.validation_rows, trainer)
         else:
             return first
-        seed = data.config.seed
         best: Best = {}
-        with track(f"Refitting {self.name}", 3 * len(data.validation)) as advance:
-            for kind, validation in data.validation.items():
-                standardise = Standardiser(raw[validation.rows])
-                features = standardise(raw)
-                logits = torch.zeros(len(TRIALS), len(features), len(data.train.classes))
-                for half in _halves(data, validation):
-                    heads = _fit_heads(features, validation, half, TUNING_REFITS, list(TRIALS), seed)
-                    logits[:, validation.rows[~half]] = features[validation.rows[~half]] @ heads.mT
-                    advance(1)
-                chosen = score_models(logits, list(TRIALS), 0, replace(data, validation={kind: validation})).best
-                numbers = sorted({one.trial for one in chosen.values()})
-                if data.keep_heads:
-                    numbers = sorted(data.only_trials or TRIALS)
-                    chosen = {criterion: replace(one, trial=numbers[0]) for criterion, one in chosen.items()}
-                heads = _fit_heads(features, validation, None, REFITS, numbers, seed)
-                thresholds = dict(zip(numbers, predict_classes(features @ heads.mT, data, validation)[1], strict=True))
-                every = {(number, 0): head for number, head in zip(numbers, standardise.fold(heads), strict=True)}
-                for criterion, one in chosen.items():
-                    one = _lower_threshold(one, thresholds[one.trial], data.positive)
-                    best[criterion] = replace(one, key=key, head=every[one.trial, 0])
+        with track(f"Refitting {self.name}", len(data.validation)) as advance:
+            for kind in data.validation:
+                refitted, heads = _refit(raw, data, kind)
+                best |= {criterion: replace(candidate, key=key) for criterion, candidate in refitted.items()}
                 advance(1)
-        return FittedMethod(data.learner, best, data.selected_on, TRIALS, heads=every)
+        return FittedMethod(data.learner, best, data.selected_on, TRIALS, heads=heads)
 
 
-def _halves(data: TrainingData, validation: ValidationSet) -> list[Mask]:
-    in_second = assign_splits(validation.units, validation.groups.ids, [1, 1], data.config.seed) == 1
-    return [] if data.keep_heads else [half for half in (in_second, ~in_second) if half.any()]
+def _refit(raw: Tensor, data: TrainingData, kind: ValidationKind) -> tuple[Best, Heads]:
+    """Tune the penalty on the halves of one validation set, and fit the heads on all of it."""
+    validation, seed = data.validation[kind], data.config.seed
+    standardise = Standardiser(raw[validation.rows])
+    features = standardise(raw)
+    if data.keep_heads:  # cross-validation tunes the penalty
+        numbers = sorted(data.only_trials or TRIALS)
+        heads = standardise.fold(_fit_heads(features, validation, None, REFITS, numbers, seed))
+        return {}, {(number, 0): head for number, head in zip(numbers, heads, strict=True)}
+
+    in_second = assign_splits(validation.units, validation.groups.ids, [1, 1], seed) == 1
+    logits = torch.zeros(len(TRIALS), len(features), len(data.train.classes))
+    for half in filter(np.any, (in_second, ~in_second)):
+        heads = _fit_heads(features, validation, half, TUNING_REFITS, list(TRIALS), seed)
+        logits[:, validation.rows[~half]] = features[validation.rows[~half]] @ heads.mT
+    best = score_models(logits, list(TRIALS), 0, replace(data, validation={kind: validation})).best
+
+    numbers = sorted({candidate.trial for candidate in best.values()})
+    heads = _fit_heads(features, validation, None, REFITS, numbers, seed)
+    _, thresholds = predict_classes(features @ heads.mT, data, validation)
+    for criterion, candidate in best.items():
+        index = numbers.index(candidate.trial)
+        lowered = _lower_threshold(candidate, thresholds[index], data.positive)
+        best[criterion] = replace(lowered, head=standardise.fold(heads)[index])
+    return best, {}
 
 
 def _lower_threshold(candidate: Candidate, threshold: float | None, positive: int | None) -> Candidate:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from unskew.engine.heads import STATISTICS_ROWS, Standardiser
 from unskew.engine.solver import solve
-from unskew.methods.lff import Q
+from unskew.methods.lff import generalised
 from unskew.metrics.groups import Indices
 from unskew.models.initial import seeded
 from unskew.objectives.cross_entropy import row_losses
@@ -21,41 +21,44 @@ from unskew.selection.data import InferredGroups, TrainingData
 DIRECTIONS, FINAL_DIRECTIONS = 64, 12  # of the early layers, and of the features where there are no early layers
 PENALTY = 10.0  # on the summed loss
 CONFIDENCE_QUANTILES = (0.08, 0.25)  # among the rows with one prediction, these divide the levels of confidence
+LEVELS = len(CONFIDENCE_QUANTILES) + 1
 MIN_BITS = 0.13  # of information about the label. With two classes, that is an accuracy of 71%
 MIN_ERROR_DEPTH = 0.7
 
 
 def early_groups(data: TrainingData) -> InferredGroups:
     """Return the weak model's prediction for each row, made without that row."""
-    assert data.early_features is not None
-    classes, labels = len(data.train.classes), data.targets
+    classes, labels, folds = len(data.train.classes), data.targets, torch.from_numpy(data.folds())
     inputs = _main_directions(data, torch.cat([data.rows, data.validation_rows]))
     train, validation = inputs[: len(data)], inputs[len(data) :]
-    folds = torch.from_numpy(data.folds())
-    logits = torch.zeros(len(inputs), classes)
+    logits, validation_logits = torch.zeros(len(train), classes), torch.zeros(len(validation), classes)
     for fold in folds.unique():
         head = weak_head(train[folds != fold], labels[folds != fold], classes)
-        logits[: len(data)][folds == fold] = train[folds == fold] @ head.T
-        logits[len(data) :] += validation @ head.T / len(folds.unique())
+        logits[folds == fold] = train[folds == fold] @ head.T
+        validation_logits += validation @ head.T / len(folds.unique())
 
-    confidence, predictions = logits.log_softmax(dim=1).max(dim=1)
-    values = predictions * (len(CONFIDENCE_QUANTILES) + 1)
-    for predicted in predictions[: len(data)].unique():
-        is_predicted = predictions == predicted
-        edges = confidence[: len(data)][is_predicted[: len(data)]].quantile(torch.tensor(CONFIDENCE_QUANTILES))
-        values[is_predicted] += torch.bucketize(confidence[is_predicted], edges)
-    train_values, validation_values = values[: len(data)].numpy(), values[len(data) :].numpy()
-
-    may_be_shortcut = _bits(predictions[: len(data)].numpy(), data.train.labels, classes) >= MIN_BITS
+    predictions = logits.argmax(dim=1)
+    may_be_shortcut = _bits(predictions.numpy(), data.train.labels, classes) >= MIN_BITS
     if not data.has_early_layers:
         # The main directions of final features mostly hold the class itself, and a model of the class errs only near
         # its boundary. One that follows a shortcut is about as sure of its errors as of the rest.
-        best, second = logits[: len(data)].topk(2).values.T
-        is_wrong = predictions[: len(data)] != labels
-        depth = (best - second)[is_wrong].nanmedian() / (best - second)[~is_wrong].nanmedian()
-        may_be_shortcut &= bool(depth >= MIN_ERROR_DEPTH)
-    validation_values = train_values if data.cross_validates else validation_values
-    return InferredGroups(train_values, validation_values, len(CONFIDENCE_QUANTILES) + 1, may_be_shortcut)
+        best, second = logits.topk(2).values.T
+        margins, is_wrong = best - second, predictions != labels
+        may_be_shortcut &= bool(margins[is_wrong].nanmedian() / margins[~is_wrong].nanmedian() >= MIN_ERROR_DEPTH)
+    values = _values(logits, logits)
+    validation_values = values if data.cross_validates else _values(validation_logits, logits)
+    return InferredGroups(values, validation_values, LEVELS, may_be_shortcut)
+
+
+def _values(logits: Tensor, train_logits: Tensor) -> Indices:
+    """Return each row's predicted class times `LEVELS`, plus its level of confidence among the training rows."""
+    confidence, predictions = logits.log_softmax(dim=1).max(dim=1)
+    train_confidence, train_predictions = train_logits.log_softmax(dim=1).max(dim=1)
+    values = predictions * LEVELS
+    for predicted in train_predictions.unique():
+        edges = train_confidence[train_predictions == predicted].quantile(torch.tensor(CONFIDENCE_QUANTILES))
+        values[predictions == predicted] += torch.bucketize(confidence[predictions == predicted], edges)
+    return values.numpy()
 
 
 def _main_directions(data: TrainingData, rows: Tensor) -> Tensor:
@@ -86,7 +89,7 @@ def weak_head(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
     weights = nn.functional.normalize(1 / labels.bincount()[labels], p=1, dim=0)
 
     def loss(logits: Tensor, _: object) -> Tensor:
-        return (1 - (-Q * row_losses(logits, labels)).exp()) / Q @ weights
+        return generalised(row_losses(logits, labels)) @ weights
 
     weight_decay = PENALTY / max(len(labels), 500)
     [head] = solve(inputs, loss, torch.zeros(classes, inputs.shape[1]), torch.tensor([weight_decay]))

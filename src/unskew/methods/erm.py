@@ -34,4 +34,4 @@ class ThresholdedERM(ERM):
         return ERM().jobs(data)
 
     def adjust(self, best: Best, data: TrainingData) -> Best:
-        return {criterion: with_best_threshold(one, data, criterion) for criterion, one in best.items()}
+        return {criterion: with_best_threshold(best[criterion], data, criterion) for criterion in best}

@@ -10,7 +10,7 @@ from unskew.sampling.resampling import BoostedSampler
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
-from unskew.selection.halving import with_halving
+from unskew.selection.halving import run_sweeps
 from unskew.selection.sweep import SweepJob, sweep_jobs
 
 FIRST_STAGE_SHARE = 0.1  # of the epochs
@@ -37,10 +37,8 @@ class JTT(Method):
         weights = ERROR_WEIGHTS if data.frozen else NETWORK_ERROR_WEIGHTS
         jobs = []
         for index, repeats in enumerate(dict.fromkeys(max(1, round(weight * odds) - 1) for weight in weights)):
-            trials, sampler = (
-                data.grid.trials({"repeats": [repeats]}),
-                BoostedSampler(errors, repeats, data.config.seed),
-            )
+            trials = data.grid.trials({"repeats": [repeats]})
+            sampler = BoostedSampler(errors, repeats, data.config.seed)
             jobs += sweep_jobs(self.name, self, data, trials, sampler, first=1 + index * len(trials))
         return jobs
 
@@ -50,5 +48,5 @@ class JTT(Method):
             return first
         errors = first.logits(first.best[data.criterion], data.rows, trainer).argmax(dim=1) != data.targets
         jobs = self.later_jobs(data, errors)
-        trainer.run(with_halving(jobs, trainer), "Training jtt")
+        run_sweeps(jobs, trainer, "Training jtt")
         return FittedMethod.from_jobs(jobs, trainer)

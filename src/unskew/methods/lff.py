@@ -33,5 +33,9 @@ class FailureWeighting(nn.Module):
     def forward(self, logits: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
         main, biased = row_losses(logits, labels).chunk(2)
         weights = (biased / (biased + main).clamp(min=torch.finfo(main.dtype).tiny)).detach()
-        generalised = (1 - (-Q * biased).exp()) / Q
-        return (weights * main + generalised).mean(dim=-1)
+        return (weights * main + generalised(biased)).mean(dim=-1)
+
+
+def generalised(losses: Tensor) -> Tensor:
+    """Turn cross-entropies into generalised cross-entropies."""
+    return (1 - (-Q * losses).exp()) / Q

@@ -1,5 +1,6 @@
 """Finding methods by name."""
 
+import inspect
 import re
 from typing import TypeVar
 
@@ -73,7 +74,8 @@ def get_method(name: str) -> Method:
 
 def describe(method: Method) -> str:
     """Return the sentences that explain a method in the report."""
-    text = method.description
+    first_paragraph, _, _ = inspect.cleandoc(type(method).__doc__ or "").partition("\n\n")
+    text = " ".join(first_paragraph.split())
     if method.group_source:
         text = f"Run {type(method).name} on {GROUP_SOURCES[method.group_source]}."
     return f"{text} Uses no attributes." if method.needs is Attributes.NONE else text

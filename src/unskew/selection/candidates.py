@@ -17,7 +17,7 @@ from unskew.metrics.rules import Criterion, Rule
 from unskew.selection.data import TrainingData
 from unskew.selection.validation import ValidationSet
 
-MAX_CANDIDATES = 2000
+MAX_THRESHOLDS = 2000
 
 
 @dataclass(frozen=True)
@@ -59,28 +59,36 @@ def score_models(
     logits: Tensor, trials: Sequence[int], epoch: int, data: TrainingData, among: Sequence[int] | None = None
 ) -> Scores:
     """Score models × validation rows × classes logits under every criterion. Only models in `among` can be best."""
-    scores, predictions, best = {}, [], {}
+    scores, predictions, best = {}, {}, {}
     for kind, validation in data.validation.items():
-        predicted, thresholds = predict_classes(logits, data, validation)
-        predictions.append(predicted)
-        hits = validation.hits(predicted)
-        means = validation.score(hits, "group-mean").tolist()
-        for criterion in (Criterion(kind, rule) for rule in data.rules):
-            if criterion.select == "auto":
-                likelihood = validation.likelihood if data.is_baseline else validation.adjusted_likelihood
-                scores[criterion] = likelihood(logits[:, validation.rows])
-            else:
-                scores[criterion] = validation.score(hits, criterion.select)
-            ranks = list(zip(scores[criterion].tolist(), means, strict=True))
-            at = max(among or range(len(logits)), key=ranks.__getitem__)
-            best[criterion] = Candidate(*ranks[at], epoch, trials[at], logits[at].clone(), thresholds[at])
-    return Scores(scores, predictions[0], best)
+        predictions[kind], thresholds = predict_classes(logits, data, validation)
+        hits = validation.hits(predictions[kind])
+        means = validation.score(hits, "group-mean")
+        likelihood = validation.likelihood if data.is_baseline else validation.adjusted_likelihood
+        for rule in data.rules:
+            values = likelihood(logits[:, validation.rows]) if rule == "auto" else validation.score(hits, rule)
+            index, rank = highest(values, means, among)
+            criterion = Criterion(kind, rule)
+            scores[criterion] = values
+            best[criterion] = Candidate(*rank, epoch, trials[index], logits[index].clone(), thresholds[index])
+    return Scores(scores, next(iter(predictions.values())), best)
+
+
+def highest(scores: Floats, group_means: Floats, among: Sequence[int] | None) -> tuple[int, tuple[float, float]]:
+    """Return the index of the best model, and its score and group mean."""
+    ranks = list(zip(scores.tolist(), group_means.tolist(), strict=True))
+    index = max(among or range(len(ranks)), key=ranks.__getitem__)
+    return index, ranks[index]
 
 
 def best_of(several: Iterable[Best]) -> Best:
     """Return the highest-ranking candidate under each criterion."""
-    pairs = [pair for best in several for pair in best.items()]
-    return {key: max((one for own, one in pairs if own == key), key=lambda one: one.rank) for key in dict(pairs)}
+    winners: Best = {}
+    for best in several:
+        for criterion, candidate in best.items():
+            if criterion not in winners or candidate.rank > winners[criterion].rank:
+                winners[criterion] = candidate
+    return winners
 
 
 def apply_threshold(logits: Tensor, threshold: float | None, positive: int | None) -> Tensor:
@@ -94,7 +102,7 @@ def apply_threshold(logits: Tensor, threshold: float | None, positive: int | Non
 def with_best_threshold(candidate: Candidate, data: TrainingData, criterion: Criterion) -> Candidate:
     assert data.positive is not None
     validation = data.validation[criterion.validation]
-    margins = _margins(candidate.logits, data.positive)[validation.rows]
+    margins = margins_of(candidate.logits.double(), data.positive).numpy()[validation.rows]
     threshold = best_threshold(margins, data.positive, validation, criterion.select)
     return rescore(replace(candidate, threshold=threshold), data, criterion)
 
@@ -118,7 +126,7 @@ def predict_classes(
     """Return each model's predictions for a validation set, and its threshold if a sensitivity is required."""
     if data.sensitivity is None or data.positive is None:
         return logits.numpy()[:, validation.rows].argmax(axis=-1), [None] * len(logits)
-    margins = _margins(logits, data.positive)[:, validation.rows]
+    margins = margins_of(logits.double(), data.positive).numpy()[:, validation.rows]
     is_positive = validation.groups.labels == data.positive
     thresholds = [sensitivity_threshold(margin, is_positive, data.sensitivity) for margin in margins]
     return np.where(margins > np.array(thresholds)[:, None], data.positive, 1 - data.positive), [*thresholds]
@@ -128,10 +136,6 @@ def margins_of(logits: Tensor, positive: int | None) -> Tensor:
     """Return the positive class's logit minus the negative one's. There must be two classes."""
     assert positive is not None
     return logits[..., positive] - logits[..., 1 - positive]
-
-
-def _margins(logits: Tensor, positive: int) -> Floats:
-    return margins_of(logits.double(), positive).numpy()
 
 
 def sensitivity_threshold(margins: Floats, is_positive: NDArray[np.bool_], sensitivity: float) -> float:
@@ -146,12 +150,12 @@ def best_threshold(margins: Floats, positive: int, validation: ValidationSet, ru
     """Return the threshold with the best score. Ties go to the best group mean, then to the one nearest zero."""
     distinct = np.unique(margins)
     between = (distinct[:-1] + distinct[1:]) / 2
-    candidates = np.append(between[:: math.ceil(len(distinct) / MAX_CANDIDATES)], 0.0)
+    thresholds = np.append(between[:: math.ceil(len(distinct) / MAX_THRESHOLDS)], 0.0)
     ids = validation.groups.ids
-    hits = np.zeros((len(candidates), validation.groups.count))
+    hits = np.zeros((len(thresholds), validation.groups.count))
     for group in np.flatnonzero(validation.sizes):
-        predicted_negative = np.searchsorted(np.sort(margins[ids == group]), candidates, side="right")
+        predicted_negative = np.searchsorted(np.sort(margins[ids == group]), thresholds, side="right")
         is_positive = group // len(validation.groups.subgroups) == positive
         hits[:, group] = validation.sizes[group] - predicted_negative if is_positive else predicted_negative
-    order = np.lexsort((-np.abs(candidates), validation.score(hits, "group-mean"), validation.score(hits, rule)))
-    return float(candidates[order[-1]])
+    order = np.lexsort((-np.abs(thresholds), validation.score(hits, "group-mean"), validation.score(hits, rule)))
+    return float(thresholds[order[-1]])

@@ -9,7 +9,7 @@ from torch import Tensor
 from unskew.engine.learner import Learner, Weights
 from unskew.engine.trainer import Trainer
 from unskew.metrics.rules import Criterion, SelectedOn
-from unskew.selection.candidates import Best, Candidate
+from unskew.selection.candidates import Best, Candidate, best_of
 from unskew.selection.grids import Trial
 from unskew.selection.sweep import Sweep, SweepJob
 
@@ -33,7 +33,8 @@ class FittedMethod:
         """Collect the results of a sweep's finished jobs."""
         sweep, data = Sweep(jobs, trainer.store), jobs[0].data
         heads = {key: head for history in sweep.histories for key, head in history.heads.items()}
-        return cls(data.learner, sweep.best, data.selected_on, sweep.trials, sweep.failures, sweep, heads)
+        best = best_of(history.best for history in sweep.histories)
+        return cls(data.learner, best, data.selected_on, sweep.trials, sweep.failures, sweep, heads)
 
     def weights(self, candidate: Candidate, trainer: Trainer) -> Weights:
         weights = trainer.store[candidate.key] if candidate.key else {}
@@ -42,16 +43,17 @@ class FittedMethod:
     def logits(self, candidate: Candidate, rows: Tensor, trainer: Trainer) -> Tensor:
         """Return a candidate's logits for rows of the source, before its threshold is applied."""
         learner, weights = self.learner, self.weights(candidate, trainer)
-        return trainer.call("Predicting", lambda there: learner.predict(weights, rows, there.hardware))
+        return trainer.call("Predicting", lambda worker: learner.predict(weights, rows, worker.hardware))
 
     def logits_by_criterion(self, rows: Tensor, trainer: Trainer) -> dict[Criterion, Tensor]:
         """Return the logits of each criterion's best candidate. Criteria often agree, and then share the work."""
-        models = {key: (one.key, id(one.head)) for key, one in self.best.items()}
-        logits = {
-            model: self.logits(self.best[key], rows, trainer)
-            for model, key in {v: k for k, v in models.items()}.items()
-        }
-        return {key: logits[model] for key, model in models.items()}
+        by_model, by_criterion = {}, {}
+        for criterion, candidate in self.best.items():
+            model = candidate.key, id(candidate.head)
+            if model not in by_model:
+                by_model[model] = self.logits(candidate, rows, trainer)
+            by_criterion[criterion] = by_model[model]
+        return by_criterion
 
     def all_heads(self, criterion: Criterion, trainer: Trainer) -> Heads:
         """Return the heads that cross-validation chooses among. A method that lists none offers its best one."""
@@ -62,4 +64,4 @@ class FittedMethod:
     def features(self, candidate: Candidate, rows: Tensor, trainer: Trainer) -> Tensor:
         """Return the inputs of a candidate's last layer for rows of the source."""
         learner, weights = self.learner, self.weights(candidate, trainer)
-        return trainer.call("Extracting features", lambda there: learner.features(weights, rows, there.hardware))
+        return trainer.call("Extracting features", lambda worker: learner.features(weights, rows, worker.hardware))

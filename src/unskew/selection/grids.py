@@ -54,7 +54,6 @@ class Grid:
     solver_pairs: tuple[Pair, ...] = ()  # those of a convex method's heads, unless the user has asked for SGD
     is_solved: bool = False  # whether `pairs` are those, and heads are fitted by the solver
     full_sweep: bool = False
-    probe_pairs: tuple[Pair, ...] = ()  # those of the linear probe that a network's head starts from, if it does
     shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
 
@@ -65,6 +64,21 @@ class Grid:
             rates: list[float | None] = [*settings.learning_rate] or [rate for rate, _ in pairs]
             decays = settings.weight_decay or [decay for _, decay in pairs]
             pairs = tuple(dict.fromkeys(itertools.product(rates, decays)))
+        solver_pairs: tuple[Pair, ...] = ()
+        if self.max_batches and not settings.asks_for_sgd:
+            solver_pairs = pairs if settings.weight_decay else _solver_pairs(train_rows)
+        given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
+        return replace(
+            self,
+            config=self._config(settings, train_rows),
+            pairs=pairs,
+            solver_pairs=solver_pairs,
+            given=given,
+            halving=self.halving and not (settings.full_sweep or settings.gives_rates or given),
+            full_sweep=settings.full_sweep,
+        )
+
+    def _config(self, settings: FitSettings, train_rows: int) -> TrainConfig:
         batch_size = min(self.config.batch_size, max(MIN_BATCH_SIZE, train_rows // self.min_batches))
         epochs = self.config.epochs
         if self.max_batches and train_rows // self.max_batches > batch_size:
@@ -73,36 +87,28 @@ class Grid:
             epochs = max(min(epochs, MIN_HEAD_EPOCHS), round(epochs * self.config.batch_size / batch_size))
         if settings.effort == "fast":
             epochs = max(min(epochs, MIN_HEAD_EPOCHS if self.max_batches else 1), epochs // 2)
-        epochs, validate_every = settings.epochs or epochs, settings.validate_every
-        if self.last_epoch_only and "validate_every" not in settings.model_fields_set:
-            validate_every = epochs
-        config = replace(
+        epochs = settings.epochs or epochs
+        validates_once = self.last_epoch_only and "validate_every" not in settings.model_fields_set
+        return replace(
             self.config,
             epochs=epochs,
             batch_size=settings.batch_size or batch_size,
-            validate_every=validate_every,
+            validate_every=epochs if validates_once else settings.validate_every,
             seed=settings.seed,
             schedule=settings.schedule or self.config.schedule,
             augment=settings.augment,
         )
-        given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
-        halving = self.halving and not (settings.full_sweep or settings.gives_rates or given)
-        solver_pairs = pairs if settings.weight_decay else _solver_pairs(train_rows)
-        if settings.asks_for_sgd or not self.max_batches:
-            solver_pairs = ()
-        changes: dict[str, Any] = {"given": given, "halving": halving, "full_sweep": settings.full_sweep}
-        return replace(self, config=config, pairs=pairs, solver_pairs=solver_pairs, **changes)
 
     def for_convex_method(self) -> Self:
         if not self.solver_pairs:
             return self
         return replace(self, pairs=self.solver_pairs, is_solved=True, config=replace(self.config, epochs=1))
 
-    def trials(self, own: Mapping[str, Sequence[float]]) -> list[Trial]:
+    def trials(self, hyperparameters: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
-        own = {**self.shared, **own}
-        axes = [dict.fromkeys(self.given.get(name) or values) for name, values in own.items()]
-        points = [dict(zip(own, values, strict=True)) for values in itertools.product(*axes)]
+        defaults = {**self.shared, **hyperparameters}
+        axes = [dict.fromkeys(self.given.get(name) or values) for name, values in defaults.items()]
+        points = [dict(zip(defaults, values, strict=True)) for values in itertools.product(*axes)]
         return [Trial(*pair, values) for pair in self.pairs for values in points]
 
 

@@ -3,9 +3,10 @@
 Trials compete only within one method's sweep. A trial that continues trains exactly as it would have without a pause.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -15,9 +16,8 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.storage import Store
 from unskew.engine.task import Job, Rounds
 from unskew.engine.trainer import Trainer
-from unskew.selection.data import TrainingData
 from unskew.selection.sweep import SweepJob
-from unskew.selection.task import History, SupervisedTask
+from unskew.selection.task import SupervisedTask
 
 LAST_ROUND = 0.2  # the share of the epochs after which one trial is left; each earlier round ends twice as early
 
@@ -54,7 +54,9 @@ class Round(Job):
             return self.job.results(task)
         # On a GPU, a store that is a dictionary would otherwise keep every paused network in the GPU's memory.
         state = tree_map_only(Tensor, Tensor.cpu, task.state_dict())
-        return {self._state_key(self.end): state, self.name: _rank(task.history, self.job.data)}
+        best = task.history.best.get(self.job.data.criterion)
+        rank = best.rank if best and not task.history.diverged else ()
+        return {self._state_key(self.end): state, self.name: rank}
 
     def obsolete(self, store: Store) -> set[str]:
         return {self._state_key(self.start)} | (set() if self.pauses else self.job.obsolete(store))
@@ -63,25 +65,19 @@ class Round(Job):
         return f"{self.job.name}, state at {epoch}"
 
 
-def _rank(history: History, data: TrainingData) -> tuple[float, ...]:
-    """Return a paused trial's sort key, by the rule that will select among the finished ones."""
-    return () if history.diverged or not history.best else history.best[data.criterion].rank
-
-
-def with_halving(jobs: Iterable[SweepJob], trainer: Trainer) -> Iterable[Job] | Rounds:
-    """Arrange these jobs in rounds of successive halving, to be passed to `Trainer.run`.
-
-    If no sweep among them uses halving, the jobs are returned as a plain list.
-    """
+def run_sweeps(jobs: Iterable[SweepJob], trainer: Trainer, description: str) -> None:
+    """Run the jobs of one or more sweeps, in rounds of successive halving if any sweep uses it."""
     sweeps = by_sweep(jobs)
     if not any(map(round_ends, sweeps)):
-        return [job for sweep in sweeps for job in sweep]
-    unfinished = trainer.hardware.broadcast([any(job.name not in trainer.store for job in one) for one in sweeps])
-    sweeps = [sweep for sweep, is_unfinished in zip(sweeps, unfinished, strict=True) if is_unfinished]
+        return trainer.run(itertools.chain(*sweeps), description)
+    is_unfinished = [any(job.name not in trainer.store for job in sweep) for sweep in sweeps]
+    sweeps = list(itertools.compress(sweeps, trainer.hardware.broadcast(is_unfinished)))
     size = sum(epochs * len(sweep[0].sampler) for sweep in sweeps for epochs in planned_epochs(sweep))
-    # A cluster gets one job array per round. Otherwise sweeps run in turn, as each paused trial holds a network.
-    batches = [sweeps] if trainer.executor else [[sweep] for sweep in sweeps]
-    return Rounds((jobs for batch in batches for jobs in _rounds(batch, trainer.store)), size)
+    schedules = [_rounds(sweep, trainer.store) for sweep in sweeps]
+    rounds: Iterable[list[Round]] = itertools.chain(*schedules)  # in turn, because each paused trial holds a network
+    if trainer.executor:  # a cluster gets one job array for each round of all sweeps
+        rounds = (list(itertools.chain(*parts)) for parts in itertools.zip_longest(*schedules, fillvalue=()))
+    trainer.run(Rounds(rounds, size), description)
 
 
 def by_sweep(jobs: Iterable[SweepJob]) -> list[list[SweepJob]]:
@@ -114,21 +110,14 @@ def planned_epochs(sweep: Sequence[SweepJob]) -> list[int]:
     return epochs
 
 
-def _rounds(sweeps: Sequence[Sequence[SweepJob]], store: Store) -> Iterator[list[Round]]:
-    """Yield the first round of all these sweeps, and then each later one, once the one before it has run."""
-    ends = [[*round_ends(sweep), sweep[0].data.config.epochs] for sweep in sweeps]
-    rounds = [[Round(job, 0, own[0], len(own) > 1) for job in sweep] for sweep, own in zip(sweeps, ends, strict=True)]
-    while any(rounds):
-        yield [one for own in rounds for one in own]
-        rounds = [_next_round(*pair, store) for pair in zip(rounds, ends, strict=True)]
-
-
-def _next_round(finished: Sequence[Round], ends: list[int], store: Store) -> list[Round]:
-    """Continue the better half of the paused jobs. The others train no further, and only store their results."""
-    paused = sorted((one for one in finished if one.pauses), key=lambda one: store[one.name], reverse=True)
-    if not paused:
-        return []
-    start, continuing = paused[0].end, math.ceil(len(paused) / 2)
-    end = ends[ends.index(start) + 1]
-    stopped = [replace(one, start=start, pauses=False) for one in paused[continuing:]]
-    return stopped + [Round(one.job, start, end, end < ends[-1]) for one in paused[:continuing]]
+def _rounds(sweep: list[SweepJob], store: Store) -> Iterator[list[Round]]:
+    """Yield each round once the one before it has run. A stopped job trains no further, and only stores its results."""
+    start, stopped = 0, list[Round]()
+    for end in round_ends(sweep):
+        paused = [Round(job, start, end, pauses=True) for job in sweep]
+        yield stopped + paused
+        paused.sort(key=lambda part: store[part.name], reverse=True)
+        continuing = math.ceil(len(paused) / 2)
+        stopped = [Round(part.job, end, end, pauses=False) for part in paused[continuing:]]
+        start, sweep = end, [part.job for part in paused[:continuing]]
+    yield stopped + [Round(job, start, job.data.config.epochs, pauses=False) for job in sweep]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -60,15 +61,16 @@ class SweepJob(Job):
         assert isinstance(data.learner, HeadLearner)
         rows, counts = self.sampler.draw(0).unique(return_counts=True)
         is_label = data.targets[rows] == torch.arange(len(data.train.classes))[:, None]
-        labels = hardware.send(is_label * (counts / counts.float().mean())).T
-        groups, last_losses = hardware.send(data.groups[rows]), torch.zeros(len(trials))
+        weighted_labels = hardware.send(is_label * (counts / counts.float().mean())).T
+        groups = hardware.send(data.groups[rows])
+        last_losses = torch.zeros(len(trials))
 
         @cache
         def objective(indices: tuple[int, ...]) -> nn.Module:
             return self.method.objective(data, [trials[index] for index in indices]).to(hardware.device)
 
         def loss(logits: Tensor, indices: tuple[int, ...]) -> Tensor:
-            losses = objective(indices)(logits, labels, groups)
+            losses = objective(indices)(logits, weighted_labels, groups)
             last_losses[list(indices)] = losses.detach().cpu()
             return losses
 
@@ -81,12 +83,13 @@ class SweepJob(Job):
         return {self.name: history.state_dict()}, history.metrics(data.prefix + self.title, numbers, data)
 
     def task(self, hardware: Hardware) -> Any:
-        data = self.data
-        if data.probe and data.grid.probe_pairs and (head := self._probe(hardware)) is not None:
-            assert isinstance(data.learner, NetworkLearner)
-            initial = data.learner.classifier(data.learner.with_head({}, head))
-            data = replace(data, learner=replace(data.learner, initial=initial))
-        return SupervisedTask(replace(self, data=data), hardware)
+        """Return the task. A pretrained network starts from its best linear probe."""
+        learner, head = self.data.learner, self._probe(hardware)
+        if head is None:
+            return SupervisedTask(self, hardware)
+        assert isinstance(learner, NetworkLearner)
+        learner = replace(learner, initial=learner.classifier(learner.with_head({}, head)))
+        return SupervisedTask(replace(self, data=replace(self.data, learner=learner)), hardware)
 
     def labels(self) -> Tensor:
         """Return the training rows' targets and groups, stacked."""
@@ -107,52 +110,46 @@ class SweepJob(Job):
         """Return the weights that a finished job of this sweep has beaten. They would fill the disk or the memory."""
         finished = (key for key in store if key.removeprefix(f"{self.data.prefix}{self.title}/").isdigit())
         bests = [History.from_state(store[key]).best for key in finished]
-        return {one.key for best in bests for one in best.values()} - {one.key for one in best_of(bests).values()}
+        stored = {candidate.key for best in bests for candidate in best.values()}
+        return stored - {candidate.key for candidate in best_of(bests).values()}
 
     def _probe(self, hardware: Hardware) -> Tensor | None:
-        """Return the best head that this job's own sampler and loss give on the frozen encoder, if any is finite."""
-        learner, [trial] = self.data.probe, self.trials.values()
-        assert learner is not None
+        """Return the best head that this job's own sampler and loss give on the frozen encoder, if there is one."""
+        if (learner := self.data.probe) is None:
+            return None
+        [trial] = self.trials.values()
         config = replace(HEADS.config, epochs=PROBE_EPOCHS, batch_size=learner.batch_size, seed=self.data.config.seed)
         data = replace(self.data, learner=learner, frozen=True, grid=replace(HEADS, config=config))
-        trials = {n: Trial(*pair, trial.values) for n, pair in enumerate(self.data.grid.probe_pairs, start=1)}
-        task = SupervisedTask(
-            replace(self, data=data, trials=trials, sampler=epoch_sampler(self.sampler, data)), hardware
-        )
-        train(task)
+        trials = {number: Trial(*pair, trial.values) for number, pair in enumerate(HEADS.pairs, start=1)}
+        job = replace(self, data=data, trials=trials, sampler=epoch_sampler(self.sampler, data))
+        train(task := SupervisedTask(job, hardware))
         best = task.history.best.get(data.criterion)
         return None if best is None else task.weights[best.key]["head"]
 
     def _in_float32(self, task: SupervisedTask) -> Best:
         """Score the best candidates again in float32, because that is how the saved model will run."""
-        data = self.data
+        learner, rows, best = self.data.learner, self.data.validation_rows, {}
         with silenced():  # the sweep's own progress is on display
-            logits = {
-                key: data.learner.predict(one, data.validation_rows, task.hardware) for key, one in task.weights.items()
-            }
-        return {
-            criterion: replace(
-                self.score(logits[best.key][None], [best.trial], best.epoch).best[criterion], key=best.key
-            )
-            for criterion, best in task.history.best.items()
-        }
+            logits = {key: learner.predict(weights, rows, task.hardware) for key, weights in task.weights.items()}
+        for criterion, candidate in task.history.best.items():
+            scores = self.score(logits[candidate.key][None], [candidate.trial], candidate.epoch)
+            best[criterion] = replace(scores.best[criterion], key=candidate.key)
+        return best
 
 
 def sweep_jobs(
     title: str, method: Method, data: TrainingData, trials: Sequence[Trial], sampler: Sampler[int], first: int = 1
 ) -> list[SweepJob]:
     """Divide trials, numbered from `first`, into jobs that the learner can train side by side."""
-    numbered = list(enumerate(trials, start=first))
-    if data.only_trials is not None and title == method.name:
-        numbered = [(number, trial) for number, trial in numbered if number in data.only_trials]
-    parts = [numbered]
-    if data.grid.is_solved:  # one call of the solver reads one set of features
-        parts = [[pair for pair in numbered if pair[1].feature_set == index] for index in (0, 1)]
+    by_features = defaultdict(list)  # one call of the solver reads one set of features
+    for number, trial in enumerate(trials, start=first):
+        if data.only_trials is None or title != method.name or number in data.only_trials:
+            by_features[trial.feature_set if data.grid.is_solved else 0].append((number, trial))
     width, sampler = data.learner.trials_per_job, epoch_sampler(sampler, data)
     return [
-        SweepJob(title, method, data, dict(part[at : at + width]), sampler)
-        for part in parts
-        for at in range(0, len(part), width)
+        SweepJob(title, method, data, dict(numbered[start : start + width]), sampler)
+        for _, numbered in sorted(by_features.items())
+        for start in range(0, len(numbered), width)
     ]
 
 
@@ -164,13 +161,12 @@ def epoch_sampler(sampler: Sampler[int], data: TrainingData) -> EpochSampler:
 
 
 class Sweep:
-    """The recorded results of one sweep's finished jobs. `best` is empty if every trial diverged."""
+    """The recorded results of one sweep's finished jobs."""
 
     def __init__(self, jobs: Sequence[SweepJob], store: Store) -> None:
         self.jobs, self.criteria = jobs, jobs[0].data.criteria
         self.histories = [History.from_state(store[job.name]) for job in jobs]
         self.trials = {number: trial for job in jobs for number, trial in job.trials.items()}
-        self.best = best_of(history.best for history in self.histories)
 
     @property
     def failures(self) -> list[str]:
@@ -205,26 +201,20 @@ class Sweep:
 
     def table(self) -> pd.DataFrame:
         """Return one row per trial and epoch. Scores are blank for an epoch that was not validated."""
-        columns = [criterion.key for criterion in self.criteria]
-        rows: list[dict[str, Any]] = [
-            {"method": self.jobs[0].title, "trial": number, **self.trials[number].settings(), "epoch": epoch + 1}
-            | {"loss": float(history.losses[epoch][index])}
-            | dict(zip(columns, history.scores[epoch][index].tolist(), strict=True))
-            for history, index, number, epochs in self._trials()
-            for epoch in range(epochs)
-        ]
+        columns, rows = [criterion.key for criterion in self.criteria], []
+        for job, history in zip(self.jobs, self.histories, strict=True):
+            for index, (number, trial) in enumerate(job.trials.items()):
+                settings = {"method": job.title, "trial": number, **trial.settings()}
+                for epoch in range(1, history.diverged.get(number, len(history.losses) + 1)):
+                    scores = dict(zip(columns, history.scores[epoch - 1][index].tolist(), strict=True))
+                    rows.append({**settings, "epoch": epoch, "loss": float(history.losses[epoch - 1][index]), **scores})
         return pd.DataFrame(rows)
 
     def last_predictions(self) -> dict[int, Indices]:
         """Return the validation predictions of each trial that did not diverge, after its last epoch."""
         return {
             number: history.predictions[index].long().numpy()
-            for history, index, number, _ in self._trials()
+            for job, history in zip(self.jobs, self.histories, strict=True)
+            for index, number in enumerate(job.trials)
             if history.predictions is not None and number not in history.diverged
         }
-
-    def _trials(self) -> Iterator[tuple[History, int, int, int]]:
-        """Yield each trial's history, its index there, its number, and how many epochs it finished."""
-        for job, history in zip(self.jobs, self.histories, strict=True):
-            for index, number in enumerate(job.trials):
-                yield history, index, number, history.diverged.get(number, len(history.losses) + 1) - 1

@@ -119,7 +119,7 @@ class SupervisedTask(Task):
         batch = batch._replace(inputs=_augmented(batch.inputs, parameters))
         logits = self.forward(model, batch.inputs, len(batch.targets))
         if self.has_own_loss:
-            return torch.stack([self.method.loss(one, batch, self.trials[at]) for at, one in enumerate(logits)])
+            return torch.stack([self.method.loss(logits[n], batch, self.trials[n]) for n in range(len(logits))])
         return self.objective(logits, batch.targets, batch.groups)
 
     def _generator(self, rows: Tensor) -> torch.Generator:
@@ -162,11 +162,11 @@ class SupervisedTask(Task):
             history.heads |= {
                 (self.numbers[index], self.epoch): head for index, head in zip(healthy, heads, strict=True)
             }
-        now = {
+        latest = {
             criterion: replace(best, key=f"{self.title}/weights-{best.trial}-{best.epoch}")
             for criterion, best in scores.best.items()
         }
-        history.best = best_of([history.best, now])
+        history.best = best_of([history.best, latest])
         self.weights = {
             key: self.weights.get(key) or self.data.learner.weights(self.model, self.numbers.index(trial))
             for key, trial in {best.key: best.trial for best in history.best.values()}.items()

@@ -11,7 +11,6 @@ from unskew.selection.validation import ValidationSet
 
 DRAWS = 2000
 
-
 Problem = tuple[Mapping[str, Indices], ValidationSet]  # each model's predictions, and the rows that they are for
 
 
@@ -39,12 +38,12 @@ def tied_with(best: str, problems: Sequence[Problem], rule: Rule) -> list[str]:
     bounds are averaged, which is safe however strongly their errors are correlated.
     """
     scores = {
-        name: sum(rows.score(rows.hits(own[name][None]), rule)[0] for own, rows in problems)
+        name: sum(rows.score(rows.hits(predictions[name][None]), rule)[0] for predictions, rows in problems)
         for name in problems[0][0]
         if name != best
     }
     for name in sorted(scores, key=lambda name: scores[name]):
-        if sum(lowest_lead(own[best], own[name], rows, rule) for own, rows in problems) <= 0:
+        if sum(lowest_lead(predictions[best], predictions[name], rows, rule) for predictions, rows in problems) <= 0:
             return [other for other in scores if scores[other] >= scores[name]]
     return []
 
