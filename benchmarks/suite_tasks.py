@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.planted import with_mark
-from unskew.datasets import cifar10, frost, marked_digits, mnist, ten_color_mnist
+from unskew.datasets import cifar10, frost, marked_digits, mnist
 from unskew.datasets.corruptions import corrupt, corruptions
 from unskew.files import cache_entry, cache_folder
 
@@ -253,7 +253,7 @@ def colored_pool(root: Path, classes: int) -> pd.DataFrame:
         source = mnist.open_mnist(root)
         labels = source.digits * classes // 10
         colors = np.where(random.random(len(labels)) < 0.5, labels, random.integers(classes, size=len(labels)))
-        pixels = mnist.tint(source, list(ten_color_mnist.COLORS.values())[:classes], colors)
+        pixels = mnist.tint(source, list(mnist.TEN_COLORS.values())[:classes], colors)
         rows = pd.DataFrame({"label": labels, "attribute": colors})[:6000]
         return rows, [Image.fromarray(image) for image in pixels[: len(rows)]]
 
