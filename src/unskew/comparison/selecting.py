@@ -55,6 +55,12 @@ def select(methods: Sequence[Method], setup: Setup, source: Source, trainer: Tra
     if test_folds:
         note("All folds together, for the saved model")
     comparison = _compare(methods, setup.problems(final, inputs, trainer.hardware), trainer)
+    recommended = comparison.choice.recommended
+    if next(iter(comparison.labels.values())).candidates[recommended].is_probe:
+        warn(
+            f"No epoch of fine-tuning improved {recommended} on the validation rows, so its model is the pretrained "
+            "encoder with a linear head. A run without fine-tuning gives such a model sooner."
+        )
     if not test_folds:
         return comparison
     return _with_test_folds(comparison, results, np.concatenate([fold.test for fold in test_folds]))

@@ -34,6 +34,11 @@ class Candidate:
     head: Tensor | None = None  # replaces the last layer of those weights
 
     @property
+    def is_probe(self) -> bool:
+        """Whether this is a network before its first epoch, with the head that its frozen features gave."""
+        return self.epoch == 0 and self.head is None and bool(self.key)
+
+    @property
     def rank(self) -> tuple[float, float, int, int]:
         """The sort key. Ties go to the group mean, the later epoch and then the earlier trial."""
         return self.score, self.group_mean, self.epoch, -self.trial

@@ -83,13 +83,20 @@ class SweepJob(Job):
         return {self.name: history.state_dict()}, history.metrics(data.prefix + self.title, numbers, data)
 
     def task(self, hardware: Hardware) -> Any:
-        """Return the task. A pretrained network starts from its best linear probe."""
+        """Return the task. A pretrained network starts from its best linear probe, which competes as epoch 0.
+
+        Fine-tuning can memorise the small groups within an epoch, and no weight or offset on their loss then acts.
+        The baseline stands for ordinary fine-tuning, so it always takes a trained epoch.
+        """
         learner, head = self.data.learner, self._probe(hardware)
         if head is None:
             return SupervisedTask(self, hardware)
         assert isinstance(learner, NetworkLearner)
         learner = replace(learner, initial=learner.classifier(learner.with_head({}, head)))
-        return SupervisedTask(replace(self, data=replace(self.data, learner=learner)), hardware)
+        task = SupervisedTask(replace(self, data=replace(self.data, learner=learner)), hardware)
+        if not self.data.is_baseline:
+            task.validate_start()
+        return task
 
     def labels(self) -> Tensor:
         """Return the training rows' targets and groups, stacked."""

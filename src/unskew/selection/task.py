@@ -143,6 +143,11 @@ class SupervisedTask(Task):
             self._validate(logits.nan_to_num(), healthy)
         return True
 
+    def validate_start(self) -> None:
+        """Make the initial weights a candidate."""
+        logits = evaluate(self.model.eval(), self.inputs, self.data.validation_rows, self.hardware)
+        self._keep_best(self.score(logits[: len(self.trials)], self.numbers, 0))
+
     def metrics(self) -> dict[str, float]:
         return self.history.metrics(self.title, self.numbers, self.data)
 
@@ -162,6 +167,10 @@ class SupervisedTask(Task):
             history.heads |= {
                 (self.numbers[index], self.epoch): head for index, head in zip(healthy, heads, strict=True)
             }
+        self._keep_best(scores)
+
+    def _keep_best(self, scores: Scores) -> None:
+        history = self.history
         latest = {
             criterion: replace(best, key=f"{self.title}/weights-{best.trial}-{best.epoch}")
             for criterion, best in scores.best.items()
