@@ -29,7 +29,7 @@ from unskew.metrics.groups import Indices
 from unskew.selection.cross_validation import cross_validate
 from unskew.selection.data import InferredGroups, TrainingData
 from unskew.selection.fitted import FittedMethod
-from unskew.selection.halving import run_sweeps
+from unskew.selection.halving import with_halving
 from unskew.selection.multi_label import MultiLabelJob
 
 Fitted = dict[str, FittedMethod]  # by method
@@ -102,8 +102,8 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
         inferred["xrm"] = groups
     given = data_for_methods(methods, data, inferred)
 
+    fitted = {}
     if data.cross_validates:
-        fitted = {}
         with track("Cross-validating", len(methods)) as advance:
             for method in methods:
                 fitted[method.name] = cross_validate(method, trainer, given[method.name])
@@ -111,8 +111,9 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
     else:  # the jobs of all methods run together, and `fit` then finds their results in the store
         jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
         trials = sum(len(job.trials) for job in jobs.values())
-        run_sweeps(jobs.values(), trainer, f"Training {trials:,} trial{'s' * (trials > 1)}")
-        fitted = {method.name: method.fit(trainer, given[method.name]) for method in methods}
+        trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
+        for method in methods:
+            fitted[method.name] = method.fit(trainer, given[method.name])
 
     corrected = [name for name in fitted if fitted[name].best and fitted[name].selected_on == "inferred-groups"]
     if corrected and data.selected_on != "attributes":
@@ -145,7 +146,7 @@ def _fit_shared_network(methods: Sequence[Method], problems: Problems, trainer: 
     for method in methods:
         findings = [method.prepare(data) for data in problems.values()]
         jobs[method.name] = [MultiLabelJob.like(job, findings) for job in method.jobs(findings[0])]
-    run_sweeps(chain(*jobs.values()), trainer, f"Training on {len(problems)} findings")
+    trainer.run(with_halving(chain(*jobs.values()), trainer), f"Training on {len(problems)} findings")
     fitted: dict[str, Fitted] = {finding: {} for finding in problems}
     for method in methods:
         shared = FittedMethod.from_jobs(jobs[method.name], trainer)

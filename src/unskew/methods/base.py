@@ -18,7 +18,7 @@ from unskew.selection.candidates import Best
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
-from unskew.selection.halving import run_sweeps
+from unskew.selection.halving import with_halving
 from unskew.selection.sweep import SweepJob, sweep_jobs
 
 Hyperparameters = Mapping[str, Sequence[float]]
@@ -125,7 +125,7 @@ class Method:
     def fit(self, trainer: Trainer, data: TrainingData) -> FittedMethod:
         """Train every trial, and return the best model under each criterion. A two-stage method extends this."""
         jobs = self.jobs(data)
-        run_sweeps(jobs, trainer, f"Training {self.name}")
+        trainer.run(with_halving(jobs, trainer), f"Training {self.name}")
         fitted = FittedMethod.from_jobs(jobs, trainer)
         sweep = fitted.sweep if jobs[0].title == self.name else None  # another method's sweep is reported there
         return replace(fitted, best=self.adjust(fitted.best, data), sweep=sweep)

@@ -10,7 +10,7 @@ from unskew.sampling.resampling import BoostedSampler
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 from unskew.selection.grids import Trial
-from unskew.selection.halving import run_sweeps
+from unskew.selection.halving import with_halving
 from unskew.selection.sweep import SweepJob, sweep_jobs
 
 FIRST_STAGE_SHARE = 0.1  # of the epochs
@@ -48,5 +48,5 @@ class JTT(Method):
             return first
         errors = first.logits(first.best[data.criterion], data.rows, trainer).argmax(dim=1) != data.targets
         jobs = self.later_jobs(data, errors)
-        run_sweeps(jobs, trainer, "Training jtt")
+        trainer.run(with_halving(jobs, trainer), "Training jtt")
         return FittedMethod.from_jobs(jobs, trainer)

@@ -65,11 +65,11 @@ class Round(Job):
         return f"{self.job.name}, state at {epoch}"
 
 
-def run_sweeps(jobs: Iterable[SweepJob], trainer: Trainer, description: str) -> None:
-    """Run the jobs of one or more sweeps, in rounds of successive halving if any sweep uses it."""
+def with_halving(jobs: Iterable[SweepJob], trainer: Trainer) -> Iterable[Job] | Rounds:
+    """Arrange jobs for `Trainer.run`, in rounds of successive halving if any sweep among them uses it."""
     sweeps = by_sweep(jobs)
     if not any(map(round_ends, sweeps)):
-        return trainer.run(itertools.chain(*sweeps), description)
+        return list(itertools.chain(*sweeps))
     is_unfinished = [any(job.name not in trainer.store for job in sweep) for sweep in sweeps]
     sweeps = list(itertools.compress(sweeps, trainer.hardware.broadcast(is_unfinished)))
     size = sum(epochs * len(sweep[0].sampler) for sweep in sweeps for epochs in planned_epochs(sweep))
@@ -77,7 +77,7 @@ def run_sweeps(jobs: Iterable[SweepJob], trainer: Trainer, description: str) -> 
     rounds: Iterable[list[Round]] = itertools.chain(*schedules)  # in turn, because each paused trial holds a network
     if trainer.executor:  # a cluster gets one job array for each round of all sweeps
         rounds = (list(itertools.chain(*parts)) for parts in itertools.zip_longest(*schedules, fillvalue=()))
-    trainer.run(Rounds(rounds, size), description)
+    return Rounds(rounds, size)
 
 
 def by_sweep(jobs: Iterable[SweepJob]) -> list[list[SweepJob]]:
