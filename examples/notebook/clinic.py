@@ -38,10 +38,11 @@ def make_scans() -> tuple[Scans, pd.DataFrame]:
     digits, random = load_digits(), np.random.default_rng(0)
     count, labels = len(digits.target), (digits.target >= 5).astype(int)
     split = random.choice(["train", "validation", "test"], count, p=[0.4, 0.3, 0.3])
-    follows_label = random.random(count) < np.where(split == "train", 0.98, 0.6)
+    follows_label = random.random(count) < np.where(split == "train", 0.95, 0.6)
     is_south = np.where(follows_label, labels, 1 - labels) == 1
     images = nn.functional.interpolate(torch.tensor(digits.images[:, None] / 16).float(), 16, mode="bilinear")
     images = nn.functional.pad(images, (4, 4, 4, 4))
+    images += torch.tensor(random.normal(0, 0.1, images.shape)).float()
     images[is_south, :, :4, :4] = 1
     columns = {"hospital": np.where(is_south, "South", "North"), "sex": random.choice(["female", "male"], count)}
     return Scans(images, torch.tensor(labels)), pd.DataFrame({"label": labels, "split": split, **columns})
@@ -51,7 +52,7 @@ def train(rows: Dataset) -> Net:
     torch.manual_seed(0)
     network = Net()
     optimizer = torch.optim.Adam(network.parameters(), lr=0.002)
-    for _ in range(3):
+    for _ in range(20):
         for images, labels in DataLoader(rows, batch_size=32, shuffle=True):
             optimizer.zero_grad()
             nn.functional.cross_entropy(network(images), labels).backward()
