@@ -42,7 +42,7 @@ MEASURES = {
     "bf16": contrastive.bf16,
 }
 
-parser = argparse.ArgumentParser(description="Run it on an idle machine. docs/performance.md has the method.")
+parser = argparse.ArgumentParser(description="Run it on an idle machine. docs/results.md has the method.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MEASURES)} (all of them)")
 parser.add_argument("--out", type=Path, help="A JSON file for the figures.")
 arguments = parser.parse_args()
