@@ -59,4 +59,5 @@ def test_the_notebook_goes_from_a_trained_module_to_corrected_weights_and_writes
     assert (before, after) == pytest.approx(
         (names["audit"].worst_group_accuracy, run.methods[run.recommended].test.worst_group_accuracy)
     )
-    assert after > before + 0.3
+    assert run.recommended == "dfr"  # the network has memorised its training rows
+    assert after > before + 0.2

@@ -64,14 +64,26 @@ def test_dfr_on_inferred_groups_builds_on_a_model_that_no_attribute_chose(table,
     }
 
 
-def test_attributes_on_validation_alone_allow_dfr_and_no_group_dro(tmp_path):
+def test_attributes_on_validation_alone_are_inferred_for_training(tmp_path):
     data = blank(scans(tmp_path / "data", {"train": (100, 2), "validation": (30, 30), "test": (50, 50)}), "train")
-    with pytest.raises(unskew.UnskewError, match=r"group-dro cannot run.*all blank.*would: .*dfr, .*, xrm\+"):
-        unskew.train(data, attributes="hospital", method="group-dro", out=tmp_path / "run", **QUICK)
-    result = unskew.compare(data, attributes="hospital", methods=["erm", "dfr"], out=tmp_path / "run", **QUICK)
+    methods = ["erm", "dfr", "group-dro"]
+    result = unskew.compare(data, attributes="hospital", methods=methods, out=tmp_path / "run", **QUICK)
+    assert list(result.methods) == ["erm", "group-dro", "dfr"]
     assert result.selected_on == "attributes"
     assert result.methods["dfr"].test.worst_group_accuracy > result.methods["erm"].test.worst_group_accuracy + 0.1
     assert len(result.methods["dfr"].test.groups) == 4
+
+
+def test_validation_attributes_that_cannot_be_inferred_still_select(tmp_path):
+    random = np.random.default_rng(0)
+    features, split = random.normal(size=(300, 4)), np.repeat(["train", "validation", "test"], 100)
+    site = np.where(split == "train", "", random.choice(["a", "b"], 300))
+    data = unskew.Data(features, features[:, 0] > 0, attributes=pd.DataFrame({"site": site}), split=split)
+    result = unskew.compare(data)
+    assert any("only the validation rows' values are used" in warning for warning in result.warnings)
+    assert result.selected_on == "attributes"
+    assert "dfr" in result.methods
+    assert "group-dro" not in result.methods
 
 
 def test_attributes_on_training_alone_allow_group_dro_and_no_dfr(table, tmp_path):

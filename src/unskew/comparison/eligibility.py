@@ -52,6 +52,8 @@ def choose_methods(asked: Sequence[str], grouping: Grouping, conditions: Conditi
     wanted = [*every, *named] if ALL in asked else named
     if not asked:
         wanted = [*DEFAULTS, *(() if grouping.knows_attributes("train") else WITHOUT_TRAINING_ATTRIBUTES)]
+        # A network may have memorised its training rows, and only other rows then show a new head what to change.
+        wanted += ["dfr"] if conditions.has_seen_labels and "dfr" not in obstacles else []
         wanted += [name for name in every if not type(methods[name]).__module__.startswith("unskew.")]
     chosen = [method for name, method in methods.items() if name in wanted and name not in obstacles]
     # That as-is cannot run is the usual case, and not worth a mention.

@@ -107,14 +107,18 @@ class Setup:
     def groupings(self) -> dict[str, Grouping]:
         return finding_groupings(self.grouping)
 
+    @property
+    def has_seen_labels(self) -> bool:
+        """Whether the encoder is frozen, and has learned the training rows' labels."""
+        return self.frozen and (self.model.original is not None or self.model.has_seen_labels)
+
     @cached_property
     def cross_validates(self) -> bool:
         """Whether the training and validation rows take turns to validate, and the heads are refitted on them all."""
         grouping = self.grouping
         if not self.frozen or grouping.dataset.folds is not None:
             return self.frozen
-        # A model that has learned the training rows' labels would pass them on to every fold.
-        if self.settings.validation != "auto" or self.model.original or self.model.has_seen_labels:
+        if self.settings.validation != "auto" or self.has_seen_labels:  # it would pass them on to every fold
             return False
         if grouping.knows_attributes("validation") and not grouping.knows_attributes("train"):
             return False
@@ -184,6 +188,7 @@ class Setup:
             has_original=self.model.original is not None,
             has_folds=grouping.dataset.folds is not None,
             multi_label=grouping.findings > 0,
+            has_seen_labels=self.has_seen_labels,
         )
         eligible = choose_methods(asked, grouping, conditions)
         if self.substitutes_rows and infers_groups(eligible.methods):

@@ -43,7 +43,7 @@ def partly_annotated(data: Data) -> list[str]:
 
 
 def with_inferred_attributes(data: Data, encoder: Encoder, source: Source, call: Call) -> Data:
-    """Return the data with those attributes filled in. One that cannot be inferred is kept for its test rows alone."""
+    """Return the data with those attributes filled in. One that cannot be inferred is hidden from training."""
     if not (names := partly_annotated(data)):
         return data
     if isinstance(source, CachedImages) and isinstance(source.pixels, SampledPixels):  # a dry run needs only the sizes
@@ -61,12 +61,13 @@ def with_inferred_attributes(data: Data, encoder: Encoder, source: Source, call:
             reason = (
                 "have fewer than two values" if inference is None else "predict it no better than chance within a class"
             )
+            validates = not is_mostly_blank(cells.iloc[data.where("validation")]) and len(data.where("validation"))
+            outcome = "only the validation rows' values are used" if validates else "no model is corrected for it"
             warn(
-                f"{name} is blank in most training rows, and its {answered:,} answers {reason}. So no model is "
-                "corrected for it. Add answers with unskew annotate or, if a blank means something, use "
-                f"{map_flag(name, 'blank=none')}."
+                f"{name} is blank in most training rows, and its {answered:,} answers {reason}. So {outcome}. Add "
+                f"answers with unskew annotate or, if a blank means something, use {map_flag(name, 'blank=none')}."
             )
-            attributes[name] = cells.mask(inputs.is_usable, MISSING)
+            attributes[name] = cells.mask(data.rows["split"] == "train" if validates else inputs.is_usable, MISSING)
             continue
         attributes[name] = cells.where(cells != MISSING, np.take(values, inference.values))
         result = InferredAttribute(

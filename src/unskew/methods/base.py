@@ -43,6 +43,7 @@ class Conditions:
     has_original: bool  # whether the user gave a trained classifier
     has_folds: bool = False
     multi_label: bool = False
+    has_seen_labels: bool = False  # whether the frozen encoder was trained on the training rows' labels
 
 
 class Method:
