@@ -65,6 +65,11 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
     assert unskew.export(run, out=tmp_path / "model.onnx").largest_difference < 1e-3
 
 
+def test_a_method_on_inferred_groups_tries_only_the_foreground(tiny_parts, table, tmp_path):
+    run = unskew.train(table, method="early+balanced-adjustment", effort="best", out=tmp_path / "run")
+    assert set(pd.read_csv(run.folder / "history.csv")["foreground"]) == {1}
+
+
 @pytest.mark.parametrize("whole_only", [False, True])
 def test_bf16_weights_give_nearly_the_same_features_and_leave_the_encoder_in_float32(whole_only, tiny_parts):
     encoder = lookup.foreground_encoder()

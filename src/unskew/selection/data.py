@@ -139,7 +139,9 @@ class TrainingData:
         """Group the training rows by the inferred attribute, or split each class into a minority and the rest."""
         by_values, by_minority = inferred.groups(self.train, inferred.train)
         min_group = max(self.min_group, INFERRED_MIN_GROUP)
-        return replace(self, train=by_values if by_value else by_minority, min_group=min_group)
+        train = by_values if by_value else by_minority
+        # Inferred groups miss part of the shortcut, so held-out rows would favour the features that still show it.
+        return replace(self, train=train, min_group=min_group, grid=self.grid.without_background())
 
     def with_validation_groups(self, inferred: InferredGroups) -> Self:
         """Split each class's validation rows into an inferred minority and the rest."""

@@ -104,6 +104,10 @@ class Grid:
             return self
         return replace(self, pairs=self.solver_pairs, is_solved=True, config=replace(self.config, epochs=1))
 
+    def without_background(self) -> Self:
+        """Keep only the foreground's features, if the encoder has them."""
+        return replace(self, shared={**self.shared, FOREGROUND: (1,)}) if FOREGROUND in self.shared else self
+
     def trials(self, hyperparameters: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
         defaults = {**self.shared, **hyperparameters}
