@@ -54,7 +54,7 @@ def test_a_run_opens_with_its_reliance_and_shows_the_remedy_beside_it(run):
             if (row.attribute, row.label) == ("view", strongest.label)
         ]
         shift = after.shift if after.value == strongest.value else 1 - after.shift
-        assert shift < strongest.shift and f"the {strongest.shift:.1%} above becomes {shift:.1%}" in page
+        assert shift < strongest.shift and f"the {strongest.shift:.1%} of pairs above becomes {shift:.1%}" in page
     assert page.index("<h2>Accuracy by each attribute") < page.index("<h2>Accuracy by group")
     assert "not proof" in page and "Always answering" in page
 

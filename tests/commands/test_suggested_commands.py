@@ -19,7 +19,7 @@ BRIEFLY = ("--method", "erm", "--epochs", 1)
 
 
 def last_command(printed):
-    return shlex.split(printed.rpartition("  unskew ")[2])
+    return shlex.split("compare" + printed.rpartition("  unskew compare")[2].partition("\n")[0])
 
 
 @pytest.mark.parametrize("splits", [["test"], ["validation", "test"]])
@@ -30,6 +30,7 @@ def test_after_an_audit_without_training_rows(cli, tmp_path, monkeypatch, splits
     unskew.discover(audit, features=FEATURES, out="slices")
     page = Page((tmp_path / "slices/report.html").read_text(encoding="utf-8"))
     words = shlex.split(page.sections["What to run next"].rpartition("unskew ")[2])
+    assert words[0] == "compare"  # without images, there is nothing to annotate
     assert cli(*words, *BRIEFLY, "--out", "remedy").exit_code == 0
     assert open_run("remedy").record.settings["positive"] == "melanoma"
 

@@ -38,7 +38,7 @@ class ColourModel:
 
 
 def test_a_slice_is_named_by_what_sets_it_apart_and_the_words_stay_text(erm, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("unskew.commands.discover.ImageTextModel", ColourModel)
+    monkeypatch.setattr("unskew.runs.encoding.ImageTextModel", ColourModel)
     (tmp_path / "words.txt").write_text("stripes\n<b>[bold]red\nblue\x1b[2J\n")
     done = cli("discover", erm.folder, "--describe", "--words", tmp_path / "words.txt", "--out", tmp_path / "run")
     slices = json.loads((tmp_path / "run/run.json").read_text())["results"]["slices"]

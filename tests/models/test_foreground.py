@@ -65,7 +65,9 @@ def test_each_head_uses_one_set_of_features_and_the_saved_model_does_it_all_insi
     assert unskew.export(run, out=tmp_path / "model.onnx").largest_difference < 1e-3
 
 
-def test_a_method_on_inferred_groups_tries_only_the_foreground(tiny_parts, table, tmp_path):
+def test_a_method_on_inferred_groups_tries_only_the_foreground(tiny_parts, table, tmp_path, monkeypatch):
+    for limit in ("MIN_BITS", "MIN_ERROR_DEPTH"):  # these networks are random
+        monkeypatch.setattr(f"unskew.methods.early.{limit}", 0)
     run = unskew.train(table, method="early+balanced-adjustment", effort="best", out=tmp_path / "run")
     assert set(pd.read_csv(run.folder / "history.csv")["foreground"]) == {1}
 

@@ -38,7 +38,7 @@ def test_a_comparison_says_what_is_wrong_what_to_do_and_what_that_gains_and_cost
     assert answer[FAILURE].startswith(
         f"Of the {SICK_NORTH}, the ordinarily trained model gets 100 of 200 correct, "
         "or 50.0% (95% interval 43.1–56.9). "
-        "Of the images labelled “sick” with hospital “South”, it gets 192 of 200 correct"
+        "For comparison, of the images labelled “sick” with hospital “South”, it gets 192 of 200 correct"
     )
     assert answer[REMEDY].startswith(
         "The weakest group gains 38.0 points, more than chance explains. The largest loss in any group is 6.0 points, "
@@ -53,7 +53,7 @@ def test_a_shift_is_called_evidence_and_is_traced_to_the_training_rows():
         "hospital [evidence of reliance]: Among images labelled “sick”, the ordinarily trained model gives those with "
         "hospital “South” higher scores for “sick” than those with “North”."
     )
-    assert "93% of the images labelled “sick” have hospital “South”, against 5% of the others" in text  # 400 of 430
+    assert "93% of the images labelled “sick” have hospital “South”, against 5% of those with another" in text
     assert "evidence of reliance, not proof" in text
 
 
@@ -74,7 +74,7 @@ def test_only_enough_images_clear_an_attribute(size, verdict, headline):
 
 def test_a_remedy_that_costs_much_or_still_fails_is_not_recommended_without_saying_so():
     advice = answer_of(compare_record({"erm": SKEWED, "dfr": (0.85, 0.9, 0.7, 0.9)}))[ADVICE]
-    assert "First weigh its cost" in advice and f"still weak on {SICK_NORTH}, with 70.0% correct" in advice
+    assert "First weigh its cost" in advice and f"weakest on {SICK_NORTH}, with 70.0% correct" in advice
 
 
 def test_a_gain_on_few_images_could_be_chance():

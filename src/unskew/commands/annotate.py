@@ -80,6 +80,7 @@ def annotate(
         has the attribute where it was answered.
 
     Example:
+        >>> import pandas as pd
         >>> hospital = pd.read_csv("scans.csv")["hospital"]
         >>> options = {"attribute": "site", "values": ["North", "South"], "budget": 40}
         >>> unskew.annotate("scans.csv", ask=lambda rows: hospital[rows], **options).answered

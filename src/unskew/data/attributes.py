@@ -16,6 +16,7 @@ from unskew.data.dataset import MISSING, Data
 from unskew.data.labels import other_spellings
 from unskew.data.units import PLACES, is_id_name
 from unskew.errors import UnskewError, listing, quoted
+from unskew.metrics.groups import Mask
 
 MAX_GROUPS = 20_000
 AS_WRITTEN = ":.+"  # after a column's name, this pattern takes each value as a code
@@ -27,7 +28,6 @@ MAX_LEVELS = 10  # the same for any numbers
 _CATEGORY_NAME = re.compile(rf"(?:.*[\W_])?(?:{PLACES})(?:[\W_]*(?:no|nr|num|number))?", re.I)
 _PATTERN_NAME = re.compile(r":.*[\\\[*+?|]")  # as in site:.+, whose matches are always categories
 Numbers = Mapping[str, NDArray[np.float64]]
-Mask = NDArray[np.bool_]
 
 
 def with_one_spelling(values: pd.Series, name: str) -> pd.Series:

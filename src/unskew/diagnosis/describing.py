@@ -13,9 +13,8 @@ from unskew.diagnosis.image_text import ImageTextModel
 from unskew.diagnosis.slices import FoundSlice, SearchData
 from unskew.diagnosis.vocabulary import Vocabulary, built_in_vocabulary
 from unskew.images.sources import ImageSource
-from unskew.metrics.groups import Indices
+from unskew.metrics.groups import Indices, Mask
 from unskew.metrics.intervals import ALPHA
-from unskew.metrics.slices import Mask
 
 SAMPLE_SIZE = 32  # images of a slice, and as many of the rest of its class
 MIN_SAMPLE_SIZE = 5

@@ -24,7 +24,8 @@ from unskew.engine.heads import Standardiser
 from unskew.engine.inputs import source_of
 from unskew.images.cache import Pixels, decode, typical_size
 from unskew.io.properties import image_properties
-from unskew.metrics.slices import Mask, Outcomes
+from unskew.metrics.groups import Mask
+from unskew.metrics.slices import Outcomes
 from unskew.models.architecture import USUAL_SIZE
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.initial import seeded

@@ -8,8 +8,9 @@ from unskew.diagnosis.heatmaps import heatmaps
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import Source, load_inputs
 from unskew.feedback import track
+from unskew.metrics.groups import Mask
 from unskew.metrics.intervals import Floats
-from unskew.metrics.slices import MIN_ERRORS, Mask, Outcomes
+from unskew.metrics.slices import MIN_ERRORS, Outcomes
 from unskew.models.encoder import Classifier
 
 IMAGES = 4  # of each class. Each costs about 23 forward passes

@@ -18,10 +18,9 @@ from unskew.data.dataset import Data
 from unskew.data.splitting import assign_splits
 from unskew.engine.solver import solve
 from unskew.methods.early import DIRECTIONS, main_directions, weak_head
-from unskew.metrics.groups import Indices
+from unskew.metrics.groups import Indices, Mask
 from unskew.metrics.intervals import ALPHA, Floats
 from unskew.metrics.results import Interval
-from unskew.metrics.slices import Mask
 
 EARLY_DIRECTIONS, FINAL_DIRECTIONS = 128, 16
 FINAL_WEIGHT, WEAK_WEIGHT = 0.5, 2.0  # the spread of those inputs, where that of the early directions is 1

@@ -11,8 +11,9 @@ from scipy.stats import rankdata
 
 from unskew.feedback import track
 from unskew.images.cache import Pixels
+from unskew.metrics.groups import Mask
 from unskew.metrics.intervals import Floats
-from unskew.metrics.slices import Axis, Mask
+from unskew.metrics.slices import Axis
 from unskew.results import SliceRule
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom, as fractions of the image

@@ -14,7 +14,7 @@ from unskew.engine.hardware import Hardware
 from unskew.engine.inputs import source_of
 from unskew.errors import UnskewError
 from unskew.feedback import warn
-from unskew.metrics.slices import Mask
+from unskew.metrics.groups import Mask
 from unskew.models.architecture import Calibration
 from unskew.models.encoder import Classifier
 from unskew.models.initial import seeded

@@ -11,10 +11,10 @@ from unskew.data.dataset import Data
 from unskew.data.splitting import assign_splits
 from unskew.diagnosis.measurements import MeasuredImages
 from unskew.io.attributes import NUMBER
-from unskew.metrics.groups import Indices
+from unskew.metrics.groups import Indices, Mask
 from unskew.metrics.independence import independence_p_value
 from unskew.metrics.intervals import ALPHA, Floats, Tally
-from unskew.metrics.slices import Axis, Mask, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
+from unskew.metrics.slices import Axis, MeasurementSearch, Outcomes, Region, assign, confirm, contrast, propose
 from unskew.results import ColumnMatch, Slice
 
 MAX_MATCHES = 3

@@ -34,14 +34,17 @@ from unskew.runs.initial_model import given_model, is_run_name, model_with_weigh
 from unskew.runs.reading import is_object
 
 
-def check_data(settings: Settings) -> Grouping:
+def check_data(settings: Settings, *, has_own_model: bool = False) -> Grouping:
     """Open the data, and check that it allows the methods that were asked for. This needs no model."""
     dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
     kind: ValidationKind = "train-like" if settings.validation == "train-like" else "as-given"
     grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, kind, settings.blind)
     for one in finding_groupings(grouping).values():
         conditions = Conditions(
-            len(one.dataset.classes), True, settings.sensitivity is not None, bool(settings.weights)
+            classes=len(one.dataset.classes),
+            frozen=True,
+            has_sensitivity=settings.sensitivity is not None,
+            has_original=has_own_model or bool(settings.weights),
         )
         if not partly_annotated(dataset):
             choose_methods(settings.asked_methods, one, conditions)
@@ -62,7 +65,7 @@ def prepare(
     settings: Settings, read_images: ReadImages, call: Call | None = None, given: object = None
 ) -> SupervisedRun:
     """Open the data and the model, which may be `given` in memory. Every mistake shows here, before any training."""
-    grouping = check_data(settings)
+    grouping = check_data(settings, has_own_model=given is not None)
     model = initial_model(settings, grouping, given)
     if given is not None and (model.original or model.has_seen_labels) and grouping.dataset.made_splits:
         warn(

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from unskew.data.splitting import assign_splits
@@ -17,6 +16,7 @@ from unskew.methods.base import Attributes, Method
 from unskew.methods.downsample import balanced_size
 from unskew.methods.erm import ERM
 from unskew.methods.registry import register_method
+from unskew.metrics.groups import Mask
 from unskew.metrics.rules import ValidationKind
 from unskew.objectives.cross_entropy import row_losses
 from unskew.sampling.base import mixed_seed
@@ -33,8 +33,6 @@ TRIALS = {number: Trial(values={"inverse_l1": value}) for number, value in enume
 REFITS, TUNING_REFITS = 20, 4
 MAX_ROWS = 4000  # in one balanced subset
 MAX_SEPARATE_WORK = 2**27  # refits × rows × inputs × classes; above this, the refits are solved as one
-
-Mask = NDArray[np.bool_]
 
 
 @register_method

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unskew.metrics.concordance import Mask, RankedScores
-from unskew.metrics.groups import Groups, Indices
+from unskew.metrics.concordance import RankedScores
+from unskew.metrics.groups import Groups, Indices, Mask
 from unskew.metrics.intervals import Floats, Tally
 from unskew.metrics.results import ClassMetrics, Curves, Interval, ReliabilityBin, SubgroupMetrics
 

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaln, ndtri, stdtrit
 
-from unskew.metrics.groups import Indices
+from unskew.metrics.groups import Indices, Mask
 from unskew.metrics.intervals import ALPHA, Floats
 from unskew.metrics.results import Interval
 
-Mask = NDArray[np.bool_]
 Sums = NDArray[Any]  # per unit
 
 

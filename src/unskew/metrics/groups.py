@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 MISSING = "(missing)"
 INFERRED = [{"inferred": "majority"}, {"inferred": "minority"}]
 

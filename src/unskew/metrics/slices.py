@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax, xlogy
 from scipy.stats import binom, hypergeom, mannwhitneyu, rankdata
 
-from unskew.metrics.groups import Indices
+from unskew.metrics.groups import Indices, Mask
 from unskew.metrics.intervals import Floats, Tally, holm
-
-Mask = NDArray[np.bool_]
 
 THRESHOLDS = 32  # per measurement
 INDEPENDENT_THRESHOLDS = 4  # neighbouring thresholds select almost the same rows, so they count as about this many

@@ -13,7 +13,7 @@ from unskew.runs import layout
 from unskew.runs.reading import Run
 from unskew.runs.record import AnnotateRecord, AnyRecord, MultiLabelRecord, SupervisedRecord
 
-SHARED_FLAGS = ("--positive", "--root", "--features", "--model", "--image-size")
+SHARED_FLAGS = ("--positive", "--root", "--model", "--image-size")
 STRONG_ASSOCIATION, WEAK_ASSOCIATION = 0.75, 0.6
 
 
@@ -83,6 +83,8 @@ def suggestion(
     record: AnyRecord, flags: Sequence[str], lead: str, attribute: str = "NAME", values: Sequence[str] = ("A", "B")
 ) -> list[Block]:
     """Return the command that would check a suspicion on a run's rows. `flags` are those that `compare` needs."""
+    if "--features" in flags:  # there may be no images to show
+        return []
     folder = record.results.folder
     if folder is None or record.data.is_in_memory:
         return [Text(lead), Command(f"unskew.annotate(data, attribute={attribute!r}, values={list(values)!r})")]

@@ -31,12 +31,11 @@ from unskew.io.predictions import (
 )
 from unskew.io.rows import PROBABILITY
 from unskew.io.tables import Table, path_or_frame, read_table
+from unskew.metrics.groups import Mask
 from unskew.results import Example
 from unskew.runs import layout
 from unskew.runs.reading import Run
 from unskew.settings import AuditSettings, DiscoverSettings, InspectSettings
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import warn
 from unskew.images.cache import common_range, typical_size, with_range
 from unskew.io.rows import PROBABILITY
-from unskew.metrics.slices import Mask
+from unskew.metrics.groups import Mask
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.initial import feature_model
 from unskew.models.user_module import ModuleEncoder
