@@ -78,7 +78,7 @@ class RunSettings(SeedSettings, WorkSettings, DataSettings):
     """What the commands that train have in common."""
 
     model: Annotated[str | None, Flag("Model", "NAME")] = Field(
-        None, description="mlp, small-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
+        None, description="mlp, small-cnn, dct-cnn, a timm name, a Hugging Face id, a model's folder, or a run."
     )
     image_size: ImageSize = None
     no_images: NoImages = False

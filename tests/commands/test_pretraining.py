@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from sklearn.datasets import load_digits
 
 import unskew
 from unskew.errors import UnskewError
@@ -266,3 +267,20 @@ def test_conditional_sampling_needs_an_attribute(scans, pretrain):
 def test_one_image_is_refused(tmp_path, pretrain):
     with pytest.raises(UnskewError, match="one training image"):
         pretrain(write_scans(tmp_path, count=1).parent / "images")
+
+
+def test_small_images_get_an_encoder_whose_head_is_corrected_without_attributes(tmp_path, onnxruntime):
+    digits, random = load_digits(), np.random.default_rng(0)
+    labels, split = digits.target >= 5, np.where(np.arange(len(digits.target)) < 1200, "train", "test")
+    is_red = labels == (random.random(len(labels)) < np.where(split == "train", 0.97, 0.5))
+    pixels = digits.images.repeat(3, axis=1).repeat(3, axis=2)[..., None] * np.eye(3)[1 * is_red, None, None] * 12
+    images = (pixels + random.integers(60, size=pixels.shape)).astype(np.uint8)
+    data = unskew.Data(images, labels, attributes=pd.DataFrame({"red": is_red}), split=split)
+    encoder = unskew.pretrain(data, epochs=2, out=tmp_path / "encoder")
+    settings = open_run(encoder).record.settings
+    assert [settings[name] for name in ("model", "optimizer", "resolution")] == ["dct-cnn", "muon", "half"]
+    run = unskew.compare(data, model=encoder, blind=True, precision="32", out=tmp_path / "run")
+    assert run.recommended == "early+balanced-adjustment"
+    erm, corrected = (run.methods[name].test.worst_group_accuracy for name in ("erm", run.recommended))
+    assert corrected > erm + 0.3
+    assert unskew.export(run, out=tmp_path / "model.onnx").largest_difference < 1e-3

@@ -85,7 +85,9 @@ def test_multi_label(gpu, small_table):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "model"), [("float32", "small-cnn"), ("bf16", "facebook/dinov2-small")], indirect=["gpu"]
+    ("gpu", "model"),
+    [("float32", "small-cnn"), ("bf16", "dct-cnn"), ("bf16", "facebook/dinov2-small")],
+    indirect=["gpu"],
 )
 def test_pretrain(gpu, model, small_table):
     run = unskew.pretrain(small_table, model=model, epochs=2)

@@ -32,15 +32,15 @@ def write_splits(dataset, path):
 
 
 def test_default_models_and_views():
-    defaults = {name: (row.model, row.pretrain_model, row.views, row.aligned) for name, row in BENCHMARKS.items()}
+    defaults = {name: (row.model, row.views, row.aligned) for name, row in BENCHMARKS.items()}
     assert defaults == {
-        "colored-mnist": ("mlp", "small-cnn", "digits", 0.9),
-        "ten-color-mnist": ("small-cnn", "small-cnn", "digits", 0.95),
-        "corrupted-cifar10": ("small-cnn", "resnet18", "cifar10", 0.95),
-        "waterbirds": (None, None, None, None),
-        "celeba": (None, None, "celeba", None),
-        "celeba-cut": (None, None, "celeba", None),
-        "mimic-cxr": (None, None, "mimic-cxr", None),
+        "colored-mnist": ("mlp", "digits", 0.9),
+        "ten-color-mnist": ("small-cnn", "digits", 0.95),
+        "corrupted-cifar10": ("small-cnn", None, 0.95),
+        "waterbirds": (None, None, None),
+        "celeba": (None, "celeba", None),
+        "celeba-cut": (None, "celeba", None),
+        "mimic-cxr": (None, "mimic-cxr", None),
     }
 
 

@@ -125,7 +125,8 @@ class PretrainOptions(RunOptions, total=False):
     sampler: Literal["learning-speed", "uniform", "conditional"]
     objective: Literal["nt-xent", "ifm"]
     views: Literal["cifar10", "celeba", "mimic-cxr", "digits"]
-    resolution: Literal["growing", "constant"]
+    resolution: Literal["half", "growing", "constant"]
+    optimizer: Literal["sgd", "muon"]
     learning_rate: float
     learning_rate_warmup: float
     weight_decay: float

@@ -24,6 +24,7 @@ from unskew.experiments.workspace import RunStart, Workspace
 from unskew.feedback import current_warnings, note, track, warn
 from unskew.images.cache import Pixels, SampledPixels, is_gray, typical_size
 from unskew.metrics.groups import Groups
+from unskew.models.architecture import BUILT_IN
 from unskew.models.encoder import Encoder
 from unskew.models.initial import InitialModel, seeded
 from unskew.models.lookup import find_model, untrained_encoder
@@ -41,6 +42,7 @@ from unskew.runs.tables import row_files
 from unskew.settings import PretrainSettings
 
 DEFAULT_MODEL = "resnet18"
+SMALL_MODEL, SMALL_SIZES = "dct-cnn", range(24, BUILT_IN["dct-cnn"] + 1)
 MAX_DEFAULT_SIZE = 96
 
 
@@ -68,7 +70,7 @@ def pretrain(  # type: ignore[misc]
     Args:
         data: A table with one row per image (a path or a DataFrame), a folder of images, a benchmark or a `Data`.
         unit: The column that names the patient or other source of each row.
-        model: The encoder's architecture. The default is `resnet18`.
+        model: The encoder's architecture. The default is `dct-cnn` for images of 24 to 48 px, and else `resnet18`.
         out: The run folder to create. The default is a new one under `runs/`, and none for a `Data`.
         **options: The command's other flags, with `_` for `-`. With `dry_run=True`, the result is an estimate.
 
@@ -101,8 +103,10 @@ def prepare(given: PretrainSettings, read_images: ReadImages, _: object = None) 
             "its test images was seen here."
         )
     images = dataset.images.take(train)
-    name = given.model or (benchmark and benchmark.pretrain_model) or DEFAULT_MODEL
-    size = given.image_size or (None if is_run_name(name) else max(4, min(MAX_DEFAULT_SIZE, typical_size(images))))
+    size = given.image_size
+    if not (size or (given.model and is_run_name(given.model))):
+        size = max(4, min(MAX_DEFAULT_SIZE, typical_size(images)))
+    name = given.model or (SMALL_MODEL if size in SMALL_SIZES and not given.pretrained else DEFAULT_MODEL)
     model = _initial_model(name, size, given)
     model.encoder.check_size()
     resolution = _resolution(model, given)
@@ -110,7 +114,8 @@ def prepare(given: PretrainSettings, read_images: ReadImages, _: object = None) 
     views = given.views or (benchmark and benchmark.views)
     views = views or ("mimic-cxr" if is_gray(SampledPixels(images, pixels.size)) else "celeba")
     defaults = {"model": name, "image_size": pixels.size, "views": views, "resolution": resolution}
-    settings = given.model_copy(update=defaults | contrastive_defaults(given, len(train)))
+    defaults |= contrastive_defaults(given, len(train), model.encoder.architecture.kind)
+    settings = given.model_copy(update=defaults)
     if settings.sampler == "learning-speed" and (given.warmup_epochs or 0) >= settings.epochs:
         warn(
             f"--warmup-epochs {given.warmup_epochs} fills the whole run, so every draw is uniform. "
@@ -120,10 +125,12 @@ def prepare(given: PretrainSettings, read_images: ReadImages, _: object = None) 
 
 
 def _resolution(model: InitialModel, settings: PretrainSettings) -> str:
+    if settings.resolution is None and model.encoder.architecture.kind == "dct-cnn":
+        return "half"
     if settings.resolution is None:
         is_untrained_timm = model.encoder.architecture.kind == "timm" and not model.has_weights
         return "growing" if is_untrained_timm and can_grow(model.encoder) else "constant"
-    if settings.resolution == "growing" and not can_grow(model.encoder):
+    if settings.resolution != "constant" and not can_grow(model.encoder):
         raise UnskewError(f"{model.name} does not take smaller images. Give --resolution constant, or another --model.")
     return settings.resolution
 

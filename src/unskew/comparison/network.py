@@ -35,7 +35,8 @@ def network_grid(settings: FitSettings, model: InitialModel) -> grids.Grid:
     if model.has_weights:
         return grids.ADAMW_FINE_TUNING if adamw else grids.FINE_TUNING
     if adamw:
-        return grids.ADAMW_SMALL_CNN if model.encoder.architecture.kind == "small-cnn" else grids.ADAMW_FROM_SCRATCH
+        is_shallow = model.encoder.architecture.kind in ("small-cnn", "dct-cnn")
+        return grids.ADAMW_SMALL_CNN if is_shallow else grids.ADAMW_FROM_SCRATCH
     return grids.FROM_SCRATCH
 
 

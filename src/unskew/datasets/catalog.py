@@ -16,7 +16,6 @@ class Benchmark:
     name: str
     loader: Callable[[DataSettings], Data]
     model: str | None = None  # for `train` and `compare`
-    pretrain_model: str | None = None
     views: Literal["digits", "cifar10", "celeba", "mimic-cxr"] | None = None
     aligned: float | None = None  # the default of --aligned; None if the benchmark is not synthetic
     takes: tuple[str, ...] = ()  # the extra data settings that its loader reads
@@ -26,25 +25,9 @@ class Benchmark:
 BENCHMARKS: dict[str, Benchmark] = {
     benchmark.name: benchmark
     for benchmark in (
-        Benchmark("colored-mnist", mnist.load_colored, "mlp", "small-cnn", "digits", aligned=0.9, attribute="color"),
-        Benchmark(
-            "ten-color-mnist",
-            mnist.load_ten_colors,
-            "small-cnn",
-            "small-cnn",
-            "digits",
-            aligned=0.95,
-            attribute="color",
-        ),
-        Benchmark(
-            "corrupted-cifar10",
-            corrupted_cifar10.load,
-            "small-cnn",
-            "resnet18",
-            "cifar10",
-            aligned=0.95,
-            attribute="corruption",
-        ),
+        Benchmark("colored-mnist", mnist.load_colored, "mlp", "digits", aligned=0.9, attribute="color"),
+        Benchmark("ten-color-mnist", mnist.load_ten_colors, "small-cnn", "digits", aligned=0.95, attribute="color"),
+        Benchmark("corrupted-cifar10", corrupted_cifar10.load, "small-cnn", aligned=0.95, attribute="corruption"),
         Benchmark("waterbirds", waterbirds.load, attribute="background"),
         Benchmark("celeba", celeba.load, views="celeba", takes=("label", "attributes")),
         Benchmark("celeba-cut", celeba.load_cut, views="celeba", attribute=celeba.ATTRIBUTE),

@@ -25,6 +25,7 @@ from unskew.feedback import note, track
 from unskew.images.cache import CHECK_SIZE, StreamedPixels, stream
 from unskew.metrics.groups import Groups, Indices
 from unskew.metrics.maps import GRID, MIN_UNITS, TILE, Maps, MeanMap, mean_map
+from unskew.models.architecture import BUILT_IN
 from unskew.models.encoder import Classifier
 from unskew.models.initial import seeded
 from unskew.results import ExplainedImage, MeanImage, ModelMaps
@@ -171,7 +172,7 @@ def _keys(data: Data) -> list[tuple[str, ...]]:
 def _budget(model: Classifier, hardware: Hardware) -> int:
     """Return how many tilings to compute by default, so that a CPU needs minutes with the default encoder."""
     architecture, weights = model.encoder.architecture, sum(weight.numel() for weight in model.parameters())
-    is_small_model = architecture.kind in ("mlp", "small-cnn") or 0 < weights <= SMALL_MODEL
+    is_small_model = architecture.kind in BUILT_IN or 0 < weights <= SMALL_MODEL
     if hardware.device.type != "cpu" or (is_small_model and max(architecture.input_shape) <= SMALL_IMAGE):
         return BUDGET
     return min(max(SMALL_BUDGET, MIN_UNITS * len(model.classes)), BUDGET)

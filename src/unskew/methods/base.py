@@ -75,7 +75,7 @@ class Method:
     grid: ClassVar[Hyperparameters] = {}
     network_grid: ClassVar[Hyperparameters | None] = None
     uses_groups: ClassVar[bool] = False  # set by a method whose attributes are optional, to allow xrm+ and early+
-    uses_prior: ClassVar[bool] = False  # whether it needs an inferred attribute's values, and not only a minority
+    uses_prior: ClassVar[bool] = False  # whether it needs p(label | inferred value), and not only which rows are rare
     is_convex: ClassVar[bool] = False  # whether its linear heads can be fitted by the solver
     models_per_trial: ClassVar[int] = 1  # `objective` gets all trials' first models first, and only those are validated
     stops_trials: ClassVar[bool] = True  # whether successive halving may stop its worse trials early
@@ -102,6 +102,7 @@ class Method:
         """Return a module that maps (trials × rows × classes logits, targets, groups) to one loss per trial.
 
         Override this instead of `loss` if the loss has state or depends on the data set, or to make it faster.
+        The solver gives its targets as rows × classes weights, which `row_losses` accepts.
         """
         return CrossEntropy()
 

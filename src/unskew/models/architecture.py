@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Channels = tuple[float, float, float]
 USUAL_SIZE = 224
+BUILT_IN = {"mlp": 32, "small-cnn": 64, "dct-cnn": 48}  # the largest default image size of each
 
 
 class Architecture(BaseModel):
@@ -21,7 +22,7 @@ class Architecture(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["mlp", "small-cnn", "timm", "transformers", "foreground", "features", "module"]
+    kind: Literal["mlp", "small-cnn", "dct-cnn", "timm", "transformers", "foreground", "features", "module"]
     name: str
     image_size: int
     mean: Channels = (0.0, 0.0, 0.0)

@@ -1,4 +1,4 @@
-"""The two small encoders that start from random weights."""
+"""The two plainest encoders, which start from random weights."""
 
 from torch import nn
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unskew.models.blocks import blocks_of
+from unskew.models.dct_cnn import DctCnn
 
 DEPTHS = (1 / 12, 1 / 4)  # as shares of the blocks
 
@@ -26,9 +27,12 @@ class WithEarlyLayers(nn.Module):
         super().__init__()
         self.encoder = encoder.eval()
         # An encoder that finds a foreground first passes the whole image through its locator.
-        blocks = blocks_of(getattr(encoder.get_submodule("backbone"), "locator", encoder))
+        backbone = encoder.get_submodule("backbone")
+        blocks = blocks_of(getattr(backbone, "locator", encoder))
         counts = {max(least, math.ceil(depth * len(blocks))) for least, depth in enumerate(DEPTHS, start=1)}
         self.later_blocks = [blocks[count] for count in sorted(counts) if count < len(blocks)]
+        if isinstance(backbone, DctCnn):  # it has statistics of its own
+            self.later_blocks = [backbone]
         with torch.no_grad(), self._recording() as statistics:
             features = encoder(sample)
         self.later_blocks = [block for block, values in statistics.items() if len(values) == 1]
@@ -51,7 +55,8 @@ class WithEarlyLayers(nn.Module):
 
 def _record(statistics: dict[nn.Module, Tensor], block: nn.Module, inputs: tuple[object, ...]) -> None:
     if block not in statistics and inputs and isinstance(inputs[0], Tensor) and inputs[0].ndim >= 2:
-        statistics[block] = _channel_statistics(inputs[0].float())
+        summarise = block.early_statistics if isinstance(block, DctCnn) else _channel_statistics
+        statistics[block] = summarise(inputs[0].float())
 
 
 def _channel_statistics(activations: Tensor) -> Tensor:

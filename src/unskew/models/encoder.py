@@ -10,6 +10,7 @@ from unskew.errors import UnskewError
 from unskew.files import digest
 from unskew.models import builtin
 from unskew.models.architecture import Architecture, Calibration
+from unskew.models.dct_cnn import DctCnn
 from unskew.models.deferred import DeferredBackbone, remembered, weight_digests
 
 # The names that transformers and timm give to the input embeddings of a vision transformer.
@@ -150,6 +151,8 @@ def random_backbone(architecture: Architecture) -> nn.Module:
 
         parts = {name: transformers_backbones.build(part) for name, part in architecture.parts.items()}
         return foreground.Foreground(**parts)
+    if architecture.kind == "dct-cnn":
+        return DctCnn()
     return builtin.mlp(architecture.image_size) if architecture.kind == "mlp" else builtin.small_cnn()
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from unskew.errors import UnskewError
 from unskew.feedback import warn
 from unskew.models import hub
-from unskew.models.architecture import USUAL_SIZE, Architecture
+from unskew.models.architecture import BUILT_IN, USUAL_SIZE, Architecture
 from unskew.models.deferred import DeferredBackbone, load_backbone, remembered
 from unskew.models.encoder import Encoder
 
@@ -26,9 +26,10 @@ class ModelSource(NamedTuple):
 
 
 def find_model(name: str, size_for: SizeRule) -> ModelSource:
-    """Look up `mlp`, `small-cnn`, a timm name, a Hugging Face id or a local folder, without fetching weights."""
-    if name == "mlp" or name == "small-cnn":
-        return ModelSource(Architecture(kind=name, name=name, image_size=size_for(name, None)), None)
+    """Look up a built-in model, a timm name, a Hugging Face id or a local folder, without fetching weights."""
+    if name in BUILT_IN:
+        fields = {"kind": name, "name": name, "image_size": size_for(name, None)}
+        return ModelSource(Architecture.model_validate(fields), None)
 
     path = Path(name).expanduser()
     if path.is_file():

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from unskew.data.labels import unknown_positive
 from unskew.errors import UnskewError, listing, quoted
 from unskew.feedback import note, warn
-from unskew.models.architecture import Architecture
+from unskew.models.architecture import BUILT_IN, Architecture
 from unskew.models.deferred import load_backbone
 from unskew.models.encoder import Classifier, Encoder
 from unskew.models.storage import State, with_installed_names
@@ -100,7 +100,7 @@ def _more_accurate_order(classes: list[str], outputs: list[int], labels: list[st
 
 def _load(architecture: Architecture, state: State, outputs: int) -> tuple[Classifier | Encoder, Encoder]:
     """Return the network with its classification layer, and without it."""
-    if architecture.kind in ("mlp", "small-cnn") or any(name.startswith("encoder.backbone.") for name in state):
+    if architecture.kind in BUILT_IN or any(name.startswith("encoder.backbone.") for name in state):
         ours = Classifier(Encoder(architecture), [""] * outputs)
         _load_weights(ours, with_installed_names(ours, state))
         return ours, ours.encoder

@@ -9,7 +9,7 @@ from torch import nn
 
 from unskew.errors import UnskewError, did_you_mean
 from unskew.models import hub
-from unskew.models.architecture import Architecture, color_for
+from unskew.models.architecture import BUILT_IN, Architecture, color_for
 
 SMALL_STEM_SIZE = 64  # up to this size, an untrained ResNet starts with a 3×3 convolution of stride 1
 NO_POOL_SIZE = 40  # up to this size, it also has no max-pooling after that convolution
@@ -18,10 +18,10 @@ NO_POOL_SIZE = 40  # up to this size, it also has no max-pooling after that conv
 def registered(name: str) -> dict[str, Any]:
     """Return the configuration of a timm model name, in the layout of the `config.json` that timm saves."""
     if not timm.is_model(name):
-        known = ["mlp", "small-cnn", *timm.list_models()]
+        known = [*BUILT_IN, *timm.list_models()]
         raise UnskewError(
-            f'There is no model "{name}".{did_you_mean(name, known)} --model takes mlp, small-cnn, a timm name such as '
-            "resnet50, a Hugging Face id such as facebook/dinov2-small, a model's folder, or a run."
+            f'There is no model "{name}".{did_you_mean(name, known)} --model takes a built-in name, a timm name such '
+            "as resnet50, a Hugging Face id such as facebook/dinov2-small, a model's folder, or a run."
         )
     try:
         pretrained = timm.models.get_pretrained_cfg(name)

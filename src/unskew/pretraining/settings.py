@@ -20,10 +20,13 @@ class ContrastiveSettings(Options):
     views: Annotated[Literal["cifar10", "celeba", "mimic-cxr", "digits"] | None, Flag("Training")] = Field(
         None, description="The augmentation preset (mimic-cxr for gray images, celeba for colour)."
     )
-    resolution: Annotated[Literal["growing", "constant"] | None, Flag("Training")] = Field(
+    resolution: Annotated[Literal["half", "growing", "constant"] | None, Flag("Training")] = Field(
         None,
-        description="growing starts with views of half the size, which is faster (the default for an untrained timm "
-        "network that takes any size).",
+        description="Views of half the size are faster, and growing starts with them (half for dct-cnn, and growing "
+        "for an untrained timm network that takes any size).",
+    )
+    optimizer: Annotated[Literal["sgd", "muon"] | None, Flag("Training")] = Field(
+        None, description="The optimiser (muon for dct-cnn, and sgd for other models)."
     )
     epochs: Annotated[int, Flag("Training", "N")] = Field(
         30, ge=1, description="Number of passes over the training set."
@@ -42,8 +45,8 @@ class ContrastiveSettings(Options):
     weight_decay: Annotated[float, Flag("Training", "λ")] = Field(
         1e-4, ge=0, description="Adds λ/2·‖w‖² to the mean loss."
     )
-    temperature: Annotated[float, Flag("Training", "T")] = Field(
-        0.5, ge=0.02, description="The temperature of the contrastive loss."
+    temperature: Annotated[float | None, Flag("Training", "T")] = Field(
+        None, ge=0.02, description="The temperature of the contrastive loss (0.2 for dct-cnn, and 0.5 for others)."
     )
     epsilon: Annotated[float, Flag("Training", "ε")] = Field(0.1, ge=0, description="The size of IFM's perturbation.")
     projection_size: Annotated[int, Flag("Training", "N")] = Field(

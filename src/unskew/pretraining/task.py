@@ -16,8 +16,10 @@ from unskew.engine.sources import CachedImages, fetch, on_gpu_if_it_fits
 from unskew.engine.task import Task
 from unskew.errors import UnskewError
 from unskew.images.cache import Pixels
+from unskew.models.dct_cnn import CHANNELS, DctCnn
 from unskew.models.encoder import Encoder
 from unskew.objectives import IFM, NTXent
+from unskew.pretraining.muon import Muon
 from unskew.pretraining.settings import ContrastiveSettings
 from unskew.sampling import defaults
 from unskew.sampling.base import UniformSampler
@@ -29,15 +31,18 @@ MIN_BATCHES = 16  # per epoch, at the default batch size
 LEARNING_RATE = 0.5  # at BATCH_SIZE or more, and proportional to the square root of a smaller batch size
 WARMUP_SHARE = 0.1
 REUSE_MEASURE_EVERY = 5
+SIMCLR_DEFAULTS = {"optimizer": "sgd", "temperature": 0.5}
+DCT_CNN_DEFAULTS = {"optimizer": "muon", "temperature": 0.2}
 
 STEPS = ((0.35, 0.5), (0.7, 0.75))  # until this share of the epochs, views have this share of the full side
 MIN_SIZE = 12
 
 
-def contrastive_defaults(settings: ContrastiveSettings, rows: int) -> dict[str, Any]:
-    """Return defaults, from the number of epochs and rows, for the settings that the user did not give."""
+def contrastive_defaults(settings: ContrastiveSettings, rows: int, kind: str = "") -> dict[str, Any]:
+    """Return defaults, from the epochs, the rows and the kind of model, for the settings that the user did not give."""
     batch_size = settings.batch_size or max(16, min(BATCH_SIZE, rows // MIN_BATCHES))
     derived = {
+        **(DCT_CNN_DEFAULTS if kind == "dct-cnn" else SIMCLR_DEFAULTS),
         "batch_size": batch_size,
         "learning_rate": round(LEARNING_RATE * min(1, batch_size / BATCH_SIZE) ** 0.5, 3),
         "learning_rate_warmup": round(WARMUP_SHARE * settings.epochs, 3),
@@ -53,14 +58,16 @@ class ProjectedEncoder(nn.Module):
 
     def __init__(self, encoder: Encoder, size: int) -> None:
         super().__init__()
-        width = encoder.width
+        width = CHANNELS[-1] if isinstance(encoder.backbone, DctCnn) else encoder.width
         self.encoder = encoder
         self.projector = nn.Sequential(
             nn.Linear(width, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Linear(width, size)
         )
 
     def forward(self, views: Tensor) -> Tensor:
-        features = self.encoder.backbone(self.encoder.normalise(views))  # the encoder itself would enlarge small views
+        backbone, views = self.encoder.backbone, self.encoder.normalise(views)  # the encoder would enlarge small views
+        # Two crops agree in what they show, and not in its layout.
+        features = backbone.feature_map(views).mean(dim=(2, 3)) if isinstance(backbone, DctCnn) else backbone(views)
         return self.projector(features).unflatten(0, (2, -1))
 
 
@@ -77,14 +84,16 @@ class ContrastiveTask(Task):
         values: Tensor | None = None,
     ) -> None:
         assert settings.views and settings.batch_size and settings.learning_rate and settings.update_every
-        assert settings.measure_every and settings.warmup_epochs is not None
+        assert settings.temperature and settings.measure_every and settings.warmup_epochs is not None
         self.encoder, self.pixels, self.settings, self.hardware = encoder, pixels, settings, hardware
         self.images = on_gpu_if_it_fits(CachedImages(pixels), hardware)
         self.recipe, self.measure_every = VIEW_PRESETS[settings.views], settings.measure_every
         warmup = min(1.0, (settings.learning_rate_warmup or 0) / settings.epochs)
         self.config = TrainConfig(settings.epochs, settings.batch_size, "cosine", warmup, seed)
         self.model = prepare_for_training(ProjectedEncoder(encoder, settings.projection_size), hardware)
-        self.optimizer = sgd([self.model], [(settings.learning_rate, settings.weight_decay)])
+        pair = settings.learning_rate, settings.weight_decay
+        is_muon = settings.optimizer == "muon"
+        self.optimizer = Muon(self.model.parameters(), *pair) if is_muon else sgd([self.model], [pair])
         ifm = settings.objective == "ifm"
         self.objective = IFM(settings.temperature, settings.epsilon) if ifm else NTXent(settings.temperature)
 
@@ -110,8 +119,9 @@ class ContrastiveTask(Task):
         self.speeds: list[Tensor] = []  # smoothed, after each epoch
 
     def view_size(self, epoch: int) -> int:
-        grows = self.settings.resolution == "growing"
-        return growing_size(self.pixels.size, epoch, self.config.epochs) if grows else self.pixels.size
+        if self.settings.resolution == "growing":
+            return growing_size(self.pixels.size, epoch, self.config.epochs)
+        return _smaller(self.pixels.size, 0.5 if self.settings.resolution == "half" else 1)
 
     def views(self, rows: Tensor) -> Tensor:
         """Return two random views of each image, as large as in the latest epoch. All first views come first."""
@@ -209,6 +219,10 @@ class ContrastiveTask(Task):
 def growing_size(full_size: int, epoch: int, epochs: int) -> int:
     """Return the side of the views in an epoch, which counts from 0. The last epoch always has the full size."""
     share = next((share for until, share in STEPS if epoch + 1 <= round(until * epochs) < epochs), 1)
+    return _smaller(full_size, share)
+
+
+def _smaller(full_size: int, share: float) -> int:
     return min(full_size, max(MIN_SIZE, round(share * full_size)))
 
 

@@ -15,7 +15,7 @@ from unskew.engine.inputs import module_sample
 from unskew.errors import UnskewError, quoted
 from unskew.images.cache import stream, typical_size
 from unskew.metrics.groups import Indices
-from unskew.models.architecture import USUAL_SIZE
+from unskew.models.architecture import BUILT_IN, USUAL_SIZE
 from unskew.models.encoder import Classifier
 from unskew.models.initial import InitialModel, seeded
 from unskew.models.lookup import ModelSource, find_model, pretrained_encoder, untrained_encoder
@@ -27,14 +27,13 @@ from unskew.runs.reading import Run, held_run, is_run, is_users_own, open_run
 from unskew.settings import WeightsSettings
 
 DEFAULT_MODEL = "facebook/dinov2-small"
-MAX_DEFAULT_SIZES = {"mlp": 32, "small-cnn": 64}  # smaller images keep their own size
 ORDER_CHECK_ROWS = 256  # the images from which the order of the outputs of --weights is inferred
 AS_IS = "as-is"
 
 
 def is_run_name(name: str) -> bool:
     folder = Path(name).expanduser()
-    return name not in MAX_DEFAULT_SIZES and (is_run(folder) or (folder / layout.UNFINISHED).is_dir())
+    return name not in BUILT_IN and (is_run(folder) or (folder / layout.UNFINISHED).is_dir())
 
 
 def given_model(model: object, data: Data, image_size: int | None) -> InitialModel:
@@ -125,6 +124,6 @@ def named_model(name: str | None, image_size: int | None, seed: int, own_size: C
 
 def find_architecture(name: str, image_size: int | None, own_size: Callable[[], int]) -> ModelSource:
     def size_for(kind: str, native: int | None) -> int:
-        return image_size or native or max(4, min(MAX_DEFAULT_SIZES.get(kind, USUAL_SIZE), own_size()))
+        return image_size or native or max(4, min(BUILT_IN.get(kind, USUAL_SIZE), own_size()))
 
     return find_model(name, size_for)

@@ -48,7 +48,7 @@ class Grid:
     config: TrainConfig
     pairs: tuple[Pair, ...]
     min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
-    max_batches: int | None = None  # per epoch; a large data set gets a larger batch size
+    max_batches: int | None = None  # per epoch; heads on a large data set get a larger batch size
     last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
     halving: bool = False  # whether successive halving stops the worse trials of each sweep
     solver_pairs: tuple[Pair, ...] = ()  # those of a convex method's heads, unless the user has asked for SGD
@@ -56,6 +56,10 @@ class Grid:
     full_sweep: bool = False
     shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
+
+    @property
+    def is_for_heads(self) -> bool:
+        return self.max_batches is not None
 
     def with_settings(self, settings: FitSettings, train_rows: int) -> Self:
         """Return this grid with the user's settings in place of its defaults."""
@@ -65,7 +69,7 @@ class Grid:
             decays = settings.weight_decay or [decay for _, decay in pairs]
             pairs = tuple(dict.fromkeys(itertools.product(rates, decays)))
         solver_pairs: tuple[Pair, ...] = ()
-        if self.max_batches and not settings.asks_for_sgd:
+        if self.is_for_heads and not settings.asks_for_sgd:
             solver_pairs = pairs if settings.weight_decay else _solver_pairs(train_rows)
         given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
         return replace(
@@ -86,7 +90,7 @@ class Grid:
             # Larger batches have less noise, so they need fewer steps.
             epochs = max(min(epochs, MIN_HEAD_EPOCHS), round(epochs * self.config.batch_size / batch_size))
         if settings.effort == "fast":
-            epochs = max(min(epochs, MIN_HEAD_EPOCHS if self.max_batches else 1), epochs // 2)
+            epochs = max(min(epochs, MIN_HEAD_EPOCHS if self.is_for_heads else 1), epochs // 2)
         epochs = settings.epochs or epochs
         validates_once = self.last_epoch_only and "validate_every" not in settings.model_fields_set
         return replace(
@@ -100,6 +104,7 @@ class Grid:
         )
 
     def for_convex_method(self) -> Self:
+        """Switch to the solver, unless these are networks or the user has asked for SGD."""
         if not self.solver_pairs:
             return self
         return replace(self, pairs=self.solver_pairs, is_solved=True, config=replace(self.config, epochs=1))
