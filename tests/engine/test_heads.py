@@ -71,13 +71,13 @@ def test_a_strong_anchor_holds_the_weights_at_their_start(rows):
 
 def test_a_folded_head_gives_the_same_logits_on_plain_features(rows):
     standardise, head = Standardiser(rows[0]), torch.arange(14.0).view(2, 7)
-    folded = standardise.fold(head)
+    folded = standardise.for_raw(head)
     assert torch.allclose(rows[0] @ folded[:, :-1].T + folded[:, -1], standardise(rows[0]) @ head.T, atol=1e-4)
-    assert torch.allclose(standardise.unfold(folded), head, atol=1e-4)
+    assert torch.allclose(standardise.for_standardised(folded), head, atol=1e-4)
 
 
 def standardised_head(learner, model, trial):
-    return learner.standardise.unfold(learner.weights(model, trial)["head"])
+    return learner.standardise.for_standardised(learner.weights(model, trial)["head"])
 
 
 def test_heads_side_by_side_minimise_the_mean_loss_with_their_own_decay(rows):

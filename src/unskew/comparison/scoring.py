@@ -120,8 +120,8 @@ class ScoredLabel:
             threshold = float(expit(offset)) if offset or candidate.threshold is not None else None
         if candidate.trial not in fitted.trials:
             return ChosenSettings(threshold=threshold)
-        is_solved = get_method(name).prepare(data).grid.is_solved
-        epoch = None if is_solved else candidate.epoch or None
+        uses_solver = get_method(name).prepare(data).grid.uses_solver
+        epoch = None if uses_solver else candidate.epoch or None
         trial = fitted.trials[candidate.trial].settings()
         return ChosenSettings(trial=candidate.trial, epoch=epoch, threshold=threshold, **trial)
 

@@ -118,7 +118,8 @@ class Setup:
         grouping = self.grouping
         if not self.frozen or grouping.dataset.folds is not None:
             return self.frozen
-        if self.settings.validation != "auto" or self.has_seen_labels:  # it would pass them on to every fold
+        # No training row is held out from an encoder that has learned its label.
+        if self.settings.validation != "auto" or self.has_seen_labels:
             return False
         if grouping.knows_attributes("validation") and not grouping.knows_attributes("train"):
             return False

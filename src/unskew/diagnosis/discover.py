@@ -98,7 +98,7 @@ def discover(
         measured = MeasuredImages.of(image_properties(data.images), pixels)
     is_training = (data.rows["split"] == "train").to_numpy()
     reference = features[np.flatnonzero(is_training if model and is_training.any() else examined.searched)]
-    standardised = Standardiser(reference, share_unit=data.has_images)(features)[:, :-1].numpy()
+    standardised = Standardiser(reference, same_scale=data.has_images)(features)[:, :-1].numpy()
     units = unit_ids(data.rows["unit"])
     units = np.arange(len(data)) if units is None else units
     is_confirming = confirming_half(units, pd.factorize(data.rows["label"], sort=True)[0], examined.searched, seed)

@@ -73,12 +73,12 @@ class Standardiser:
     """Standardises features with the mean and deviation of the given rows, and appends a 1 for the bias.
 
     A feature that hardly varies in these rows must not be blown up where it varies later. An image encoder's features
-    share a unit, so their typical deviation limits that. Other features may each have their own unit.
+    share a scale, so their typical deviation limits that. Other features may each have their own.
     """
 
-    def __init__(self, features: Tensor, *, share_unit: bool = False) -> None:
+    def __init__(self, features: Tensor, *, same_scale: bool = False) -> None:
         spread, self.mean = torch.std_mean(features, dim=0, correction=0)
-        if share_unit:
+        if same_scale:
             self.scale = 1 / spread.clamp(min=0.1 * float(spread.mean()) + 1e-6)
         else:
             lowest, highest = features.aminmax(dim=0)
@@ -90,12 +90,12 @@ class Standardiser:
         padded[:, :-1].sub_(self.mean).mul_(self.scale)
         return padded
 
-    def fold(self, head: Tensor) -> Tensor:
+    def for_raw(self, head: Tensor) -> Tensor:
         """Convert a head for standardised features into the equivalent head for raw features."""
         weight = head[..., :-1] * self.scale
         return torch.cat([weight, (head[..., -1] - weight @ self.mean)[..., None]], dim=-1)
 
-    def unfold(self, head: Tensor) -> Tensor:
+    def for_standardised(self, head: Tensor) -> Tensor:
         """Convert a head for raw features into the equivalent head for standardised features."""
         weight = (head[..., :-1] / self.scale).where(self.scale > 0, 0)
         return torch.cat([weight, (head[..., -1] + head[..., :-1] @ self.mean)[..., None]], dim=-1)
@@ -115,7 +115,7 @@ class HeadLearner:
     """
 
     min_steps = 32
-    eraser: Tensor | None = None
+    eraser: Tensor | None = None  # U and V of `erasing`, which only the method `erase` sets
 
     def __init__(
         self,
@@ -128,7 +128,7 @@ class HeadLearner:
     ) -> None:
         self.encoder, self.classes, self.raw_features, self.batch_size = encoder, classes, features, batch_size
         sample = features[train_rows[:: 1 + len(train_rows) // STATISTICS_ROWS]]
-        self.standardise = Standardiser(sample, share_unit=encoder.architecture.kind not in ("features", "module"))
+        self.standardise = Standardiser(sample, same_scale=encoder.architecture.kind not in ("features", "module"))
         widths = encoder.feature_sets or [sample.shape[1]]
         axes = [_principal_axes(columns) for columns in self.standardise(sample)[:, :-1].split(widths, dim=1)]
         axes = hardware.broadcast(axes)
@@ -163,8 +163,8 @@ class HeadLearner:
         """Return the head that minimises the loss of these rows under each weight decay."""
         inputs = torch.index_select(self.source, 0, rows.to(self.source.device), out=self._solver_inputs[: len(rows)])
         if self.eraser is not None:
-            directions, readers = self.eraser.to(inputs)
-            inputs -= inputs @ readers @ directions.T
+            u, v = self.eraser.to(inputs)
+            inputs -= inputs @ v @ u.T
         is_used = nn.functional.pad(self.set_of_axis == feature_set, (0, 1), value=True)
         inputs = inputs if is_used.all() else inputs[:, is_used]
         start = inputs.new_zeros(len(self.classes), inputs.shape[1])
@@ -217,7 +217,7 @@ class HeadLearner:
 
     def _for_raw_features(self, heads: Tensor) -> Tensor:
         unrotated = _times_blocks(_erased(heads, self.eraser), [axes.T for axes in self.axes])
-        return self.standardise.fold(unrotated)
+        return self.standardise.for_raw(unrotated)
 
 
 def _erased(weight: Tensor, eraser: Tensor | None) -> Tensor:

@@ -72,7 +72,7 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
     jobs = _planned_jobs(methods, data, given)
     stages = {job.title for job in jobs}
     for method in methods:
-        if given[method.name].grid.is_solved:
+        if given[method.name].grid.uses_solver:
             costs.seconds[method.name] += _solving_time(method, given[method.name], hardware)
             stages.add(method.name)
     times: dict[object, tuple[float, float]] = {}
@@ -82,7 +82,7 @@ def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardwar
             settings = ChosenSettings(trial=number, **trial.settings())
             costs.trials.append(PlannedTrial(method=job.title, settings=settings, epochs=config.epochs, rows=job.size))
         costs.stopped_trials += epochs < config.epochs
-        if job.data.grid.is_solved:
+        if job.data.grid.uses_solver:
             continue
         # A network's step takes the same time under any objective, but the step of many heads does not.
         if (kind := (job.title if setup.frozen else type(job), len(job.trials))) not in times:

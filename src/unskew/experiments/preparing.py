@@ -82,7 +82,8 @@ def prepare(
         call = call or (lambda _, function: function(Trainer(Hardware.alone(settings))))
         grouping = replace(grouping, dataset=with_inferred_attributes(grouping.dataset, model.encoder, source, call))
     setup = Setup(settings, grouping, model)
-    # An earlier run's model has seen the rows of its own splits, and an inference the labels of these.
+    # Test folds would leak if an earlier run's model has seen some of their rows, or if their labels helped to
+    # infer an attribute.
     if not (settings.limit or is_run_name(model.name) or is_partly_annotated):
         setup = setup.with_test_folds_if_needed()
     grouping, dataset = setup.grouping, setup.grouping.dataset

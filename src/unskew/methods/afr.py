@@ -49,7 +49,7 @@ class AFR(Method):
         raw = first.features(erm, torch.cat([held.rows, data.validation_rows]), trainer)
         standardise = Standardiser(raw[: len(held)])
         features = standardise(raw[: len(held)])
-        start = standardise.unfold(data.learner.head(first.weights(erm, trainer)))
+        start = standardise.for_standardised(data.learner.head(first.weights(erm, trainer)))
 
         probability = (features @ start.T).softmax(dim=1)[torch.arange(len(held)), held.targets]
         pairs = list(itertools.product(GAMMAS, ANCHORS))
@@ -63,7 +63,7 @@ class AFR(Method):
 
         trials = {n: Trial(values={"gamma": gamma, "anchor": anchor}) for n, (gamma, anchor) in enumerate(pairs, 1)}
         scores = score_models(standardise(raw[len(held) :]) @ heads.mT, list(trials), 0, data)
-        by_trial = {(number, 0): head for number, head in zip(trials, standardise.fold(heads), strict=True)}
+        by_trial = {(number, 0): head for number, head in zip(trials, standardise.for_raw(heads), strict=True)}
         best = {}
         for criterion, candidate in scores.best.items():
             best[criterion] = replace(candidate, key=erm.key, head=by_trial[candidate.trial, 0])

@@ -116,7 +116,7 @@ class Method:
 
     def jobs(self, data: TrainingData) -> list[SweepJob]:
         """Return the training jobs that depend on no earlier result. All methods' jobs are submitted together."""
-        tries_all = data.frozen and (data.grid.full_sweep or not data.grid.is_solved)
+        tries_all = data.frozen and (data.grid.full_sweep or not data.grid.uses_solver)
         trials = data.grid.trials(self.grid if tries_all else self.network_grid or self.grid)
         return sweep_jobs(self.name, self, data, trials, self.sampler(data, data.config.seed))
 

@@ -78,7 +78,7 @@ def _refit(raw: Tensor, data: TrainingData, kind: ValidationKind) -> tuple[Best,
     features = standardise(raw)
     if data.keep_heads:  # cross-validation tunes the penalty
         numbers = sorted(data.only_trials or TRIALS)
-        heads = standardise.fold(_fit_heads(features, validation, None, REFITS, numbers, seed))
+        heads = standardise.for_raw(_fit_heads(features, validation, None, REFITS, numbers, seed))
         return {}, {(number, 0): head for number, head in zip(numbers, heads, strict=True)}
 
     in_second = assign_splits(validation.units, validation.groups.ids, [1, 1], seed) == 1
@@ -94,7 +94,7 @@ def _refit(raw: Tensor, data: TrainingData, kind: ValidationKind) -> tuple[Best,
     for criterion, candidate in best.items():
         index = numbers.index(candidate.trial)
         lowered = _lower_threshold(candidate, thresholds[index], data.positive)
-        best[criterion] = replace(lowered, head=standardise.fold(heads)[index])
+        best[criterion] = replace(lowered, head=standardise.for_raw(heads)[index])
     return best, {}
 
 

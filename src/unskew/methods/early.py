@@ -74,7 +74,7 @@ def _main_directions(data: TrainingData, rows: Tensor) -> Tensor:
 def main_directions(features: Tensor, fitted: Tensor, rows: Tensor, count: int, *, scales: bool = True) -> Tensor:
     """Return the coordinates of `rows` along the main directions of the `fitted` rows, and a 1 for the bias."""
     sample = features[fitted[:: 1 + len(fitted) // STATISTICS_ROWS]]
-    standardise = Standardiser(sample, share_unit=True)
+    standardise = Standardiser(sample, same_scale=True)
     if not scales:
         standardise.scale.fill_(1)
     with seeded(0):

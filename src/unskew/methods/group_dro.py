@@ -22,5 +22,5 @@ class GroupDROMethod(Method):
     network_grid = {"adjustment": (1, 4)}
 
     def objective(self, data: TrainingData, trials: Sequence[Trial]) -> nn.Module:
-        objective = SmoothWorstGroup if data.grid.is_solved else GroupDRO
+        objective = SmoothWorstGroup if data.grid.uses_solver else GroupDRO
         return objective(data.group_sizes, [trial["adjustment"] for trial in trials])

@@ -61,13 +61,13 @@ def _fit_heads(
 ) -> tuple[FittedMethod, Heads]:
     """Fit the method on these rows alone. They are its validation set too, so that it sees no row of another fold."""
     indices = validated = np.flatnonzero(rows)
-    if data.grid.is_solved and not method.overrides("fit"):  # nothing reads the scores, so a row per group will do
+    if data.grid.uses_solver and not method.overrides("fit"):  # nothing reads the scores, so a row per group will do
         validated = indices[np.unique(data.train.ids[indices], return_index=True)[1]]
     subset = replace(
         data.validated_on(validated).subset(indices),
         # A group that is large enough to set the size of downsampling should do so in every fold alike.
         min_group=max(1, int(data.min_group * rows.mean())),
-        criterion=Criterion("as-given", "accuracy"),
+        criterion=Criterion("as-given", "accuracy"),  # the cheapest, since only the pooled folds select
         rules=("accuracy",),
         sensitivity=None,
         keep_heads=True,

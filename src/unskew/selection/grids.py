@@ -46,13 +46,13 @@ class Grid:
     """The training settings and base grid that all methods share."""
 
     config: TrainConfig
-    pairs: tuple[Pair, ...]
+    pairs: tuple[Pair, ...]  # of a learning rate and a weight decay
     min_batches: int = 16  # per epoch; a small data set gets a smaller batch size
     max_batches: int | None = None  # per epoch; heads on a large data set get a larger batch size
     last_epoch_only: bool = False  # whether, by default, no earlier epoch is validated
     halving: bool = False  # whether successive halving stops the worse trials of each sweep
     solver_pairs: tuple[Pair, ...] = ()  # those of a convex method's heads, unless the user has asked for SGD
-    is_solved: bool = False  # whether `pairs` are those, and heads are fitted by the solver
+    uses_solver: bool = False  # whether `pairs` are those, and heads are fitted by the solver
     full_sweep: bool = False
     shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
     given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
@@ -107,7 +107,7 @@ class Grid:
         """Switch to the solver, unless these are networks or the user has asked for SGD."""
         if not self.solver_pairs:
             return self
-        return replace(self, pairs=self.solver_pairs, is_solved=True, config=replace(self.config, epochs=1))
+        return replace(self, pairs=self.solver_pairs, uses_solver=True, config=replace(self.config, epochs=1))
 
     def without_background(self) -> Self:
         """Keep only the foreground's features, if the encoder has them."""

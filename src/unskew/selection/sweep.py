@@ -56,7 +56,7 @@ class SweepJob(Job):
     def solve(self, hardware: Hardware) -> tuple[dict[str, Any], dict[str, float]] | None:
         """Fit convex heads by the solver. A row counts as often as the sampler draws it in an epoch."""
         data, numbers, trials = self.data, list(self.trials), list(self.trials.values())
-        if not data.grid.is_solved:
+        if not data.grid.uses_solver:
             return None
         assert isinstance(data.learner, HeadLearner)
         rows, counts = self.sampler.draw(0).unique(return_counts=True)
@@ -151,7 +151,7 @@ def sweep_jobs(
     by_features = defaultdict(list)  # one call of the solver reads one set of features
     for number, trial in enumerate(trials, start=first):
         if data.only_trials is None or title != method.name or number in data.only_trials:
-            by_features[trial.feature_set if data.grid.is_solved else 0].append((number, trial))
+            by_features[trial.feature_set if data.grid.uses_solver else 0].append((number, trial))
     width, sampler = data.learner.trials_per_job, epoch_sampler(sampler, data)
     return [
         SweepJob(title, method, data, dict(numbered[start : start + width]), sampler)
@@ -164,7 +164,7 @@ def epoch_sampler(sampler: Sampler[int], data: TrainingData) -> EpochSampler:
     """Make any torch sampler reproducible, and repeat it until an epoch has the learner's minimum number of steps."""
     seeded = sampler if isinstance(sampler, EpochSampler) else SeededSampler(sampler, data.config.seed)
     passes = math.ceil(data.learner.min_steps / math.ceil(len(seeded) / data.config.batch_size))
-    return seeded if passes == 1 or data.grid.is_solved else RepeatedSampler(seeded, passes)
+    return seeded if passes == 1 or data.grid.uses_solver else RepeatedSampler(seeded, passes)
 
 
 class Sweep:
