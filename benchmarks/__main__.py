@@ -14,6 +14,7 @@ from benchmarks import (
     first_answer,
     growth,
     many_classes,
+    overhead,
     probe_accuracy,
     scan,
     supervised,
@@ -38,6 +39,8 @@ MEASURES = {
     "folds": clinic.folds,
     "scan": scan.speed,
     "rounds": answers.rounds,
+    "overhead": overhead.overhead,
+    "start-up": overhead.start_up,
     "compile": contrastive.compiled,
     "bf16": contrastive.bf16,
 }
