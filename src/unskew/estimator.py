@@ -266,7 +266,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         data = Data(inputs, y if labels.ndim == 2 else labels, attributes, units, "train")
         if validation is not None:
             data = self._with_given_validation(data, inputs, labels, validation)
-        value_range = common_range(data.images, (data.rows["split"] == "train").to_numpy())
+        is_train = (data.rows["split"] == "train").to_numpy()
+        value_range = common_range(data.images, is_train) if data.image_files else None
         positive = None if data.is_multi_label else self._positive(data.classes)
         images = with_range(data.images, value_range)
         return tidied(replace(data, name="X", images=images, positive=positive, is_in_memory=True))

@@ -61,3 +61,13 @@ def test_a_label_matrix_may_be_sparse_and_tested_by_folds_but_holds_only_known_v
     assert ((model.out_of_fold_proba_ > 0.5) == labels).mean().min() > 0.78
     with pytest.raises(unskew.UnskewError, match="y must hold 1, 0, and NaN or -1"):
         model.fit(features, labels * 2)
+
+
+def test_vectors_are_not_looked_for_as_files_and_nothing_is_cached(empty_cache):
+    features = np.random.default_rng(0).normal(size=(60, 3))
+    labels = 1 * (features[:, 0] > 0)
+    classifier = unskew.RobustClassifier("erm").fit(features, labels)
+    unskew.audit(unskew.Data(features, labels), model=classifier)
+    unskew.discover(classifier, unskew.Data(features, labels))
+    unskew.compare(unskew.Data(features, labels), methods="erm")
+    assert not empty_cache.exists()

@@ -88,7 +88,8 @@ def _data_and_classifier(data: Data, settings: AuditSettings, model: object) -> 
     if isinstance(model, str) and not is_run_name(model) and not settings.weights:
         raise UnskewError(f"--model {model} is not a run. For your own classifier, add its --weights.")
     if settings.weights or is_users_own(model):
-        data = replace(data, images=with_range(data.images, common_range(data.images)))
+        value_range = common_range(data.images) if data.image_files else None
+        data = replace(data, images=with_range(data.images, value_range))
     else:
         data = as_given_to(open_run(model), data)
     data = replace(data, class_order=data.class_order or sorted(set(data.rows["label"].unique())))
