@@ -24,6 +24,7 @@ from unskew.engine.settings import HardwareSettings
 
 MEASURES = {
     "encoder": encoder.frozen_encoder,
+    "fast-encoder": encoder.fast_encoder,
     "fast-effort": first_answer.fast_effort,
     "network-sweep": first_answer.network_sweep,
     "probe-accuracy": probe_accuracy.probe_accuracy,

@@ -586,7 +586,7 @@ class Exported(Result):
     classes: list[str] | None  # None for an encoder, whose outputs are features
     multi_label: bool = False  # if so, the outputs are probabilities, one per finding in `classes`
     largest_difference: float  # between onnxruntime's outputs and torch's, on the images used to check the export
-    # After a bf16 run whose images can still be read: how many test predictions differ in float32, of how many.
+    # After a run in bf16 or int8 whose images can be read: how many test predictions differ in float32, of how many.
     changed_predictions: int | None = None
     validation_n: int | None = None
     warnings: tuple[str, ...] = ()

@@ -38,7 +38,9 @@ Device = Annotated[
     str | None, Flag("Hardware", "NAME"), Field(description=HardwareSettings.model_fields["device"].description)
 ]
 Precision = Annotated[
-    str | None, Flag("Hardware", "32|bf16"), Field(description=HardwareSettings.model_fields["precision"].description)
+    str | None,
+    Flag("Hardware", "32|bf16"),
+    Field(description="Precision of the encoder (bf16 if the hardware supports it)."),
 ]
 ImageSize = Annotated[
     int | None,

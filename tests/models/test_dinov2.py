@@ -1,11 +1,15 @@
+import json
+
 import pandas as pd
 import pytest
 import torch
 import transformers
 
 import unskew
-from unskew.engine import frozen_blocks
+from unskew.engine import frozen_blocks, hardware
+from unskew.engine.devices import has_int8
 from unskew.models import dinov2
+from unskew.models.int8 import Int8Linear
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
 
@@ -41,3 +45,39 @@ def test_tune_last_runs_the_frozen_blocks_once_and_trains_the_same_model(table, 
     always = unskew.compare(table, out=tmp_path / "always", **options)
     losses = [pd.read_csv(run.folder / "history.csv")["loss"].tolist() for run in (once, always)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-4) and len(losses[0]) == 6
+
+
+needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor")
+
+
+@needs_int8
+def test_int8_is_close_to_float32_whatever_else_is_in_the_batch():
+    torch.manual_seed(0)
+    layer, tokens = torch.nn.Linear(64, 24), torch.randn(3, 5, 64)
+    tokens[1] *= 1000
+    tokens[2, 0] = 0
+    layer.weight.data[0], tokens[2, 1] = 0.1, 1  # the largest products, which could overflow
+    with torch.no_grad():
+        expected, outputs = layer(tokens), Int8Linear(layer)(tokens)
+        assert ((outputs - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.03
+        assert Int8Linear(layer)(tokens[:1]).equal(outputs[:1])
+
+
+@needs_int8
+def test_fast_encodes_in_int8_and_saves_the_float32_weights(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "has_bf16", lambda device: False)
+    network().save_pretrained(tmp_path / "model")
+    options = {"model": tmp_path / "model", "attributes": "hospital", "image_size": 16, "method": "erm"}
+    variants = {"fast": {"effort": "fast"}, "exact": {"effort": "fast", "precision": 32}, "default": {}}
+    variants |= {"asked": {"precision": "int8"}, "threshold": {"effort": "fast", "sensitivity": 0.8}}
+    runs = {name: unskew.train(table, out=tmp_path / name, **options | given) for name, given in variants.items()}
+    precisions = {
+        name: json.loads((tmp_path / name / "run.json").read_text())["settings"]["precision"] for name in runs
+    }
+    assert precisions == {"fast": "int8", "exact": "32", "default": "32", "asked": "int8", "threshold": "32"}
+
+    fast, exact = (
+        pd.read_csv(tmp_path / name / "predictions.csv").filter(like="probability") for name in ("fast", "exact")
+    )
+    assert 0 < (fast - exact).abs().mean().max() < 0.05
+    assert unskew.load(tmp_path / "fast").encoder.fingerprint() == unskew.load(tmp_path / "exact").encoder.fingerprint()

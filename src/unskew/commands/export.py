@@ -56,18 +56,15 @@ def export(run: RunArgument, *, out: PathLike | None = None, **options: Unpack[O
     changed, total = None, None
     with collect_warnings() as warnings:
         has_rows = opened.folder is not None and not opened.record.data.is_in_memory
-        if (
-            isinstance(model, Classifier)
-            and has_rows
-            and not features
-            and opened.record.settings["precision"] == "bf16"
-        ):
+        precision = opened.record.settings["precision"]
+        if isinstance(model, Classifier) and has_rows and not features and precision in ("bf16", "int8"):
             try:
                 changed, total = _count_changed_predictions(opened, model)
             except (UnskewError, OSError) as error:
                 warn(
-                    "The run used bf16 and the exported model uses float32, so a few predictions may differ. They were "
-                    f"not counted, because the test images could not be read: {str(error).partition(':')[0]}."
+                    f"The run used {precision} and the exported model uses float32, so a few predictions may differ. "
+                    "They were not counted, because the test images could not be read: "
+                    f"{str(error).partition(':')[0]}."
                 )
     return Exported(
         file=file,

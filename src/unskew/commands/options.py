@@ -39,7 +39,7 @@ class OutputOptions(TypedDict, total=False):
 
 class DeviceOptions(TypedDict, total=False):
     device: str
-    precision: Literal["32", "bf16", 32]
+    precision: Literal["32", "bf16", "int8", 32]
 
 
 class TableOptions(TypedDict, total=False):

@@ -154,7 +154,7 @@ class PretrainingRun:
     dataset: Data
     model: InitialModel
     pixels: Pixels  # of the training rows
-    needs_float32 = splits_into_jobs = False
+    needs_float32 = wants_int8 = splits_into_jobs = False
 
     def task(self, hardware: Hardware) -> ContrastiveTask:
         train, values = self.dataset.take(self.dataset.where("train")), None

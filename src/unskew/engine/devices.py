@@ -68,6 +68,12 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
+def has_int8(device: torch.device) -> bool:
+    """Return whether the device is an x86 processor with oneDNN's fast products of bytes."""
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return is_x86 and torch.backends.mkldnn.is_available()
+
+
 @contextmanager
 def deterministic_kernels() -> Iterator[None]:
     """Make torch use deterministic kernels inside the block, and turn the lack of one into a clear error."""

@@ -21,7 +21,7 @@ from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
 from unskew.images.cache import Pixels, StreamedPixels, decode
-from unskew.models import dinov2
+from unskew.models import dinov2, int8
 from unskew.models.deferred import remembered
 from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder
@@ -49,10 +49,13 @@ def extract_features(
 
 
 def for_encoding(encoder: Encoder, hardware: Hardware) -> nn.Module:
-    """Return the encoder on the device. In bf16, that is a copy of a DINOv2 whose weights are bf16 too.
+    """Return the encoder on the device. In bf16 or int8, that is a copy of a DINOv2 with its weights converted.
 
     Under autocast alone, the residual stream stays in float32, and is converted before every matrix product.
     """
+    if hardware.int8 and dinov2.is_supported(encoder.architecture):
+        encoder = copy.deepcopy(encoder)
+        int8.quantise(encoder.get_submodule("backbone.network"))
     if _has_bf16_weights(encoder, hardware):
         encoder = copy.deepcopy(encoder)
         encoder.backbone.to(torch.bfloat16)

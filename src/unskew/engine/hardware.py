@@ -13,7 +13,7 @@ import torch
 import torch.distributed
 from torch import Tensor
 
-from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, send, without_tf32
+from unskew.engine.devices import check_usable, choose_device, device_name, has_bf16, has_int8, send, without_tf32
 from unskew.engine.memory import SMALLER_MODEL, exhausted_memory, keep_freed_memory, out_of_memory_as_error
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
@@ -35,6 +35,7 @@ class Hardware:
     bf16: bool
     compile: bool = False
     deterministic: bool = False
+    int8: bool = False  # only a frozen DINOv2 uses it
 
     @staticmethod
     def check(settings: HardwareSettings) -> tuple[str, int | None, int, int]:
@@ -75,7 +76,8 @@ class Hardware:
     @property
     def description(self) -> str:
         """Return a summary such as "4 × NVIDIA H100, bf16"."""
-        return f"{self.world_size} × {device_name(self.device)}, {'bf16' if self.bf16 else 'float32'}"
+        precision = "float32" if self.precision == "32" else self.precision
+        return f"{self.world_size} × {device_name(self.device)}, {precision}"
 
     @property
     def world_size(self) -> int:
@@ -87,7 +89,7 @@ class Hardware:
 
     @property
     def precision(self) -> str:
-        return "bf16" if self.bf16 else "32"
+        return "bf16" if self.bf16 else "int8" if self.int8 else "32"
 
     @property
     def is_rank_zero(self) -> bool:
@@ -99,8 +101,12 @@ class Hardware:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
     def in_float32(self) -> Self:
-        """Return the same hardware without bf16, for results that the saved model must reproduce."""
-        return replace(self, bf16=False)
+        """Return the same hardware in float32, for results that the saved model must reproduce."""
+        return replace(self, bf16=False, int8=False)
+
+    def with_int8(self) -> Self:
+        """Return the same hardware with int8, if it has that and does not use bf16, which is nearly as fast."""
+        return replace(self, int8=has_int8(self.device) and not self.bf16)
 
     @contextmanager
     def inference(self) -> Iterator[None]:

@@ -37,8 +37,8 @@ class HardwareSettings(Options):
     nodes: Annotated[int | None, Flag("Hardware", "N")] = Field(
         None, ge=1, description="Number of machines, started by torchrun or srun. They must share --out."
     )
-    precision: Annotated[Literal["32", "bf16"] | None, Flag("Hardware", "32|bf16")] = Field(
-        None, description="Precision of the encoder (bf16 if the hardware supports it)."
+    precision: Annotated[Literal["32", "bf16", "int8"] | None, Flag("Hardware", "32|bf16|int8")] = Field(
+        None, description="Precision of the encoder (bf16 if the hardware supports it). int8 is for a frozen DINOv2."
     )
     compile: Annotated[bool, Flag("Hardware")] = Field(
         False, description="Compile a network's training step with torch.compile. It pays off in long runs."

@@ -31,6 +31,9 @@ class Experiment(Protocol):
     def needs_float32(self) -> bool: ...
 
     @property
+    def wants_int8(self) -> bool: ...
+
+    @property
     def splits_into_jobs(self) -> bool:
         """Whether its trials are worth a Slurm job each. If not, the whole run is one job."""
 
@@ -63,7 +66,7 @@ def run_command(name: str, prepare: Prepare, settings: RunSettings) -> Any:
             return results_of(open_run(folder))
         Hardware.check(settings)
         experiment = prepare(settings, decode)
-        hardware = _limited(Hardware.start(settings), experiment)
+        hardware = _in_precision_of(Hardware.start(settings), experiment)
         start, run = experiment.start(hardware.precision), None
         # Reading the images takes long enough for another run to have taken the folder's name.
         if (folder := hardware.broadcast(choose_folder(settings, name))) is None:
@@ -78,7 +81,7 @@ def run_command(name: str, prepare: Prepare, settings: RunSettings) -> Any:
 
 def _costs(prepare: Prepare, settings: RunSettings) -> Costs:
     experiment = prepare(settings, SampledPixels)
-    return experiment.estimate(_limited(Hardware.alone(settings), experiment))
+    return experiment.estimate(_in_precision_of(Hardware.alone(settings), experiment))
 
 
 def _seconds_by_effort(prepare: Prepare, settings: RunSettings, default_seconds: float) -> dict[str, float]:
@@ -114,5 +117,7 @@ def _run_whole(experiment: Experiment, workspace: Workspace, trainer: Trainer) -
     experiment.run(workspace, trainer)  # the run stays in the job, since its folder has it
 
 
-def _limited(hardware: Hardware, experiment: Experiment) -> Hardware:
-    return hardware.in_float32() if experiment.needs_float32 else hardware
+def _in_precision_of(hardware: Hardware, experiment: Experiment) -> Hardware:
+    if experiment.needs_float32:
+        return hardware.in_float32()
+    return hardware.with_int8() if experiment.wants_int8 else hardware

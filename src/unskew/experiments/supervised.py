@@ -27,6 +27,7 @@ from unskew.images.cache import CHECK_SIZE, Pixels, StreamedPixels
 from unskew.images.items import Items
 from unskew.metrics.groups import Indices
 from unskew.metrics.results import Metrics
+from unskew.models import dinov2
 from unskew.models.storage import describe_model
 from unskew.models.user_module import ModuleEncoder
 from unskew.results import Comparison, MethodResult, MultiLabelComparison, MultiLabelTraining, Training, ValidatedMethod
@@ -60,6 +61,12 @@ class SupervisedRun:
         """bf16 is for features that the cache keeps, and for training networks."""
         is_cached = self.pixels is not None and not isinstance(self.setup.model.encoder, ModuleEncoder)
         return self.setup.needs_float32 or (self.setup.frozen and not is_cached)
+
+    @property
+    def wants_int8(self) -> bool:
+        settings = self.settings
+        is_asked_for = settings.precision == "int8" or (settings.precision is None and settings.effort == "fast")
+        return is_asked_for and self.setup.frozen and dinov2.is_supported(self.setup.model.encoder.architecture)
 
     @property
     def splits_into_jobs(self) -> bool:
