@@ -3,6 +3,7 @@
     UNSKEW_DATA=FOLDER python -m benchmarks.suite [TASK ...] [--draws 3] [--blind] [--method NAME ...]
     UNSKEW_DATA=FOLDER python -m benchmarks.suite --model small-cnn
     UNSKEW_DATA=FOLDER python -m benchmarks.suite --tune-last 1 --image-size 56
+    UNSKEW_DATA=FOLDER python -m benchmarks.suite --model resnet18 --fine-tune --image-size 56
 
 Each line has the test rows' group-mean and worst-group accuracy, averaged over the draws. The first run encodes about
 40,000 small images, and later runs read their features from the cache. With `--model` or `--tune-last`, the tasks are
@@ -40,7 +41,8 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"{', '.join(TASKS | NETWORK_TASKS)} (all of them)")
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--first-draw", type=int, default=0, help="Skip the draws on which a default was chosen.")
-    parser.add_argument("--model", help="Train this network from random weights: mlp or small-cnn.")
+    parser.add_argument("--model", help="Another model, such as mlp or small-cnn, which have random weights.")
+    parser.add_argument("--fine-tune", action="store_true", help="Train all of a pretrained --model.")
     parser.add_argument("--tune-last", type=int, help="Fine-tune this many of the default encoder's last blocks.")
     parser.add_argument("--image-size", type=int, help="Replaces each task's own size.")
     parser.add_argument("--blind", action="store_true", help="Hide the attributes from training and selection.")
@@ -50,7 +52,8 @@ def main() -> None:
     logging.getLogger("unskew").setLevel(logging.ERROR)
     root = Path(os.environ["UNSKEW_DATA"]).resolve()
     options = {"blind": arguments.blind, "methods": arguments.method and ["erm", *arguments.method]}
-    options |= {name: value for name in ("model", "tune_last", "image_size") if (value := getattr(arguments, name))}
+    model_options = ("model", "fine_tune", "tune_last", "image_size")
+    options |= {name: value for name in model_options if (value := getattr(arguments, name))}
     tasks = NETWORK_TASKS if arguments.model or arguments.tune_last else TASKS
     if unknown := set(arguments.tasks) - set(tasks):
         parser.error(f"There is no task {', '.join(sorted(unknown))} for this model. Choose from {', '.join(tasks)}.")
