@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from unskew.comparison.frozen_heads import as_network_candidates, has_frozen_head, keep_unless_beaten
 from unskew.comparison.outcome import Label, MethodComparison, OutOfFold
 from unskew.comparison.recommending import has_skill, recommend
-from unskew.comparison.setup import Problems, Setup, infers_groups
+from unskew.comparison.setup import Inputs, Problems, Setup, infers_groups
 from unskew.engine.sources import Source
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing
@@ -26,6 +27,7 @@ from unskew.methods.base import Attributes, Method
 from unskew.methods.early import early_groups
 from unskew.methods.xrm import xrm_groups
 from unskew.metrics.groups import Indices
+from unskew.selection.candidates import Candidate
 from unskew.selection.cross_validation import cross_validate
 from unskew.selection.data import InferredGroups, TrainingData
 from unskew.selection.fitted import FittedMethod
@@ -41,33 +43,36 @@ def select(methods: Sequence[Method], setup: Setup, source: Source, trainer: Tra
     A method's selected model does not depend on which other methods run.
     """
     inputs = setup.inputs(source, trainer, methods)
-    *test_folds, final = setup.plan
+    test_folds = setup.plan[:-1]
     results = []
     for number, fold in enumerate(test_folds, start=1):
         if trainer.hardware.broadcast(f"folds/{number}" not in trainer.store):
             note(f"Fold {number} of {len(test_folds)}")
             prefix = f"fold {number}, "
             with silenced() if setup.frozen else nullcontext():
-                comparison = _compare(methods, setup.problems(fold, inputs, trainer.hardware, prefix), trainer)
+                comparison = _compare(methods, setup, inputs, trainer, number - 1, prefix)
             result = trainer.call(f"Testing fold {number}", partial(_predict_fold, comparison, fold.test))
             trainer.save({f"folds/{number}": result}, drop=partial(_keys_under, prefix))
         results.append(trainer.store[f"folds/{number}"])
     if test_folds:
         note("All folds together, for the saved model")
-    comparison = _compare(methods, setup.problems(final, inputs, trainer.hardware), trainer)
+    comparison = _compare(methods, setup, inputs, trainer, len(test_folds))
     recommended = comparison.choice.recommended
     if next(iter(comparison.labels.values())).candidates[recommended].is_probe:
         warn(
-            f"No epoch of fine-tuning improved {recommended} on the validation rows, so its model is the pretrained "
-            "encoder with a linear head. A run without fine-tuning gives such a model sooner."
+            f"No epoch of fine-tuning clearly improved {recommended} on the validation rows, so its model is the "
+            "pretrained encoder with a linear head. A run without fine-tuning gives such a model sooner."
         )
     if not test_folds:
         return comparison
     return _with_test_folds(comparison, results, np.concatenate([fold.test for fold in test_folds]))
 
 
-def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) -> MethodComparison:
-    """Fit every method for every label, and recommend one of those that did not diverge."""
+def _compare(
+    methods: Sequence[Method], setup: Setup, inputs: Inputs, trainer: Trainer, fold: int, prefix: str = ""
+) -> MethodComparison:
+    """Fit every method for every label on one fold of the plan, and recommend one of those that did not diverge."""
+    problems = setup.problems(setup.plan[fold], inputs, trainer.hardware, prefix)
     first_data = next(iter(problems.values()))
     fitted, ranked_on = {}, dict(problems)
     if len(problems) > 1 and not first_data.frozen:
@@ -77,6 +82,11 @@ def _compare(methods: Sequence[Method], problems: Problems, trainer: Trainer) ->
             if finding:
                 note(f"Finding {number} of {len(problems)}: {finding}")
             fitted[finding], ranked_on[finding] = _fit(methods, data, trainer)
+    if frozen := setup.without_fine_tuning:
+        remedies = [method for method in methods if has_frozen_head(method, first_data)]
+        heads = frozen.problems(frozen.plan[fold], replace(inputs, network=None), trainer.hardware, f"{prefix}frozen, ")
+        for name, head in trainer.call("Frozen heads", partial(_frozen_heads, remedies, heads[""], first_data)).items():
+            fitted[""][name] = keep_unless_beaten(head, fitted[""][name], ranked_on[""])
 
     failures = [f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures]
     if failures:
@@ -121,6 +131,14 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
         if has_skill({name: fitted[name].best[data.criterion] for name in corrected}, inferred_data):
             return fitted, inferred_data
     return fitted, data
+
+
+def _frozen_heads(
+    methods: Sequence[Method], frozen: TrainingData, tuned: TrainingData, trainer: Trainer
+) -> dict[str, Candidate]:
+    with silenced():
+        fitted, _ = _fit(methods, frozen, Trainer(trainer.hardware))
+    return as_network_candidates(fitted, frozen, tuned)
 
 
 def data_for_methods(

@@ -98,6 +98,15 @@ class Setup:
         """Whether linear heads are trained on the initial encoder, as the model or as the start of fine-tuning."""
         return self.frozen or (is_pretrained(self.model) and self.settings.initial_head == "probe")
 
+    @cached_property
+    def without_fine_tuning(self) -> "Setup | None":
+        """The frozen run whose heads `--select auto` keeps, unless fine-tuning beats them. Findings share a network."""
+        settings, is_one_label = self.settings, "" in self.groupings
+        if self.frozen or not (self.trains_heads and is_one_label) or settings.select != "auto" or settings.sensitivity:
+            return None
+        kept = {"seed", "folds", "blind", "validation", "margin_scale", "adjustment", "tau"}
+        return replace(self, settings=FitSettings(**settings.model_dump(include=kept), freeze=True))
+
     @property
     def needs_float32(self) -> bool:
         """Whether bf16 is ruled out, because cached features must give the recall that the saved model will have."""

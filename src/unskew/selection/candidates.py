@@ -32,11 +32,12 @@ class Candidate:
     threshold: float | None  # on the positive class's logit minus the other's
     key: str = ""  # of its weights in the trainer's store; empty for the learner's initial weights
     head: Tensor | None = None  # replaces the last layer of those weights
+    is_frozen_head: bool = False  # whether a fine-tuning run took this model from a fit on the frozen features
 
     @property
     def is_probe(self) -> bool:
         """Whether this is a network before its first epoch, with the head that its frozen features gave."""
-        return self.epoch == 0 and self.head is None and bool(self.key)
+        return self.is_frozen_head or (self.epoch == 0 and self.head is None and bool(self.key))
 
     @property
     def rank(self) -> tuple[float, float, int, int]:

@@ -58,7 +58,11 @@ class ValidationSet:
         return (-losses.clamp(max=MAX_ROW_LOSS).mean(dim=1)).exp().double().numpy()
 
     def adjusted_likelihood(self, logits: Tensor) -> Floats:
-        """Like `likelihood`, but with the rows reweighted and the labels' prior given the attributes added.
+        """Like `likelihood`, but from the adjusted losses."""
+        return (-self.adjusted_losses(logits).sum(dim=1)).exp().double().numpy()
+
+    def adjusted_losses(self, logits: Tensor) -> Tensor:
+        """Return models × rows losses, with the rows reweighted and the labels' prior given the attributes added.
 
         A model then gains nothing from the shortcut, and every row informs the score, not only the rare ones. Its
         logits first get the scale that suits them best, because a strong penalty shrinks them and changes no decision.
@@ -78,7 +82,7 @@ class ValidationSet:
             step = (of_label - mean) @ weights / (variance @ weights).clamp(min=1e-20)
             scale = (scale + step[:, None, None]).clamp(min=0)
         losses = row_losses(torch.addcmul(offsets, scale, logits).mT, labels)
-        return (-losses.clamp(max=MAX_ROW_LOSS) @ weights).exp().double().numpy()
+        return losses.clamp(max=MAX_ROW_LOSS) * weights
 
 
 def deciding_groups(sizes: Indices, min_group: int, classes: int) -> NDArray[np.bool_]:

@@ -1,0 +1,52 @@
+"""Keeping a remedy's frozen head, unless fine-tuning has clearly beaten it.
+
+Fine-tuning gives up the validation rows, and picks an epoch by them. With few rows, both cost more than it gains.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+
+from unskew.methods.base import Method
+from unskew.metrics.intervals import ALPHA
+from unskew.selection.candidates import Candidate
+from unskew.selection.data import TrainingData
+from unskew.selection.fitted import FittedMethod
+
+
+def has_frozen_head(method: Method, data: TrainingData) -> bool:
+    """Return whether this is a convex remedy with one stage. The baseline stands for ordinary fine-tuning."""
+    return method.is_convex and not method.overrides("fit") and not method.prepare(data).is_baseline
+
+
+def as_network_candidates(
+    fitted: Mapping[str, FittedMethod], frozen: TrainingData, tuned: TrainingData
+) -> dict[str, Candidate]:
+    """Return each method's head as a model of the untrained network, with held-out logits for its validation rows."""
+    order = frozen.validation_rows.argsort()
+    positions = order[torch.searchsorted(frozen.validation_rows[order], tuned.validation_rows)]
+    heads = {name: method.best[frozen.criterion] for name, method in fitted.items() if method.best}
+    return {
+        name: replace(head, epoch=0, trial=0, key="", logits=head.logits[positions], is_frozen_head=True)
+        for name, head in heads.items()
+    }
+
+
+def keep_unless_beaten(head: Candidate, fitted: FittedMethod, data: TrainingData) -> FittedMethod:
+    """Select the frozen head in place of the fine-tuned model, unless that one's likelihood is clearly higher."""
+    tuned = fitted.best.get(data.criterion)
+    if tuned is None or (not tuned.is_probe and _standardised_lead(tuned, head, data) > ndtri(1 - ALPHA)):
+        return fitted
+    return replace(fitted, best=fitted.best | {data.criterion: head})
+
+
+def _standardised_lead(first: Candidate, second: Candidate, data: TrainingData) -> float:
+    """Return by how many standard errors the first model has the lower loss. Each unit is one observation."""
+    validation = data.validation[data.criterion.validation]
+    losses = validation.adjusted_losses(torch.stack([first.logits, second.logits])[:, validation.rows])
+    _, units = np.unique(validation.units, return_inverse=True)
+    leads = np.bincount(units, (losses[1] - losses[0]).numpy())
+    return float(leads.sum() / max(leads.std() * len(leads) ** 0.5, 1e-12)) if len(leads) > 1 else 0.0
