@@ -51,3 +51,11 @@ def test_fine_tuning_that_learns_what_the_features_lack_is_kept(tmp_path):
     tuning = {"fine_tune": True, "optimizer": "adamw", "pairs": "0.01,0", "epochs": 3, "precision": "32"}
     run = unskew.train(data, model=str(tmp_path / "encoder"), method="balanced-adjustment", **tuning)
     assert run.settings.epoch and run.test.group_mean_accuracy > 0.9
+
+
+@pytest.mark.parametrize(("given", "is_kept"), [({}, True), ({"initial_head": "zero"}, False)])
+def test_fine_tuning_keeps_the_batch_statistics_that_its_probe_was_fitted_to(table, tmp_path, given, is_kept):
+    run = unskew.train(table, model=ENCODER, method="erm", fine_tune=True, epochs=1, out=tmp_path, **given, **OPTIONS)
+    before, after = unskew.load(ENCODER).state_dict(), unskew.load(run).encoder.state_dict()
+    changed = [name for name in before if not before[name].equal(after[name])]
+    assert changed and any("running" in name for name in changed) != is_kept

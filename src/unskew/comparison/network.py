@@ -63,12 +63,18 @@ def network_learner(
         freeze_all_but_last(encoder, settings.tune_last)
         if settings.augment == "none":
             tokens = FrozenTokens.if_possible(model.encoder, source, rows, settings.tune_last)
-    for layer in batch_norms(encoder) if settings.freeze_batch_norm else ():
+    for layer in batch_norms(encoder) if _freezes_batch_norm(settings, model) else ():
         layer.requires_grad_(False)
     min_steps = 1 if settings.batch_size else MIN_STEPS
     return NetworkLearner(
         classifier, source, min_steps, optimizer=config.optimizer, layer_decay=config.layer_decay, tokens=tokens
     )
+
+
+def _freezes_batch_norm(settings: FitSettings, model: InitialModel) -> bool:
+    """A probe suits only the stored statistics. A user's own rates, though, may diverge without those of the batch."""
+    starts_from_probe = is_pretrained(model) and settings.initial_head == "probe"
+    return settings.freeze_batch_norm or (starts_from_probe and not settings.gives_rates)
 
 
 def _are_square_pixels(images: Tensor) -> bool:
