@@ -45,7 +45,7 @@ from unskew.experiments.inferring import with_inferred_attributes
 from unskew.experiments.preparing import initial_model
 from unskew.experiments.supervised import SupervisedRun
 from unskew.feedback import collect_warnings
-from unskew.images.cache import common_range, with_range
+from unskew.images.cache import with_range
 from unskew.images.items import Chain, as_rows, input_kind, input_shape, refuse_single_image
 from unskew.io.memory import tidied
 from unskew.io.tables import path_or_frame
@@ -266,11 +266,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         data = Data(inputs, y if labels.ndim == 2 else labels, attributes, units, "train")
         if validation is not None:
             data = self._with_given_validation(data, inputs, labels, validation)
-        is_train = (data.rows["split"] == "train").to_numpy()
-        value_range = common_range(data.images, is_train) if data.image_files else None
+        data = data.with_common_range((data.rows["split"] == "train").to_numpy())
         positive = None if data.is_multi_label else self._positive(data.classes)
-        images = with_range(data.images, value_range)
-        return tidied(replace(data, name="X", images=images, positive=positive, is_in_memory=True))
+        return tidied(replace(data, name="X", positive=positive, is_in_memory=True))
 
     def _with_given_validation(self, train: Data, inputs: Any, labels: NDArray[Any], parts: tuple[Any, ...]) -> Data:
         if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:

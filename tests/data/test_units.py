@@ -158,6 +158,14 @@ def test_audit_leaves_out_the_rows_of_patients_from_an_earlier_split():
         unskew.audit(SEEN.head(10), score="score")
 
 
+def test_audit_leaves_out_a_test_image_that_was_trained_on_unless_each_split_numbers_its_own():
+    table = ROWS.assign(split=np.where(ROW < 160, "train", "test"), path=[f"{row}.png" for row in ROW])
+    audit = unskew.audit(pd.concat([table, table.head(10).assign(split="test")]))
+    assert audit.n == 80 and "10 of the 90 test rows are copies of rows in train" in " ".join(audit.warnings)
+    renumbered = table.assign(path=[f"{number}.png" for number in np.where(ROW < 160, ROW, 240 - ROW - 1)])
+    assert unskew.audit(renumbered).n == 80
+
+
 def test_a_training_row_that_is_masked_for_a_finding_still_counts_as_seen():
     table = SEEN.assign(mass=[None, None, *[0, 1] * 6], p_mass=SEEN["score"], p_label=SEEN["score"])
     audits = unskew.audit(table, label=["label", "mass"], score=["p_label", "p_mass"]).labels

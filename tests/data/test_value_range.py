@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import unskew
 from tests.data.builders import dicom, picture
@@ -52,6 +53,17 @@ def test_a_dark_scan_is_read_with_the_range_of_the_data_set_in_training_and_alon
     recorded = pd.read_csv(run.folder / "predictions.csv")
     assert recorded["probability:1"].tolist() == pytest.approx(expected[recorded["path"]].tolist(), abs=1e-4)
     assert predicted(run, table["path"][0], tmp_path / "dark.csv") == pytest.approx([expected.iloc[0]], abs=1e-4)
+
+
+def test_pil_images_in_memory_share_a_range_too(tmp_path):
+    values = scans()
+    images = [Image.fromarray(image.astype(np.uint16)) for image in values]
+    run = unskew.train(unskew.Data(images, LABELS), out=tmp_path / "run", precision="32", **SMALL)
+    expected = probabilities(unskew.load(run), values, 0, 4095)
+    assert predicted(run, unskew.Data(images[:1]), tmp_path / "dark.csv") == pytest.approx(expected[:1], abs=1e-4)
+    fitted = unskew.RobustClassifier("erm", **SMALL).fit(images, LABELS)
+    expected = probabilities(fitted.module_, values, 0, 4095)
+    assert fitted.predict_proba(images[:1])[:, 1] == pytest.approx(expected[:1], abs=1e-4)
 
 
 def test_test_rows_do_not_set_the_range_and_a_brighter_or_converted_image_keeps_its_own(tmp_path):

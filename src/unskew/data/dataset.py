@@ -14,7 +14,7 @@ from unskew.data.arrays import fields_of
 from unskew.data.copies import Copies, cluster_ids, copy_ids, feature_copies, image_copies, image_copies_once
 from unskew.data.features import FeatureRows
 from unskew.errors import quoted
-from unskew.images.cache import check_images_once
+from unskew.images.cache import check_images_once, common_range, with_range
 from unskew.images.items import Items
 from unskew.images.levels import ValueRange
 from unskew.images.sources import ImageFiles, ImageSource
@@ -127,8 +127,13 @@ class Data:
 
     @property
     def value_range(self) -> ValueRange | None:
-        """The black and white of the image files that have over 8 bits and state no depth, if there are any."""
-        return self.image_files.value_range if self.image_files else None
+        """The black and white of the images that have over 8 bits and state no depth, if there are any."""
+        return self.images.value_range if isinstance(self.images, ImageFiles | Items) else None
+
+    def with_common_range(self, deciding: NDArray[np.bool_] | None = None) -> Self:
+        """Return the data with one black and white for those images, which the `deciding` rows set."""
+        value_range = common_range(self.images, deciding) if self.feature_rows is None else None
+        return replace(self, images=with_range(self.images, value_range))
 
     def clusters(self) -> NDArray[np.intp]:
         """Return an id per row that is equal for rows that must stay in one split or fold, whatever their splits now.

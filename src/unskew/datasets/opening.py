@@ -20,6 +20,7 @@ from unskew.datasets.catalog import BENCHMARKS, Benchmark
 from unskew.datasets.synthetic import GENERATED_PATH
 from unskew.errors import UnskewError, did_you_mean, listing, quoted
 from unskew.images.cache import common_range, with_range
+from unskew.images.items import Items
 from unskew.images.levels import ValueRange
 from unskew.images.sources import ImageArray, ImageSource
 from unskew.io.annotations import one_row_per_image
@@ -70,6 +71,8 @@ def open_data(
         not_test = dataset.image_files.paths[dataset.rows["split"] != "test"]
         value_range = common_range(every_file, pd.Index(every_file.paths).isin(not_test))
         dataset = replace(dataset, images=with_range(dataset.images, value_range))
+    elif isinstance(dataset.images, Items):
+        dataset = dataset.with_common_range((dataset.rows["split"] != "test").to_numpy())
     if dataset.is_multi_label:
         return with_usable_findings(dataset, named=len(settings.label) > 1 or bool(settings.asked_findings))
     return dataset

@@ -312,9 +312,9 @@ def common_range(images: ImageSource, deciding: NDArray[np.bool_] | None = None)
 
     Only the `deciding` rows count, unless none of them needs a range.
     """
-    if not isinstance(images, ImageFiles):
+    if not isinstance(images, ImageFiles | Items):
         return None
-    ranges = check_images_once(images).ranges
+    ranges = images.needed_ranges() if isinstance(images, Items) else check_images_once(images).ranges
     counted = ~np.isnan(ranges[:, 0])
     if not counted.any():
         return None
@@ -334,4 +334,4 @@ def common_range(images: ImageSource, deciding: NDArray[np.bool_] | None = None)
 
 def with_range(images: Images, value_range: ValueRange | None) -> Images:
     """Return images that are read with this range. With None, each image's range is guessed from its own values."""
-    return replace(images, value_range=value_range) if isinstance(images, ImageFiles) else images
+    return replace(images, value_range=value_range) if isinstance(images, ImageFiles | Items) else images

@@ -13,7 +13,7 @@ from PIL import Image
 
 from unskew.errors import UnskewError, quoted
 from unskew.images.decoding import resize
-from unskew.images.levels import display_range, to_8_bits
+from unskew.images.levels import ValueRange, needed_range, range_within, to_8_bits
 
 InputKind = Literal["vectors", "paths", "items"]  # items are images, or whatever else the user's module takes
 RANGE_ROWS = 64  # the items from which black and white are found
@@ -34,12 +34,12 @@ class Items:
     black: NDArray[np.float32]
     white: NDArray[np.float32]
     are_restored: bool = False  # whether a model gets the pictures too
+    value_range: ValueRange | None = None  # for PIL images of over 8 bits. None guesses it for each
 
     @classmethod
     def of(cls, inputs: Any) -> Self:
         items = cls(inputs, np.arange(len(inputs)), np.zeros(3, np.float32), np.ones(3, np.float32))
-        sample = np.unique(np.linspace(0, len(inputs) - 1, RANGE_ROWS).astype(np.intp))
-        pixels = np.concatenate([_with_three_channels(items.array(row)).reshape(-1, 3) for row in sample.tolist()])
+        pixels = np.concatenate([_with_three_channels(items.array(row)).reshape(-1, 3) for row in items._sample()])
         low, high = pixels.min(axis=0), pixels.max(axis=0)
         if low.min() >= -OVERSHOOT and high.max() <= 1 + OVERSHOOT:
             return items
@@ -62,10 +62,9 @@ class Items:
 
     def array(self, row: int) -> NDArray[Any]:
         """Return a row's input. A uint8 image becomes C×H×W floats in [0, 1], and other shapes are kept."""
-        position = int(self.rows[row])
-        item = input_at(self.inputs, position)
+        position, item = int(self.rows[row]), self._item(row)
         try:
-            array = _as_array(item)
+            array = _as_array(item, self.value_range)
             is_finite = np.isfinite(array).all()
         except (TypeError, ValueError) as error:
             kind = type(item).__name__
@@ -81,6 +80,21 @@ class Items:
     def read(self, row: int, size: int) -> NDArray[np.uint8]:
         levels = (_with_three_channels(self.array(row)) - self.black) / (self.white - self.black)
         return resize(np.round(255 * levels.clip(0, 1)).astype(np.uint8), size)
+
+    def needed_ranges(self) -> NDArray[np.float64]:
+        """Return the N×2 black and white that PIL images of over 8 bits need, with NaN for every other row."""
+        ranges = np.full((len(self), 2), np.nan)
+        if isinstance(self._item(0), Image.Image) and any(_is_deep(self._item(row)) for row in self._sample()):
+            for row, item in enumerate(map(self._item, range(len(self)))):
+                if _is_deep(item):
+                    ranges[row] = needed_range(np.array(item)) or np.nan
+        return ranges
+
+    def _item(self, row: int) -> Any:
+        return input_at(self.inputs, int(self.rows[row]))
+
+    def _sample(self) -> list[int]:
+        return np.unique(np.linspace(0, len(self) - 1, RANGE_ROWS).astype(np.intp)).tolist()
 
 
 @dataclass(frozen=True)
@@ -198,11 +212,16 @@ def as_numpy(values: Any) -> NDArray[Any]:
     return np.asarray(values)
 
 
-def _as_array(item: Any) -> NDArray[Any]:
-    if isinstance(item, Image.Image):
-        is_deep = item.mode.startswith(("I", "F"))
-        item = np.array(item if is_deep or item.mode in ("L", "RGB") else item.convert("RGBA"))
-        item = to_8_bits(item, *display_range(item)) if is_deep else item
+def _is_deep(item: Any) -> bool:
+    return isinstance(item, Image.Image) and item.mode.startswith(("I", "F"))
+
+
+def _as_array(item: Any, value_range: ValueRange | None) -> NDArray[Any]:
+    if _is_deep(item):
+        values = np.array(item)
+        item = to_8_bits(values, *range_within(value_range, values))
+    elif isinstance(item, Image.Image):
+        item = np.array(item if item.mode in ("L", "RGB") else item.convert("RGBA"))
     array = as_numpy(item)
     if array.dtype != np.uint8:
         return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from unskew import feedback
 from unskew.data.attributes import check_groups, with_automatic_groups
 from unskew.data.cells import TEXT, category, map_distinct, map_flag, normalize, to_numbers
-from unskew.data.checks import leaked_units
+from unskew.data.checks import without_leaks
+from unskew.data.copies import Copies
 from unskew.data.dataset import Data
 from unskew.data.labels import classes_of, default_positive, evident_positive, unknown_positive, words_of
 from unskew.data.multi_label import MASKED, finding_labels, for_finding
@@ -44,6 +45,7 @@ from unskew.results import ExternalSite
 
 _LINE = "line"  # the column of `Data.rows` that leads back to the table
 _MIDPOINTS = (0, 50)  # of logits and of percentages
+_MAX_CLASHING_SHARE = 0.05  # of the names in several splits; so few clashes are taken for labelling errors
 _IMAGE_NAME = re.compile(r"(?:image|img|file)[\W_]*(?:id|index|name|path)?|sopinstanceuid", re.I)
 
 
@@ -65,7 +67,7 @@ class AuditedTable:
 
 
 def read_audited(table: Table, settings: ModelColumns) -> AuditedTable:
-    """Read the rows as `train` does: merge those of one image, and leave out those whose unit an earlier split has."""
+    """Read the rows as `train` does: merge those of one image, and leave out those that an earlier split has seen."""
     labels = read_findings(table, settings) if is_multi_label(table, settings) else _read_labels(table, settings)
     column = _image_column(table, settings.image)
     lines = table.cells.index.to_series().astype(TEXT)
@@ -166,13 +168,21 @@ def _image_ids(data: Data, table: Table, settings: ModelColumns) -> pd.Series:
 
 
 def _without_leaks(data: Data) -> Data:
-    leaked = leaked_units(data)
-    if data.has_own_test and leaked[data.where("test")].all():
-        raise UnskewError(
-            f"Every test row of {data.name} shares its unit with a training or validation row, so none can test the "
-            "model. If the rows are independent, add --unit none."
-        )
-    return data.take(np.flatnonzero(~leaked)) if leaked.any() else data
+    """Leave out the rows whose unit or image is in an earlier split. An image is known only by its name."""
+    names = data.rows["path"]
+    keys = names if _names_span_splits(data) else data.rows["split"] + " " + names
+    keyed = replace(data, rows=data.rows.assign(path=keys, name=names), copies=Copies.none(len(data)))
+    kept = without_leaks(keyed, has_folds=False)
+    return replace(kept, rows=kept.rows.assign(path=kept.rows["name"]).drop(columns="name"))
+
+
+def _names_span_splits(data: Data) -> bool:
+    """Return whether a name means one image in every split. If each split numbers its own, their labels will clash."""
+    names = data.rows["path"]
+    is_shared = data.rows["split"].groupby(names).transform("nunique") > 1
+    facts = pd.concat([data.rows["label"], data.attributes], axis=1)[is_shared & (data.rows["label"] != "")]
+    clashes = (facts.groupby(names).nunique() > 1).any(axis="columns")
+    return clashes.sum() <= _MAX_CLASHING_SHARE * len(clashes)
 
 
 def _evaluated(data: Data, split: str) -> NDArray[np.bool_]:

@@ -20,7 +20,6 @@ from unskew.diagnosis.predicting import logits_by_label, logits_of
 from unskew.engine.hardware import Hardware
 from unskew.engine.settings import HardwareSettings
 from unskew.errors import UnskewError
-from unskew.images.cache import common_range, with_range
 from unskew.io.saving import splits_frame
 from unskew.models.encoder import Classifier
 from unskew.runs import layout
@@ -87,11 +86,7 @@ def _data_and_classifier(data: Data, settings: AuditSettings, model: object) -> 
     """Return the data as the model reads it, and the model to audit with its name: of a run, the saved one."""
     if isinstance(model, str) and not is_run_name(model) and not settings.weights:
         raise UnskewError(f"--model {model} is not a run. For your own classifier, add its --weights.")
-    if settings.weights or is_users_own(model):
-        value_range = common_range(data.images) if data.image_files else None
-        data = replace(data, images=with_range(data.images, value_range))
-    else:
-        data = as_given_to(open_run(model), data)
+    data = as_given_to(None if settings.weights or is_users_own(model) else open_run(model), data)
     data = replace(data, class_order=data.class_order or sorted(set(data.rows["label"].unique())))
     if settings.weights:
         is_test = (data.rows["split"] == "test").to_numpy()

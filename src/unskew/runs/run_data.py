@@ -62,7 +62,7 @@ def path_only(features: Any) -> Any:
 def as_given_to(run: Run | None, data: Data) -> Data:
     """Return data for a run's model: read as its training images were, and with its splits if these are its rows."""
     if run is None:
-        return data
+        return data.with_common_range()
     data = replace(data, images=with_range(data.images, run.value_range))
     if run.data is None or (data.rows["split"] != "").any() or not _have_same_inputs(run.data, data):
         return data
