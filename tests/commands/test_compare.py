@@ -161,7 +161,8 @@ def test_batch_norm_trains_on_an_odd_number_of_rows(table, tmp_path, rows):
 def test_a_frozen_encoder_never_moves_and_a_fine_tuned_one_does(table, tmp_path):
     first = unskew.train(table, out=tmp_path / "first", **QUICK | {"model": "small-cnn", "epochs": 1})
     frozen, tuned = (
-        unskew.train(table, model=first, fine_tune=tune, epochs=1, out=tmp_path / str(tune)) for tune in (False, True)
+        unskew.train(table, model=first, fine_tune=tune, initial_head="zero", epochs=1, out=tmp_path / str(tune))
+        for tune in (False, True)
     )
     assert open_run(frozen).record.frozen and not open_run(tuned).record.frozen
     for name in ("encoder.backbone.1.running_mean", "encoder.backbone.0.weight"):

@@ -39,14 +39,14 @@ def test_the_blocks_are_the_networks_repeated_units(name, blocks, last):
 
 
 def test_tune_last_leaves_earlier_blocks_and_their_statistics_alone(table, tmp_path):
-    run = unskew.train(table, tune_last=1, out=tmp_path / "a", **OPTIONS)
+    run = unskew.train(table, tune_last=1, initial_head="zero", out=tmp_path / "a", **OPTIONS)
     assert {name.partition(".")[0] for name in changed(run)} == {"6", "7"} and "7.running_mean" in changed(run)
     run = unskew.train(table, tune_last=2, freeze_batch_norm=True, augment="xray", out=tmp_path / "b", **OPTIONS)
     assert changed(run) == {"3.weight", "6.weight"}
 
 
 def test_fine_tuning_starts_from_the_head_that_the_same_method_gives_when_frozen(table, tmp_path):
-    options = OPTIONS | {"method": "group-dro", "adjustment": 2, "validation": "as-given"}
+    options = OPTIONS | {"method": "group-dro", "adjustment": 2, "validation": "as-given", "select": "worst-group"}
     frozen = unskew.train(table, out=tmp_path / "a", **options | {"epochs": 6, "batch_size": 256})
     still = options | {"fine_tune": True, "freeze_batch_norm": True, "learning_rate": 1e-12, "weight_decay": 0}
     tuned = unskew.train(table, out=tmp_path / "b", **still)
@@ -95,7 +95,7 @@ def test_augmentation_changes_training_and_follows_the_seed(table, tmp_path):
 
 def test_early_groups_can_guide_fine_tuning(table, tmp_path):
     options = OPTIONS | {"tune_last": 1, "limit": 40, "learning_rate": 0.01, "weight_decay": 0}
-    run = unskew.train(table, method="early+downsample", out=tmp_path, **options)
+    run = unskew.train(table, method="early+downsample", initial_head="zero", out=tmp_path, **options)
     assert run.needs == "none" and "6.weight" in changed(run)
 
 
