@@ -25,7 +25,7 @@ from unskew.data.alignment import column_names, in_column_order, in_row_order
 from unskew.data.arrays import attribute_frame, label_values
 from unskew.data.attributes import check_groups, with_automatic_groups, with_provisional_bands
 from unskew.data.checks import leaked_copies, leaked_units
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.folds import with_folds
 from unskew.data.grouping import Grouping
 from unskew.data.labels import evident_positive
@@ -199,12 +199,12 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             run = experiment.described(experiment.start(trainer.hardware.precision), comparison, scored, trainer)
 
         self.module_ = cast(Classifier, run.models[comparison.choice.recommended])
-        if data.folds is not None:
-            self.folds_, self.out_of_fold_proba_ = data.folds, _out_of_fold_risks(comparison)
+        if data.test_folds is not None:
+            self.folds_, self.out_of_fold_proba_ = data.test_folds, _out_of_fold_risks(comparison)
         results = FitResults(
             **vars(comparison.choice),
             selected_on=next(iter(comparison.labels.values())).data.selected_on,
-            methods={**over_findings(scored)} if data.is_multi_label else {**scored[""].results},
+            methods={**over_findings(scored)} if data.is_multi_label else {**scored[ONLY_LABEL].results},
             cross_validation=dict(run.record.results)["cross_validation"],
             skipped=experiment.eligible.skipped,
             warnings=collected,
@@ -239,7 +239,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "module_")
         with _parameter_names():
             inputs, head = self._checked(X, reset=False), self.module_.head
-            if self.module_.encoder.architecture.features:  # float64 makes a row's result independent of its batch
+            if self.module_.encoder.architecture.takes_vectors:  # float64 makes a row's result independent of its batch
                 weight, bias = head.weight.detach().double(), head.bias.detach().double()
                 return torch.cat([rows.double() @ weight.T + bias for rows in inputs.split(4096)])
             with torch.random.fork_rng(devices=[]):

@@ -72,7 +72,7 @@ def test_frames_and_tensors_are_features_too():
 
 def test_values_in_memory_stay_out_of_what_a_run_records():
     settings = DataSettings.parse({"data": FRAME, "features": MATRIX, "limit": 5}).model_copy()
-    assert settings.frame is FRAME
+    assert settings.in_memory_data is FRAME
     assert settings.feature_source is MATRIX
     assert settings.model_dump(mode="json", exclude_unset=True) == {"data": "DataFrame", "limit": 5}
     assert command_line("inspect", [], settings, None) == ["unskew", "inspect", "--limit", "5"]

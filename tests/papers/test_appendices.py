@@ -41,8 +41,8 @@ def test_bridging_has_appendix_bs_trials_epochs_batches_and_grids():
         ]
         assert len(trials) == TRIALS_A_PAIR[run.method] * len(grid.pairs)
         assert (run.fine_tune, run.validate_every, grid.config.schedule) == (run.model != "mlp", 1, "constant")
-        assert grid.given["margin_scale"] == [0.01, 0.05, 0.1, 0.25, 0.5, 0.75]
-        assert grid.given["adjustment"] == [1, 2, 3, 4, 5]
+        assert grid.user_values["margin_scale"] == [0.01, 0.05, 0.1, 0.25, 0.5, 0.75]
+        assert grid.user_values["adjustment"] == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def _positions(settings: AnnotateSettings, dataset: Data) -> Indices:
     """Return each row's position in the data as the user gave it, before any was filtered out or merged."""
     if dataset.feature_rows is not None:
         return dataset.feature_rows.index
-    source = settings.data if settings.frame is None else settings.frame
+    source = settings.data if settings.in_memory_data is None else settings.in_memory_data
     if isinstance(source, Data):
         paths = source.rows["path"]
     elif is_table(source) and (column := (table := read_table(source)).find(settings.image or "path")):

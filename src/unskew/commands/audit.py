@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from unskew.commands.options import AuditOptions, DataArgument, ModelArgument, Names, PathLike
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.grouping import sizes_of
 from unskew.data.predictions import Predictions
 from unskew.data.settings import USER_MIN_GROUP
@@ -87,7 +87,7 @@ def audit_run(table: DataArgument, settings: AuditSettings, given: object = None
         )
         for finding, results in audits.items()
     }
-    record = records.get("") or _over_findings(records, fields, folder, warnings)
+    record = records.get(ONLY_LABEL) or _over_findings(records, fields, folder, warnings)
     run = Run(folder, record, audited.files, audited.pictures, audited.models, audited.data)
     save_run(run, overwrite=settings.overwrite)
     return run

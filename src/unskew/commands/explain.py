@@ -126,7 +126,7 @@ def _models(run: Run) -> dict[str, Classifier]:
     models = classifiers_of(run)
     names = list(models)
     baseline, saved = models[names[0]], models[names[-1]]
-    if saved.encoder.architecture.features:
+    if saved.encoder.architecture.takes_vectors:
         raise UnskewError(
             f"{run.name} was trained on feature vectors, so its model has no pixels to point at. "
             "Train on the images, without --features, and explain that run."
@@ -150,9 +150,9 @@ def _rows(images: Any, run: Run | None, settings: ExplainSettings) -> tuple[Data
         attributes = data.others[headers].set_axis(names, axis="columns")
         data = replace(data, attributes=attributes.replace("", MISSING))
         train = data.take(data.where("train"))  # test rows are left out, because heatmaps guide decisions
-        return (
-            (data.take(data.where("validation")), train, "validation") if data.folds is None else (train, None, "folds")
-        )
+        if data.test_folds is not None:
+            return train, None, "folds"
+        return data.take(data.where("validation")), train, "validation"
     if not isinstance(images, Data):
         return _files(images, run, settings), None, "given"
     data = as_given_to(run, tidied(images))

@@ -7,7 +7,7 @@ import numpy as np
 from unskew.commands.options import DataArgument, Features, InspectOptions, Names
 from unskew.data import associations
 from unskew.data.checks import leaked_copies, warn_of_conflicting_labels
-from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.grouping import Grouping, groupings_by_finding
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
 from unskew.feedback import collect_warnings, warn
@@ -58,7 +58,7 @@ def inspect(
             leaked_copies(dataset)
         warn_of_conflicting_labels(dataset)
         strengths, suggestions = [], []
-        for name, of_finding in finding_groupings(grouping).items():
+        for name, of_finding in groupings_by_finding(grouping).items():
             strengths += associations.attribute_strengths(of_finding.dataset, name or None)
             suggestions += associations.suggested_attributes(of_finding.dataset, name or None)
         if suggestions:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from unskew.comparison.recommending import Candidates, Choice
+from unskew.data.dataset import ONLY_LABEL
 from unskew.engine.trainer import Trainer
 from unskew.metrics.groups import Indices
 from unskew.models.architecture import Calibration
@@ -32,7 +33,7 @@ class OutOfFold:
 
 
 @dataclass(frozen=True)
-class Label:
+class LabelFits:
     """The methods that were fitted for one label or finding. The validation groups of `data` have ranked them."""
 
     data: TrainingData
@@ -99,9 +100,9 @@ class Label:
 
 @dataclass(frozen=True)
 class MethodComparison:
-    """`labels` has an entry per finding, or else one under "". Methods that only diverged are left out."""
+    """`labels` has an entry per finding, or else one under ONLY_LABEL. Methods that only diverged are left out."""
 
-    labels: dict[str, Label]
+    labels: dict[str, LabelFits]
     choice: Choice
     recommended_by_fold: list[str] = field(default_factory=list)
 
@@ -111,8 +112,8 @@ class MethodComparison:
 
     def classifier(self, method: str, trainer: Trainer) -> Classifier:
         """Return a method's model. For findings it has one logit each, which is above zero for a positive."""
-        if "" in self.labels:
-            return self.labels[""].classifier(method, trainer)
+        if ONLY_LABEL in self.labels:
+            return self.labels[ONLY_LABEL].classifier(method, trainer)
         heads, scales, offsets = [], [], []
         for label in self.labels.values():
             binary, calibration = label.classifier(method, trainer), label.calibration(method)

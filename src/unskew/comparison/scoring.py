@@ -8,7 +8,7 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from unskew.comparison.outcome import DECISION, RISK, Label, MethodComparison, Outputs
+from unskew.comparison.outcome import DECISION, RISK, LabelFits, MethodComparison, Outputs
 from unskew.comparison.setup import Setup
 from unskew.data.grouping import Grouping
 from unskew.engine.trainer import Trainer
@@ -33,13 +33,13 @@ from unskew.selection.candidates import Candidate, margins_of, rescore
 class ScoredLabel:
     """The results of every method for one label or finding."""
 
-    label: Label
+    label: LabelFits
     grouping: Grouping
     test_rows: Indices  # those of the whole data set, which may be masked for this finding
     test_outputs: dict[str, Outputs]  # by method, and empty without test rows
 
     @classmethod
-    def of(cls, label: Label, grouping: Grouping, test_rows: Indices, trainer: Trainer) -> "ScoredLabel":
+    def of(cls, label: LabelFits, grouping: Grouping, test_rows: Indices, trainer: Trainer) -> "ScoredLabel":
         """Predict the test rows or, if there are none, take the predictions of the test folds."""
         if len(test_rows):
             outputs = {name: label.outputs(name, test_rows, trainer) for name in label.fitted}

@@ -16,9 +16,10 @@ import numpy as np
 import torch
 
 from unskew.comparison.frozen_heads import as_network_candidates, has_frozen_head, keep_unless_beaten
-from unskew.comparison.outcome import Label, MethodComparison, OutOfFold
+from unskew.comparison.outcome import LabelFits, MethodComparison, OutOfFold
 from unskew.comparison.recommending import has_skill, recommend
 from unskew.comparison.setup import Inputs, Problems, Setup, infers_groups
+from unskew.data.dataset import ONLY_LABEL
 from unskew.engine.sources import Source
 from unskew.engine.trainer import Trainer
 from unskew.errors import UnskewError, listing
@@ -85,8 +86,9 @@ def _compare(
     if frozen := setup.without_fine_tuning:
         remedies = [method for method in methods if has_frozen_head(method, first_data)]
         heads = frozen.problems(frozen.plan[fold], replace(inputs, network=None), trainer.hardware, f"{prefix}frozen, ")
-        for name, head in trainer.call("Frozen heads", partial(_frozen_heads, remedies, heads[""], first_data)).items():
-            fitted[""][name] = keep_unless_beaten(head, fitted[""][name], ranked_on[""])
+        fit_heads = partial(_frozen_heads, remedies, heads[ONLY_LABEL], first_data)
+        for name, head in trainer.call("Frozen heads", fit_heads).items():
+            fitted[ONLY_LABEL][name] = keep_unless_beaten(head, fitted[ONLY_LABEL][name], ranked_on[ONLY_LABEL])
 
     failures = [f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures]
     if failures:
@@ -94,7 +96,7 @@ def _compare(
     names = [method.name for method in methods if all(by_name[method.name].best for by_name in fitted.values())]
     if not names:
         raise UnskewError("Every trial diverged before it was validated. Give a lower --learning-rate.")
-    labels = {key: Label(ranked_on[key], {name: fitted[key][name] for name in names}) for key in problems}
+    labels = {key: LabelFits(ranked_on[key], {name: fitted[key][name] for name in names}) for key in problems}
     scores = [candidate.score for label in labels.values() for candidate in label.candidates.values()]
     if first_data.criterion.select == "worst-group" and len(names) > 1 and not any(scores):
         warn("Every method gets a validation group entirely wrong, so that cannot rank them. Try --select auto.")
@@ -110,20 +112,20 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
     uses_xrm = any(method.group_source == "xrm" for method in methods)
     if uses_xrm and (groups := xrm_groups(trainer, data.without_attributes())):
         inferred["xrm"] = groups
-    given = data_for_methods(methods, data, inferred)
+    data_by_method = data_for_methods(methods, data, inferred)
 
     fitted = {}
     if data.cross_validates:
         with track("Cross-validating", len(methods)) as advance:
             for method in methods:
-                fitted[method.name] = cross_validate(method, trainer, given[method.name])
+                fitted[method.name] = cross_validate(method, trainer, data_by_method[method.name])
                 advance(1)
     else:  # the jobs of all methods run together, and `fit` then finds their results in the store
-        jobs = {job.name: job for method in methods for job in method.jobs(given[method.name])}
+        jobs = {job.name: job for method in methods for job in method.jobs(data_by_method[method.name])}
         trials = sum(len(job.trials) for job in jobs.values())
         trainer.run(with_halving(jobs.values(), trainer), f"Training {trials:,} trial{'s' * (trials > 1)}")
         for method in methods:
-            fitted[method.name] = method.fit(trainer, given[method.name])
+            fitted[method.name] = method.fit(trainer, data_by_method[method.name])
 
     corrected = [name for name in fitted if fitted[name].best and fitted[name].selected_on == "inferred-groups"]
     if corrected and data.selected_on != "attributes":
@@ -149,13 +151,13 @@ def data_for_methods(
     blind = data.without_attributes()
     if "early" in inferred:
         blind = blind.with_validation_groups(inferred["early"])
-    given = {}
+    data_by_method = {}
     for method in methods:
         visible = blind if method.needs is Attributes.NONE else data
         if method.group_source in inferred:
             visible = blind.with_training_groups(inferred[method.group_source], by_value=method.uses_prior)
-        given[method.name] = method.prepare(visible)
-    return given
+        data_by_method[method.name] = method.prepare(visible)
+    return data_by_method
 
 
 def _fit_shared_network(methods: Sequence[Method], problems: Problems, trainer: Trainer) -> dict[str, Fitted]:
@@ -203,5 +205,5 @@ def _with_test_folds(comparison: MethodComparison, results: list[dict[str, Any]]
     for finding, label in comparison.labels.items():
         by_method = {name: pooled(finding, [name] * len(results)) for name in names}
         out_of_fold = OutOfFold(np.sort(rows), by_method, pooled(finding, by_fold))
-        labels[finding] = Label(label.data, {name: label.fitted[name] for name in names}, out_of_fold)
+        labels[finding] = LabelFits(label.data, {name: label.fitted[name] for name in names}, out_of_fold)
     return MethodComparison(labels, replace(choice, tied=[name for name in choice.tied if name in names]), by_fold)

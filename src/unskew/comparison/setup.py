@@ -12,8 +12,9 @@ from torch import Tensor
 from unskew.comparison.eligibility import EligibleMethods, choose_methods
 from unskew.comparison.fast import substitute_rows
 from unskew.comparison.network import is_pretrained, network_grid, network_learner
+from unskew.data.dataset import ONLY_LABEL
 from unskew.data.folds import Fold, with_folds
-from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.grouping import Grouping, groupings_by_finding
 from unskew.data.multi_label import with_usable_findings
 from unskew.data.splitting import HELD_OUT, split_rows
 from unskew.engine.features import extract_features
@@ -37,7 +38,7 @@ ENOUGH_VALIDATION_UNITS = 50  # in every group of a validation set that can judg
 ENOUGH_TEST_UNITS = 30  # in every group of a test split; with fewer, an accuracy of 80% is uncertain by over 14 points
 TEST_FOLDS, MAX_FOLDED_ROWS = 5, 20_000
 
-Problems = dict[str, TrainingData]  # by finding, or under "" for a single label
+Problems = dict[str, TrainingData]  # by finding, or under ONLY_LABEL for a single label
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Setup:
     def with_test_folds_if_needed(self) -> "Setup":
         """Test on every row instead, if unskew has made the splits and some group has too few test units."""
         dataset = self.grouping.dataset
-        is_given = dataset.has_own_test or dataset.has_own_validation or dataset.folds is not None
+        is_given = dataset.has_own_test or dataset.has_own_validation or dataset.test_folds is not None
         if is_given or not self.cross_validates or self.settings.effort == "fast" or len(dataset) > MAX_FOLDED_ROWS:
             return self
         test_units = [_units(grouping, "test")[grouping.groups.sizes > 0] for grouping in self.groupings.values()]
@@ -101,7 +102,7 @@ class Setup:
     @cached_property
     def without_fine_tuning(self) -> "Setup | None":
         """The frozen run whose heads `--select auto` keeps, unless fine-tuning beats them. Findings share a network."""
-        settings, is_one_label = self.settings, "" in self.groupings
+        settings, is_one_label = self.settings, ONLY_LABEL in self.groupings
         if self.frozen or not (self.trains_heads and is_one_label) or settings.select != "auto" or settings.sensitivity:
             return None
         kept = {"seed", "folds", "blind", "validation", "margin_scale", "adjustment", "tau"}
@@ -114,7 +115,7 @@ class Setup:
 
     @cached_property
     def groupings(self) -> dict[str, Grouping]:
-        return finding_groupings(self.grouping)
+        return groupings_by_finding(self.grouping)
 
     @property
     def has_seen_labels(self) -> bool:
@@ -125,7 +126,7 @@ class Setup:
     def cross_validates(self) -> bool:
         """Whether the training and validation rows take turns to validate, and the heads are refitted on them all."""
         grouping = self.grouping
-        if not self.frozen or grouping.dataset.folds is not None:
+        if not self.frozen or grouping.dataset.test_folds is not None:
             return self.frozen
         # No training row is held out from an encoder that has learned its label.
         if self.settings.validation != "auto" or self.has_seen_labels:
@@ -140,7 +141,7 @@ class Setup:
         """The rows of each selection: one without each test fold, and last the one that gives the saved model."""
         dataset, none = self.grouping.dataset, np.empty(0, dtype=np.intp)
         train, validation = self.training_rows, dataset.where("validation")
-        if (folds := dataset.folds) is None:
+        if (folds := dataset.test_folds) is None:
             pooled = np.concatenate([train, validation])
             return [Fold(pooled, pooled, none) if self.cross_validates else Fold(train, validation, none)]
         plan = []
@@ -158,17 +159,18 @@ class Setup:
         if not self.frozen:
             return network_grid(self.settings, self.model).with_settings(self.settings, len(self.training_rows))
         grid = grids.CROSS_VALIDATED_HEADS if self.cross_validates else grids.HEADS
-        grid = replace(grid, shared={grids.FOREGROUND: (0, 1)} if self.model.encoder.feature_sets else {})
+        if self.model.encoder.feature_sets:
+            grid = replace(grid, common_hyperparameters={grids.FOREGROUND: (grids.WHOLE_IMAGE, grids.FOREGROUND_ONLY)})
         return grid.with_settings(self.settings, len(self.plan[-1].train))
 
     @cached_property
     def training_rows(self) -> Indices:
         """The data set's row for each training row. Under `--effort fast`, some take the place of others."""
         settings, grouping = self.settings, self.grouping
-        rows, has_images = grouping.dataset.where("train"), not self.model.encoder.architecture.features
+        rows, has_images = grouping.dataset.where("train"), not self.model.encoder.architecture.takes_vectors
         # Without attributes, a sample of a class would lose most of its minority. Folds must test every row.
-        can_substitute = grouping.knows_attributes("train") and grouping.dataset.folds is None
-        if settings.effort == "fast" and self.frozen and has_images and can_substitute and "" in self.groupings:
+        can_substitute = grouping.knows_attributes("train") and grouping.dataset.test_folds is None
+        if settings.effort == "fast" and self.frozen and has_images and can_substitute and ONLY_LABEL in self.groupings:
             return rows[substitute_rows(_groups(grouping, rows, "train"))]
         return rows
 
@@ -196,7 +198,7 @@ class Setup:
             frozen=self.frozen,
             has_sensitivity=self.settings.sensitivity is not None,
             has_original=self.model.original is not None,
-            has_folds=grouping.dataset.folds is not None,
+            has_folds=grouping.dataset.test_folds is not None,
             multi_label=grouping.findings > 0,
             has_seen_labels=self.has_seen_labels,
         )
@@ -212,7 +214,7 @@ class Setup:
     def inputs(self, source: Source, trainer: Trainer, methods: Sequence[Method]) -> Inputs:
         """Encode the rows once, if anything needs their features."""
         features = None
-        if self.model.encoder.architecture.features:
+        if self.model.encoder.architecture.takes_vectors:
             features = torch.as_tensor(source)
         elif self.needs_features(methods):
             early = infers_groups(methods)
@@ -227,12 +229,14 @@ class Setup:
         learner = inputs.network or heads
         assert learner is not None
         clusters, problems = self.grouping.dataset.clusters(), {}
+        # Under cross-validation, training rows validate. So that split says whether their attributes are known.
+        validating_split = "train" if self.cross_validates else "validation"
         for number, (finding, grouping) in enumerate(self.groupings.items(), start=1):
-            dataset, role = grouping.dataset, "train" if self.cross_validates else "validation"
+            dataset = grouping.dataset
             train, validation = (rows[grouping.is_labelled[rows]] for rows in (fold.train, fold.validation))
-            groups = _groups(grouping, validation, role)
+            groups = _groups(grouping, validation, validating_split)
             kinds: dict[ValidationKind, Indices] = {"as-given": np.arange(len(validation))}
-            if not self.cross_validates and dataset.folds is None:
+            if not self.cross_validates and dataset.test_folds is None:
                 kinds["train-like"] = grouping.train_like
             problems[finding] = TrainingData(
                 learner=learner,
@@ -246,7 +250,7 @@ class Setup:
                     kind: ValidationSet(rows, groups.take(rows), grouping.min_group, clusters[validation[rows]])
                     for kind, rows in kinds.items()
                 },
-                selected_on="attributes" if grouping.knows_attributes(role) else "classes",
+                selected_on="attributes" if grouping.knows_attributes(validating_split) else "classes",
                 criterion=Criterion(grouping.validation, settings.select),
                 min_group=grouping.min_group,
                 positive=None if grouping.positive is None else dataset.classes.index(grouping.positive),

@@ -21,6 +21,7 @@ from unskew.images.sources import ImageFiles, ImageSource
 from unskew.metrics.groups import MISSING as MISSING
 from unskew.results import InferredAttribute, SkippedImage
 
+ONLY_LABEL = ""  # the key of a single label, in a dict that otherwise has an entry per finding
 SPLITS = ("train", "validation", "test")
 FOLD = "fold"  # the column of `rows` that cross-validation adds: 1 to K, and "" for test rows
 _FRAMES = ("rows", "attributes", "others")
@@ -173,8 +174,8 @@ class Data:
         return Copies.none(len(self))  # generated images
 
     @property
-    def folds(self) -> NDArray[np.intp] | None:
-        """Each training row's fold, counted from 0, or None without cross-validation."""
+    def test_folds(self) -> NDArray[np.intp] | None:
+        """The fold that tests each training row, counted from 0, or None if there is only a test split."""
         return self.rows[FOLD].iloc[self.where("train")].to_numpy(dtype=np.intp) - 1 if FOLD in self.rows else None
 
     def where(self, split: str) -> NDArray[np.intp]:

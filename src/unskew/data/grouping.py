@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unskew.data.dataset import FOLD, MISSING, SPLITS, Data
+from unskew.data.dataset import FOLD, MISSING, ONLY_LABEL, SPLITS, Data
 from unskew.data.labels import default_positive, evident_positive
 from unskew.data.multi_label import for_finding
 from unskew.errors import UnskewError, listing
@@ -103,7 +103,7 @@ class Grouping:
     def sizes(self) -> dict[str, SplitSizes]:
         """Return the size of each split and group. In multi-label data, a row is in one group of every finding."""
         if self.dataset.is_multi_label:
-            parts = [finding.sizes() for finding in finding_groupings(self).values()]
+            parts = [finding.sizes() for finding in groupings_by_finding(self).values()]
             return {
                 split: SplitSizes(
                     n=len(self.dataset.where(split)), groups=[g for finding in parts for g in finding[split].groups]
@@ -162,20 +162,20 @@ class Grouping:
         return Groups(groups.classes, subgroups, groups.labels[rows], np.searchsorted(used, groups.subgroup_ids[rows]))
 
 
-def finding_groupings(grouping: Grouping) -> dict[str, Grouping]:
-    """Return the grouping of each finding of multi-label data, or else the one grouping under the name ""."""
+def groupings_by_finding(grouping: Grouping) -> dict[str, Grouping]:
+    """Return the grouping of each finding of multi-label data, or else the one grouping under ONLY_LABEL."""
     names = list(grouping.dataset.findings.columns)
     by_finding = {
         name: replace(grouping, dataset=for_finding(grouping.dataset, name), findings=len(names)) for name in names
     }
-    return by_finding or {"": grouping}
+    return by_finding or {ONLY_LABEL: grouping}
 
 
 def _warn_of_thin_findings(grouping: Grouping) -> None:
     """Give one warning for all findings, in place of several for each."""
     sizes = {
         name: np.concatenate([finding.of(split).sizes for split in SPLITS if len(finding.rows(split))])
-        for name, finding in finding_groupings(grouping).items()
+        for name, finding in groupings_by_finding(grouping).items()
     }
     if thin := [name for name, group_sizes in sizes.items() if group_sizes.min() < grouping.min_group]:
         warn(

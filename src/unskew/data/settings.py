@@ -175,13 +175,13 @@ class DataSettings(TableSettings):
         return settings
 
     @property
-    def frame(self) -> Any:
+    def in_memory_data(self) -> Any:
         """The DataFrame or the `Data` that was given as `data`, or None."""
         return self._in_memory.get("data")
 
     def run_name(self, command: str) -> str | None:
         """Return the name of a new run folder. A run on a `Data` has none, and stays in memory."""
-        is_data = self.frame is not None and self.data != FRAME_NAME
+        is_data = self.in_memory_data is not None and self.data != FRAME_NAME
         return None if is_data else f"{Path(self.data).absolute().stem}-{command}"
 
     @property

@@ -49,7 +49,7 @@ def open_data(
     or the splits are a benchmark's.
     """
     dataset = open_rows(settings, labelled=labelled)
-    if isinstance(settings.frame, Data) and dataset.rows["split"].isin(["train", ""]).any():
+    if isinstance(settings.in_memory_data, Data) and dataset.rows["split"].isin(["train", ""]).any():
         trained = set(dataset.rows["label"][dataset.rows["split"].isin(["train", ""])].unique())
         dataset = replace(dataset, class_order=[name for name in dataset.class_order if name in trained])
     every_file = dataset.image_files  # the cache has the check of this list, and not of the rows that remain
@@ -80,11 +80,11 @@ def open_data(
 
 def open_rows(settings: DataSettings, *, labelled: bool = True) -> Data:
     """Open any kind of DATA with the splits that it has, and without checking that it can be trained on."""
-    if isinstance(settings.frame, Data):
-        return _open_memory(settings.frame, settings, labelled=labelled)
-    if settings.frame is None and settings.data in BENCHMARKS:
+    if isinstance(settings.in_memory_data, Data):
+        return _open_memory(settings.in_memory_data, settings, labelled=labelled)
+    if settings.in_memory_data is None and settings.data in BENCHMARKS:
         return _open_benchmark(BENCHMARKS[settings.data], settings)
-    dataset = (open_path if settings.frame is None else open_table)(settings, labelled=labelled)
+    dataset = (open_path if settings.in_memory_data is None else open_table)(settings, labelled=labelled)
     return one_row_per_image(dataset) if labelled else dataset
 
 
@@ -225,7 +225,7 @@ def open_table(settings: DataSettings, *, labelled: bool = True) -> Data:
     source = Path(settings.data).expanduser()  # a DataFrame's name has the working directory as its parent
     generated = partial(generated_images, table_name=settings.data, root=settings.root)
     find_images = partial(table_images, settings=settings, default_root=source.parent, generated=generated)
-    table = read_table(source if settings.frame is None else settings.frame)
+    table = read_table(source if settings.in_memory_data is None else settings.in_memory_data)
     table = filter_and_recode(table, settings, find_images)
     if settings.feature_source is None:
         paths = table_paths(table, settings.image, settings.root, source.parent, allow_missing=settings.skip_unreadable)
@@ -297,7 +297,7 @@ def finish(
     made_splits = bool((given == "").all()) and not folds
     has_test, has_validation = (bool((given == split).any()) for split in ("test", "validation"))
     dataset = replace(dataset, made_splits=made_splits, has_own_test=has_test, has_own_validation=has_validation)
-    pretrain_on_all = not labelled and settings.frame is None and Path(settings.data).expanduser().is_dir()
+    pretrain_on_all = not labelled and settings.in_memory_data is None and Path(settings.data).expanduser().is_dir()
     if folds:
         folded = with_folds(banded, folds, settings.data_seed)
         dataset = replace(dataset, rows=folded.rows, others=folded.others)

@@ -58,7 +58,7 @@ class AttributeInputs:
         if has_early_layers:
             parts.append(FINAL_WEIGHT * main_directions(features[:, :width], sample, rows, FINAL_DIRECTIONS)[:, :-1])
         labels, surprise = torch.zeros(len(data), dtype=torch.long), np.zeros(len(data))
-        if data.folds is None:  # with test folds, every label is a test row's
+        if data.test_folds is None:  # with test folds, every label is a test row's
             labels[usable] = torch.from_numpy(pd.factorize(data.rows["label"].iloc[usable], sort=True)[0])
             logits = _weak_logits(early, labels, sample, torch.from_numpy(units % FOLDS))
             surprise = functional.cross_entropy(logits, labels, reduction="none").double().numpy()

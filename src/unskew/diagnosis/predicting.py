@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.multi_label import for_finding
 from unskew.engine.features import extract_features
 from unskew.engine.hardware import Hardware
@@ -48,12 +48,12 @@ class LabelLogits(NamedTuple):
 
 
 def logits_by_label(data: Data, outputs: list[str], logits: NDArray[Any]) -> dict[str, LabelLogits]:
-    """Return each finding as a label of two classes, or else the one label under "". `outputs` names the columns."""
+    """Return each finding as a label of two classes, or else the only label. `outputs` names the columns."""
     by_finding = {}
     for finding in data.findings.columns:
         pair = logits[:, outputs.index(finding), None] * np.array([0, 1], dtype=logits.dtype)
         by_finding[finding] = LabelLogits(for_finding(data, finding), [f"not {finding}", finding], pair)
-    return by_finding or {"": LabelLogits(data, outputs, logits)}
+    return by_finding or {ONLY_LABEL: LabelLogits(data, outputs, logits)}
 
 
 def unseen_rows(data: Data) -> tuple[Mask, str | None]:

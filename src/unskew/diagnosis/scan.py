@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unskew.data.attributes import OTHER, is_mostly_blank
 from unskew.data.cells import normalize
 from unskew.data.checks import near_duplicates
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.multi_label import for_finding
 from unskew.data.settings import DataSettings
 from unskew.datasets.catalog import BENCHMARKS
@@ -145,7 +145,7 @@ def scan(data: Data, rows: Indices, features: NDArray[np.float32], settings: Dat
     data, measurements = with_measurements(data)
     columns = ScannedColumns.of(data, rows, settings)
     units = data.with_copies().take(rows).clusters()  # rows that share a unit or an image stay in one fold
-    labels = {name: for_finding(data, name) for name in data.findings.columns} or {"": data}
+    labels = {name: for_finding(data, name) for name in data.findings.columns} or {ONLY_LABEL: data}
     candidates = []
     for finding, labelled in labels.items():
         is_known = (labelled.rows["split"].iloc[rows] != "masked").to_numpy()

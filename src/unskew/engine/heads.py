@@ -22,7 +22,8 @@ STATISTICS_ROWS = 50_000  # the most training rows from which means and principa
 CHUNK_ROWS = 4096
 MAX_AXES = 2048  # in one eigendecomposition, whose time grows as the cube of its size
 MAX_DEVIATIONS = 20  # between a standardised feature and its mean
-NOISE, DAMPING = 2.5, 1e-4
+NOISE = 2.5  # times features per batch row: how much SGD's steps shrink, because small batches are noisy
+DAMPING = 1e-4  # added to a variance before dividing by it
 MIN_COVARIANCE = 1e-4  # of a whitened direction with a concept; less is rounding error
 
 

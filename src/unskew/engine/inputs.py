@@ -78,7 +78,7 @@ def source_of(data: Data, architecture: Architecture, read_images: ReadImages = 
                 f"The model takes {takes}, and the data has {vectors.matrix.shape[1]:,} features per row."
             )
         return as_tensor(data.features)
-    if architecture.features:
+    if architecture.takes_vectors:
         raise UnskewError("The model was trained on feature vectors, and the data has images. Give it their features.")
     if isinstance(data.images, Items):
         if data.images.are_restored and not is_module:

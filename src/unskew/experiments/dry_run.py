@@ -55,7 +55,7 @@ class Costs:
 def sweep_costs(setup: Setup, methods: Sequence[Method], source: Source, hardware: Hardware) -> Costs:
     """Time the first label's sweeps on stand-in features, and count how often the plan repeats them."""
     costs, encoder, test_rows = Costs(), setup.model.encoder, len(setup.grouping.rows("test"))
-    features = torch.as_tensor(source) if encoder.architecture.features else None
+    features = torch.as_tensor(source) if encoder.architecture.takes_vectors else None
     decoded = _count_reading(costs, source.pixels) if isinstance(source, CachedImages) else None
     if features is None and setup.needs_features(methods):
         features = torch.randn(len(source), encoder.width, generator=torch.Generator().manual_seed(0))

@@ -76,7 +76,7 @@ def with_inferred_attributes(data: Data, encoder: Encoder, source: Source, call:
             model_labelled=int((data.others.get(ANSWERED_BY + safe_name(name), cells[:0]) == "model").sum()),
             accuracy=inference.accuracy,
             accuracy_interval=inference.interval,
-            estimated_test_rows=int((cells == MISSING)[~inputs.is_usable | (data.folds is not None)].sum()),
+            estimated_test_rows=int((cells == MISSING)[~inputs.is_usable | (data.test_folds is not None)].sum()),
         )
         note(inference_sentence(result))
         inferred.append(result)
@@ -85,7 +85,7 @@ def with_inferred_attributes(data: Data, encoder: Encoder, source: Source, call:
 
 
 def _inputs(data: Data, encoder: Encoder, source: Source, trainer: Trainer) -> AttributeInputs:
-    is_vectors = bool(encoder.architecture.features)
+    is_vectors = encoder.architecture.takes_vectors
     with seeded(0):  # a data set may augment its items
         features = (
             torch.as_tensor(source) if is_vectors else extract_features(encoder, source, trainer.hardware, early=True)

@@ -9,7 +9,7 @@ import numpy as np
 from unskew.comparison.eligibility import choose_methods
 from unskew.comparison.fast import at_fast_size
 from unskew.comparison.setup import Setup
-from unskew.data.grouping import Grouping, finding_groupings
+from unskew.data.grouping import Grouping, groupings_by_finding
 from unskew.data.labels import unknown_positive
 from unskew.datasets.catalog import BENCHMARKS
 from unskew.datasets.opening import min_group_of, open_data
@@ -39,7 +39,7 @@ def check_data(settings: Settings, *, has_own_model: bool = False) -> Grouping:
     dataset = with_splits_of(settings.model, open_data(settings, folds=settings.folds))
     kind: ValidationKind = "train-like" if settings.validation == "train-like" else "as-given"
     grouping = Grouping(dataset, min_group_of(settings), settings.data_seed, kind, settings.blind)
-    for one in finding_groupings(grouping).values():
+    for one in groupings_by_finding(grouping).values():
         conditions = Conditions(
             classes=len(one.dataset.classes),
             frozen=True,
@@ -58,16 +58,19 @@ def check_data(settings: Settings, *, has_own_model: bool = False) -> Grouping:
 def run_supervised(command: str, kind: type[Settings], options: dict[str, Any]) -> Any:
     """Run `train` or `compare`. A model in memory travels beside the settings, which must be plain values."""
     model = options.pop("model") if is_object(options["model"]) else None
-    return run_command(command, partial(prepare, given=model), kind.parse(options))
+    return run_command(command, partial(prepare, model_object=model), kind.parse(options))
 
 
 def prepare(
-    settings: Settings, read_images: ReadImages, call: Call | None = None, given: object = None
+    settings: Settings, read_images: ReadImages, call: Call | None = None, model_object: object = None
 ) -> SupervisedRun:
-    """Open the data and the model, which may be `given` in memory. Every mistake shows here, before any training."""
-    grouping = check_data(settings, has_own_model=given is not None)
-    model = initial_model(settings, grouping, given)
-    if given is not None and (model.original or model.has_seen_labels) and grouping.dataset.made_splits:
+    """Open the data and the model, and check them before any training.
+
+    `call` runs heavy work on a cluster's node. `model_object` is a model that the user holds in memory.
+    """
+    grouping = check_data(settings, has_own_model=model_object is not None)
+    model = initial_model(settings, grouping, model_object)
+    if model_object is not None and (model.original or model.has_seen_labels) and grouping.dataset.made_splits:
         warn(
             "The data has no split, so no row is taken to be one that the model was trained on. If some are, its "
             'results look better than they are: mark those rows as "train" in split.'
@@ -106,10 +109,13 @@ def _what_fast_used(setup: Setup) -> list[str]:
     return used if setup.grid.solver_pairs else [*used, count(setup.grid.config.epochs, "epoch")]
 
 
-def initial_model(settings: Settings, grouping: Grouping, given: object = None) -> InitialModel:
+def initial_model(settings: Settings, grouping: Grouping, model_object: object = None) -> InitialModel:
     """Return the model that training starts from."""
     dataset = grouping.dataset
-    model = _named_model(settings, grouping) if given is None else given_model(given, dataset, settings.image_size)
+    if model_object is None:
+        model = _named_model(settings, grouping)
+    else:
+        model = given_model(model_object, dataset, settings.image_size)
     model.encoder.check_size()
     if settings.tunes_encoder and isinstance(model.encoder.backbone, Function):
         raise UnskewError("A function has no weights to fine-tune. Give the nn.Module itself as the model.")
@@ -120,18 +126,24 @@ def initial_model(settings: Settings, grouping: Grouping, given: object = None) 
 
 def _named_model(settings: Settings, grouping: Grouping) -> InitialModel:
     dataset, benchmark = grouping.dataset, BENCHMARKS.get(settings.data)
-    given = [name for name in ("model", "weights", "image_size", "fine_tune", "tune_last") if getattr(settings, name)]
+    model_flags = [
+        name for name in ("model", "weights", "image_size", "fine_tune", "tune_last") if getattr(settings, name)
+    ]
     if settings.effort == "best":
-        if not given and dataset.features is None:
+        if not model_flags and dataset.features is None:
             encoder = foreground_encoder(download=not settings.dry_run)
             return InitialModel(encoder.architecture.name, encoder, has_weights=True)
-        flag = settings.flag(given[0]) if given else "--features"
+        flag = settings.flag(model_flags[0]) if model_flags else "--features"
         warn(f"With {flag}, --effort best does not encode the foreground, and is the same as the default effort.")
     if (rows := dataset.feature_rows) is not None:
-        if given and dataset.is_in_memory:
-            raise UnskewError(f"X holds feature vectors, so {given[0]} needs an nn.Module as model. Leave it out.")
-        if given:
-            raise UnskewError(f"{settings.flag(given[0])} is for images, and --features replaces them. Leave it out.")
+        if model_flags and dataset.is_in_memory:
+            raise UnskewError(
+                f"X holds feature vectors, so {model_flags[0]} needs an nn.Module as model. Leave it out."
+            )
+        if model_flags:
+            raise UnskewError(
+                f"{settings.flag(model_flags[0])} is for images, and --features replaces them. Leave it out."
+            )
         return feature_model(rows.matrix.shape[1], rows.columns)
     name = settings.model or (benchmark.model if benchmark else None)
     if settings.weights and name:

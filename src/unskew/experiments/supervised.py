@@ -13,7 +13,7 @@ from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
 from unskew.comparison.scoring import ScoredLabel, cross_validation_over_findings, over_findings, score_labels
 from unskew.comparison.selecting import select
 from unskew.comparison.setup import Setup
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.splitting import external_site
 from unskew.diagnosis.examples import Pictures, outcomes_of
 from unskew.engine.hardware import Hardware
@@ -111,12 +111,12 @@ class SupervisedRun:
         scored = score_labels(comparison, self.setup, trainer)
         run = self.described(start, comparison, scored, trainer)
         predictions = {finding: self._predictions(label, best, trainer) for finding, label in scored.items()}
-        table = predictions_table(dataset, predictions.get("") or _side_by_side(predictions, comparison))
+        table = predictions_table(dataset, predictions.get(ONLY_LABEL) or _side_by_side(predictions, comparison))
         seen = []
         if (pixels := self.pixels) is not None:
             seen = [pixels.digests[self.setup.plan[-1].train], seen_images(self.setup.model.name, pixels.size)]
         files = {**run.files, **row_files(dataset, seen), layout.PREDICTIONS: table}
-        run = replace(run, files=files, data=dataset if isinstance(self.settings.frame, Data) else None)
+        run = replace(run, files=files, data=dataset if isinstance(self.settings.in_memory_data, Data) else None)
         if isinstance(start, Workspace):
             start.publish(run, trainer.hardware)
         return None if self.settings.on_slurm else run
@@ -143,7 +143,7 @@ class SupervisedRun:
             results = self._multi_label_results(folder, comparison, scored)
             record = MultiLabelRecord(**fields, command=command, baseline=baseline, findings=findings, results=results)
         else:
-            record = self._record(folder, comparison, scored[""], pictures, fields | {"baseline": baseline})
+            record = self._record(folder, comparison, scored[ONLY_LABEL], pictures, fields | {"baseline": baseline})
         return Run(folder, record, files, pictures, models)
 
     def _predictions(self, scored: ScoredLabel, method: str, trainer: Trainer) -> SplitOutputs:

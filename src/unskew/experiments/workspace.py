@@ -51,7 +51,7 @@ class RunStart:
 
     def record_fields(self, folder: Path | None, hardware: Hardware) -> dict[str, Any]:
         """Return the fields of `run.json` that every training command has."""
-        is_in_memory = isinstance(self.given.frame, Data) or self.settings.model == OWN_MODULE
+        is_in_memory = isinstance(self.given.in_memory_data, Data) or self.settings.model == OWN_MODULE
         filled_in = self.settings.model_dump(mode="json") | {"device": str(hardware.device)}
         fields = record_fields(self.command, None if is_in_memory else [self.given.data], self.given, folder)
         return fields | {"settings": filled_in, "data": self.data, "start_fingerprint": self.fingerprint}

@@ -28,7 +28,7 @@ MIN_ERROR_DEPTH = 0.7
 
 def early_groups(data: TrainingData) -> InferredGroups:
     """Return the weak model's prediction for each row, made without that row."""
-    classes, labels, folds = len(data.train.classes), data.targets, torch.from_numpy(data.folds())
+    classes, labels, folds = len(data.train.classes), data.targets, torch.from_numpy(data.validation_folds())
     inputs = _main_directions(data, torch.cat([data.rows, data.validation_rows]))
     train, validation = inputs[: len(data)], inputs[len(data) :]
     logits, validation_logits = torch.zeros(len(train), classes), torch.zeros(len(validation), classes)

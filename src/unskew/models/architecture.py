@@ -39,6 +39,10 @@ class Architecture(BaseModel):
     shape: tuple[int, ...] = ()  # of one input, for the kind "module"
 
     @property
+    def takes_vectors(self) -> bool:
+        return bool(self.features)
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one input, without the batch dimension."""
         return self.shape or ((self.features,) if self.features else (3, self.image_size, self.image_size))

@@ -49,7 +49,7 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
             program = torch.onnx.export(
                 exported,
                 (_sample_inputs(2, architecture.input_shape),),
-                input_names=["features" if architecture.features else "images"],
+                input_names=["features" if architecture.takes_vectors else "images"],
                 output_names=outputs,
                 dynamic_shapes=({0: torch.export.Dim("batch")},),
                 dynamo=True,
@@ -68,7 +68,7 @@ def write_onnx(model: Classifier | Encoder, path: Path) -> float:
     images = "float32 RGB in [0, 1], N×3×H×W; normalisation is inside"
     if architecture.kind == "module":
         images = f"float32, as {architecture.name} takes them; normalisation is not added"
-    program.model.metadata_props["input"] = "float32 feature vectors, N×D" if architecture.features else images
+    program.model.metadata_props["input"] = "float32 feature vectors, N×D" if architecture.takes_vectors else images
     if isinstance(model, Classifier):
         program.model.metadata_props["classes"] = json.dumps(model.classes, ensure_ascii=False)
     program.save(path, external_data=False)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from unskew.data.cells import normalize
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.data.predictions import Predictions
 from unskew.data.settings import ModelColumns, PredictionSettings
 from unskew.datasets.opening import generated_images, open_path
@@ -40,7 +40,7 @@ from unskew.settings import AuditSettings, DiscoverSettings, InspectSettings
 
 @dataclass(frozen=True)
 class Audited:
-    """Each model's predictions by finding, or under "" for a single label, and what the audit's run keeps."""
+    """Each model's predictions by finding, or under ONLY_LABEL for a single label, and what the audit's run keeps."""
 
     labels: dict[str, list[Evaluated]]
     files: dict[str, Any] = field(default_factory=dict)
@@ -70,13 +70,13 @@ def open_audited(source: str | pd.DataFrame, settings: PredictionSettings) -> Ta
 
 
 def _labels_and_models(table: Table, settings: ModelColumns) -> Iterator[tuple[str, AuditedTable, PredictionSettings]]:
-    """Yield each finding, or "", with its rows and the settings of a model, whose threshold suits its scores' scale."""
+    """Yield each label's key, its rows, and the settings of a model, whose threshold suits its scores' scale."""
     if is_multi_label(table, settings):
         yield from finding_tables(table, settings)
         return
     audited, thresholds = read_audited(table, settings), thresholds_by_column(table, settings.score, settings.threshold)
     for model in settings.model_copy(update={"threshold": thresholds}).models:
-        yield "", audited, model
+        yield ONLY_LABEL, audited, model
 
 
 def _read_validation(table: AuditedTable, settings: PredictionSettings, test: Predictions) -> Predictions | None:
@@ -129,13 +129,13 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
         for finding, rows, model in _labels_and_models(table, audit):
             labels.setdefault(finding, _searchable(rows, model, merged))
         predictions, positive = next(iter(labels.values()))[0], audit.positive
-        if "" in labels and not predictions.positive_is_arbitrary and predictions.labels.nunique() > 1:
+        if ONLY_LABEL in labels and not predictions.positive_is_arbitrary and predictions.labels.nunique() > 1:
             positive = predictions.positive
         given = {"data": file, "image": image, "root": root, "features": features, "positive": positive}
         dataset = open_path(InspectSettings.parse(shared | given | {"skip_unreadable": settings.skip_unreadable}))
         dataset = dataset.take(table.cells.index.get_indexer(merged.table.cells.index))
     searched = np.any([rows for _, rows in labels.values()], axis=0)
-    if len(audit.models) > 1 and "" in labels:
+    if len(audit.models) > 1 and ONLY_LABEL in labels:
         note(f"The audit has two models. Examining the first, {audit.model_names[0]}.")
     if (dataset.rows["split"][searched] == "test").any():
         warn(
@@ -149,14 +149,17 @@ def open_audit_rows(run: Run, settings: DiscoverSettings, features: Any) -> tupl
     dataset = replace(dataset, rows=dataset.rows.assign(label=merged.data.rows["label"]))
     dataset = replace(dataset, others=dataset.others[kept])  # the outputs would match any slice
     classes = (
-        sorted({*predictions.labels.unique(), *predictions.predictions.unique()}) if "" in labels else list(labels)
+        sorted({*predictions.labels.unique(), *predictions.predictions.unique()})
+        if ONLY_LABEL in labels
+        else list(labels)
     )
     logits = np.zeros((len(dataset), len(classes)), dtype=np.float32)
     for column, name in enumerate(classes):
-        predictions, rows_of_label = labels.get("") or labels[name]
+        predictions, rows_of_label = labels.get(ONLY_LABEL) or labels[name]
         is_predicted = (predictions.predictions == name).to_numpy()
-        logits[rows_of_label, column] = _confidence(predictions) * np.where(is_predicted, 1, 0 if "" in labels else -1)
-    if "" not in labels:
+        if_not_predicted = 0 if ONLY_LABEL in labels else -1
+        logits[rows_of_label, column] = _confidence(predictions) * np.where(is_predicted, 1, if_not_predicted)
+    if ONLY_LABEL not in labels:
         dataset = replace(dataset, findings=merged.data.findings[classes])
     return dataset, classes, logits, searched
 

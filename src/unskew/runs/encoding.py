@@ -38,10 +38,10 @@ class Encoded(NamedTuple):
 
 def with_columns(settings: Settings) -> Settings:
     """Take a `Data`'s attributes as a table's other columns, unless some are named. Crossed, they give tiny groups."""
-    if not isinstance(settings.frame, Data) or settings.attributes:
+    if not isinstance(settings.in_memory_data, Data) or settings.attributes:
         return settings
     given = settings.model_dump(exclude_unset=True)
-    return settings.parse(given | {"data": with_attributes_as_columns(settings.frame)})
+    return settings.parse(given | {"data": with_attributes_as_columns(settings.in_memory_data)})
 
 
 def encode_rows(

@@ -57,7 +57,7 @@ def examined_run(run: Run, settings: DiscoverSettings, features: Any, hardware: 
     trained = next(iter(record.findings.values())) if isinstance(record, MultiLabelRecord) else record
     assert isinstance(trained, SupervisedRecord)
     method, model = [*classifiers_of(run).items()][-1]
-    has_folds = whole.folds is not None
+    has_folds = whole.test_folds is not None
     is_searched = (whole.rows["split"] == ("train" if has_folds else "validation")).to_numpy()
     data, kept = _readable(whole, settings)
     is_label_free = trained.frozen and not has_folds and _is_label_free(record.settings)
@@ -114,7 +114,7 @@ def _is_label_free(settings: dict[str, Any]) -> bool:
 def _held_out_logits(run: Run, data: Data, model: Classifier) -> NDArray[np.float32]:
     """Return the logits that each row got from a model that was trained without it, and zeros where there are none."""
     table = run.table(layout.PREDICTIONS)
-    rows = np.flatnonzero((data.rows["split"] != "train") | (data.folds is not None))
+    rows = np.flatnonzero((data.rows["split"] != "train") | (data.test_folds is not None))
     if table.cells["path"].tolist() != data.rows["path"].iloc[rows].tolist():
         raise UnskewError(f"{table.name} no longer has the rows of {layout.SPLITS}. Restore it, or train again.")
     columns = [table.numbers(PROBABILITY + name, "Restore the file, or train again.") for name in model.classes]

@@ -102,7 +102,7 @@ def model_with_weights(
 def _run_model(run: Run, image_size: int | None) -> InitialModel:
     model = model_of(run)
     encoder = model.encoder if isinstance(model, Classifier) else model
-    if encoder.architecture.features:
+    if encoder.architecture.takes_vectors:
         raise UnskewError(f"--model {run.name} was trained on feature vectors, so it has no image encoder.")
     if isinstance(encoder, ModuleEncoder):
         return InitialModel(encoder.architecture.name, encoder, has_weights=True, has_seen_labels=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from unskew.comparison.outcome import DECISION, RISK, MethodComparison, Outputs
-from unskew.data.dataset import Data
+from unskew.data.dataset import ONLY_LABEL, Data
 from unskew.io.rows import PROBABILITY
 from unskew.io.saving import attribute_columns, row_columns, splits_frame
 from unskew.metrics.groups import Indices
@@ -49,7 +49,7 @@ def predictions_table(dataset: Data, predictions: SplitOutputs) -> pd.DataFrame:
 
 def history_table(comparison: MethodComparison, *, by_finding: bool) -> pd.DataFrame:
     """Return every trial's scores by epoch. Findings that share a network share its sweep."""
-    labels = comparison.labels if by_finding else {"": next(iter(comparison.labels.values()))}
+    labels = comparison.labels if by_finding else {ONLY_LABEL: next(iter(comparison.labels.values()))}
     sweeps = [
         (finding, method, fitted.sweep)
         for finding, label in labels.items()

@@ -36,7 +36,7 @@ def cross_validate(method: Method, trainer: Trainer, data: TrainingData) -> Fitt
 
 def _fit_folds(method: Method, trainer: Trainer, data: TrainingData) -> FittedMethod:
     """Select on the pooled out-of-fold predictions. The selected candidates have no heads yet."""
-    folds = data.folds()
+    folds = data.validation_folds()
     masks = [folds == fold for fold in np.unique(folds)]
     fits = [_fit_heads(method, trainer, data, ~mask) for mask in masks]
     in_every_fold = set.intersection(*(set(heads) for _, heads in fits))

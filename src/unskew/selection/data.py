@@ -113,7 +113,7 @@ class TrainingData:
         """Keep only these of the training rows."""
         return replace(self, rows=self.rows[indices], train=self.train.take(indices), units=self.units[indices])
 
-    def folds(self) -> Indices:
+    def validation_folds(self) -> Indices:
         """Return each training row's fold. The folds keep units whole, and are stratified by the groups given here."""
         is_class = self.train.labels[:, None] == np.arange(len(self.train.classes))
         folds = assign_splits(self.units, self.train.ids, [1] * FOLDS, self.config.seed, is_class)

@@ -11,8 +11,10 @@ from unskew.selection.settings import FitSettings, as_pair
 
 MIN_BATCH_SIZE = 16
 MIN_HEAD_EPOCHS = 6
-FOREGROUND = "foreground"  # the hyperparameter that is 0 for the whole image's features, and 1 for the foreground's
+FOREGROUND = "foreground"  # the hyperparameter that says which of the encoder's features a head reads
+WHOLE_IMAGE, FOREGROUND_ONLY = 0, 1  # its values
 # A solved head tries the largest of these whose product with the number of rows is at most `MAX_PENALTY`.
+# That product is scikit-learn's 1 / C.
 PENALTIES = tuple(float(f"{digit}e{power}") for power in range(2, -10, -1) for digit in (3, 1))
 MAX_PENALTY, PENALTY_COUNT = 18_000, 7
 WARMUP = 0.1  # the fraction of training over which a network's cosine schedule rises
@@ -35,7 +37,7 @@ class Trial:
     @property
     def feature_set(self) -> int:
         """Which of the encoder's sets of features a linear head uses."""
-        return int(self.values.get(FOREGROUND, 0))
+        return int(self.values.get(FOREGROUND, WHOLE_IMAGE))
 
     def settings(self) -> dict[str, Any]:
         return {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay, **self.values}
@@ -54,8 +56,8 @@ class Grid:
     solver_pairs: tuple[Pair, ...] = ()  # those of a convex method's heads, unless the user has asked for SGD
     uses_solver: bool = False  # whether `pairs` are those, and heads are fitted by the solver
     full_sweep: bool = False
-    shared: Mapping[str, Sequence[float]] = field(default_factory=dict)  # more hyperparameters that all methods try
-    given: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the user's values for methods' own grids
+    common_hyperparameters: Mapping[str, Sequence[float]] = field(default_factory=dict)  # all methods try them
+    user_values: Mapping[str, Sequence[float]] = field(default_factory=dict)  # these replace methods' own
 
     @property
     def is_for_heads(self) -> bool:
@@ -71,14 +73,14 @@ class Grid:
         solver_pairs: tuple[Pair, ...] = ()
         if self.is_for_heads and not settings.asks_for_sgd:
             solver_pairs = pairs if settings.weight_decay else _solver_pairs(train_rows)
-        given = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
+        user_values = settings.model_dump(include={"margin_scale", "adjustment", "tau"}, exclude_defaults=True)
         return replace(
             self,
             config=self._config(settings, train_rows),
             pairs=pairs,
             solver_pairs=solver_pairs,
-            given=given,
-            halving=self.halving and not (settings.full_sweep or settings.gives_rates or given),
+            user_values=user_values,
+            halving=self.halving and not (settings.full_sweep or settings.gives_rates or user_values),
             full_sweep=settings.full_sweep,
         )
 
@@ -111,12 +113,14 @@ class Grid:
 
     def without_background(self) -> Self:
         """Keep only the foreground's features, if the encoder has them."""
-        return replace(self, shared={**self.shared, FOREGROUND: (1,)}) if FOREGROUND in self.shared else self
+        if FOREGROUND not in self.common_hyperparameters:
+            return self
+        return replace(self, common_hyperparameters={FOREGROUND: (FOREGROUND_ONLY,)})
 
     def trials(self, hyperparameters: Mapping[str, Sequence[float]]) -> list[Trial]:
         """Cross the base grid with a method's own hyperparameters."""
-        defaults = {**self.shared, **hyperparameters}
-        axes = [dict.fromkeys(self.given.get(name) or values) for name, values in defaults.items()]
+        defaults = {**self.common_hyperparameters, **hyperparameters}
+        axes = [dict.fromkeys(self.user_values.get(name) or values) for name, values in defaults.items()]
         points = [dict(zip(defaults, values, strict=True)) for values in itertools.product(*axes)]
         return [Trial(*pair, values) for pair in self.pairs for values in points]
 
@@ -124,7 +128,8 @@ class Grid:
 def _solver_pairs(rows: int) -> tuple[Pair, ...]:
     """Return weight decays for a mean loss over this many rows. The best one falls as the rows grow."""
     decays = [decay for decay in PENALTIES if decay * rows <= MAX_PENALTY][:PENALTY_COUNT]
-    return tuple((None, decay) for decay in (*decays, float(f"{decays[-1] / 30:.0e}")))
+    nearly_unregularised = float(f"{decays[-1] / 30:.0e}")
+    return tuple((None, decay) for decay in (*decays, nearly_unregularised))
 
 
 HEADS = Grid(

@@ -74,7 +74,8 @@ class SweepJob(Job):
             last_losses[list(indices)] = losses.detach().cpu()
             return losses
 
-        heads = data.learner.solve(data.rows[rows], loss, [trial.pair()[1] for trial in trials], trials[0].feature_set)
+        decays = [trial.weight_decay or 0.0 for trial in trials]
+        heads = data.learner.solve(data.rows[rows], loss, decays, trials[0].feature_set)
         scores = self.score(apply_heads(heads, data.learner.raw_features[data.validation_rows]), numbers, 1)
         by_trial = {(number, 1): head.clone() for number, head in zip(numbers, heads, strict=True)}
         best = {key: replace(chosen, head=by_trial[chosen.trial, 1]) for key, chosen in scores.best.items()}
