@@ -20,7 +20,8 @@ class Ratio:
     unit: str
 
     def __str__(self) -> str:
-        figures = f"{self.ours:,.4g} against {self.theirs:,.4g} {self.unit}"
+        ours, theirs = (f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" for value in (self.ours, self.theirs))
+        figures = f"{ours} against {theirs} {self.unit}"
         return f"{self.ours / self.theirs:6.2f}×  {self.measure}, against {self.against}: {figures}"
 
 

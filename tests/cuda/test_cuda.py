@@ -22,7 +22,9 @@ def losses(run):
 @pytest.mark.parametrize("freeze", [False, True])
 def test_every_method_trains_and_its_model_predicts_the_same_on_the_cpu(freeze, table, tmp_path):
     run = unskew.compare(table, freeze=freeze, device=DEVICE, out=tmp_path / "run", **SUPERVISED)
-    recorded = pd.read_csv(run.folder / "predictions.csv").set_index("path")["probability:sick"]
+    # A frozen run's validation rows are predicted out of fold, so only its test rows come from the saved model.
+    tested = pd.read_csv(run.folder / "predictions.csv").query("split == 'test'")
+    recorded = tested.set_index("path")["probability:sick"]
     for device in ("cpu", DEVICE):
         again = pd.read_csv(
             unskew.predict(
