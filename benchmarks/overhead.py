@@ -4,6 +4,7 @@ A thread samples the stack. Time is *work* while a network or the solver runs, a
 tiny, so that the overhead shows.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -50,6 +51,7 @@ def start_up(hardware: Hardware) -> Iterator[Ratio]:
             "train": ["-m", "unskew", "train", "rows.csv", "--features", "x.npy", "--out", "run", "--overwrite"],
             "torch": ["-c", "import torch"],
         }
+        compileall.compile_dir(Path(unskew.__file__).parent, quiet=1)  # as pip does, and has done for torch
 
         def run(name: str) -> Callable[[], object]:
             return lambda: subprocess.run([sys.executable, *words[name]], cwd=folder, check=True, capture_output=True)

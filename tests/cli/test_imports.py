@@ -25,7 +25,8 @@ def test_training_on_feature_vectors_imports_no_library_of_models(tmp_path):
     pd.DataFrame({"label": generator.integers(2, size=200)}).to_csv(tmp_path / "rows.csv", index=False)
     modules = imported_by("train", tmp_path / "rows.csv", "--features", tmp_path / "x.npy", "--out", tmp_path / "run")
     assert "torch" in modules
-    assert modules & {*SLOW, "huggingface_hub.file_download", "huggingface_hub.errors"} == set()
+    unused = {"huggingface_hub.file_download", "huggingface_hub.errors", "scipy.optimize", "scipy.ndimage"}
+    assert modules & (SLOW | unused) == set()
 
 
 def test_a_run_whose_features_are_cached_saves_the_same_model_without_transformers(table, tmp_path):

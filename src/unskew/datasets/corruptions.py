@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import scipy  # it imports ndimage on first use
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
 Images = NDArray[np.floating]
 Corruption = Callable[[Images, Generator], Images]
@@ -75,18 +75,18 @@ def elastic(images: Images, generator: Generator) -> Images:
     inverse = np.linalg.solve(_homogeneous(moved), anchors)  # N×3×2: maps output to input coordinates
     warped = _sample(images, _homogeneous(grid) @ inverse[:, None], "mirror")
     noise = generator.uniform(-1, 1, (count, size, size, 2))
-    field = 3.2 * ndimage.gaussian_filter(noise, 0.96, mode="reflect", truncate=3, axes=(1, 2))
+    field = 3.2 * scipy.ndimage.gaussian_filter(noise, 0.96, mode="reflect", truncate=3, axes=(1, 2))
     return _sample(warped, grid + field, "reflect")
 
 
 def gaussian_blur(images: Images, generator: Generator) -> Images:
     """Blur with a Gaussian of σ = 1."""
-    return ndimage.gaussian_filter(images, 1, mode="nearest", axes=(1, 2))
+    return scipy.ndimage.gaussian_filter(images, 1, mode="nearest", axes=(1, 2))
 
 
 def defocus(images: Images, generator: Generator) -> Images:
     """Average over a disc of radius 1.5, which covers 3×3 pixels."""
-    return ndimage.uniform_filter(images, 3, mode="mirror", axes=(1, 2))
+    return scipy.ndimage.uniform_filter(images, 3, mode="mirror", axes=(1, 2))
 
 
 def impulse(images: Images, generator: Generator) -> Images:
@@ -132,7 +132,7 @@ def _homogeneous(points: NDArray[np.number]) -> Images:
 def _sample(images: Images, points: Images, border: str) -> Images:
     """Sample each image bilinearly at its own H×W×2 points."""
     where = [np.indices(points.shape[:3])[0], points[..., 0], points[..., 1]]
-    planes = [ndimage.map_coordinates(plane, where, order=1, mode=border) for plane in np.moveaxis(images, -1, 0)]
+    planes = [scipy.ndimage.map_coordinates(plane, where, order=1, mode=border) for plane in np.moveaxis(images, -1, 0)]
     return np.stack(planes, axis=-1)
 
 

@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+import scipy  # it imports ndimage on first use
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
 
 from unskew.metrics.groups import Indices
 from unskew.metrics.results import Result
@@ -100,4 +100,4 @@ def _smoothed(maps: Maps) -> Maps:
 
     Near an edge, that top reaches the edge. Padding with zeros keeps the peak from drifting there, off the mark.
     """
-    return uniform_filter(maps, 3, mode="constant", axes=(-2, -1))
+    return scipy.ndimage.uniform_filter(maps, 3, mode="constant", axes=(-2, -1))
