@@ -4,6 +4,8 @@ import torch
 import unskew
 from tests.models.folders import transformers_folder
 from tests.scenes import scans
+from unskew.comparison import frozen_heads, selecting
+from unskew.selection.candidates import Candidate
 
 
 def timm_transformer(folder):
@@ -26,3 +28,24 @@ def test_a_transformer_is_fine_tuned_gently_and_keeps_its_embedding(make_model, 
 
     trials = unskew.train(table, fine_tune=True, dry_run=True, **options).trials
     assert [trial.settings.learning_rate for trial in trials] == [1e-4, 2e-5]
+
+
+@pytest.mark.parametrize(("epochs", "lead", "is_tuned"), [(1, 1.5, False), (1, 2, True), (4, 2, False), (4, 2.5, True)])
+def test_the_more_epochs_were_tried_the_clearer_their_lead_over_the_frozen_head_must_be(
+    epochs, lead, is_tuned, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(frozen_heads, "_standardised_lead", lambda *_: lead)
+    monkeypatch.setattr(Candidate, "is_probe", property(lambda self: self.is_frozen_head))
+    table = scans(tmp_path, sizes={"train": (12, 4), "validation": (4, 4), "test": (4, 4)}, size=16)
+    options = {"model": transformers_folder(tmp_path / "model"), "image_size": 16, "attributes": "hospital"}
+    options |= {"method": "balanced-adjustment", "fine_tune": True, "pair": "0.01,0.001", "epochs": epochs}
+    kept, keep_unless_beaten = [], frozen_heads.keep_unless_beaten
+
+    def record(head, fitted, data):
+        chosen = keep_unless_beaten(head, fitted, data)
+        kept.append(chosen.best[data.criterion] is not head)
+        return chosen
+
+    monkeypatch.setattr(selecting, "keep_unless_beaten", record)
+    unskew.train(table, out=tmp_path / "run", **options)
+    assert kept == [is_tuned]

@@ -36,9 +36,14 @@ def as_network_candidates(
 
 
 def keep_unless_beaten(head: Candidate, fitted: FittedMethod, data: TrainingData) -> FittedMethod:
-    """Select the frozen head in place of the fine-tuned model, unless that one's likelihood is clearly higher."""
+    """Select the frozen head in place of the fine-tuned model, unless that one's likelihood is clearly higher.
+
+    The fine-tuned model is the best of many epochs on these same rows, so the level has Bonferroni's correction.
+    """
     tuned = fitted.best.get(data.criterion)
-    if tuned is None or (not tuned.is_probe and _standardised_lead(tuned, head, data) > ndtri(1 - ALPHA)):
+    tries = int(fitted.sweep.table()[data.criterion.key].count()) if tuned and fitted.sweep else 1
+    needed = ndtri(1 - ALPHA / max(1, tries))
+    if tuned is None or (not tuned.is_probe and _standardised_lead(tuned, head, data) > needed):
         return fitted
     return replace(fitted, best=fitted.best | {data.criterion: head})
 
