@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pandas as pd
@@ -7,8 +8,8 @@ import transformers
 
 import unskew
 from unskew.engine import frozen_blocks, hardware
-from unskew.engine.devices import has_int8
-from unskew.models import dinov2
+from unskew.engine.devices import has_int8, has_vector_bf16
+from unskew.models import bf16, dinov2
 from unskew.models.int8 import Int8Linear
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 16, "patch_size": 4}
@@ -45,6 +46,29 @@ def test_tune_last_runs_the_frozen_blocks_once_and_trains_the_same_model(table, 
     always = unskew.compare(table, out=tmp_path / "always", **options)
     losses = [pd.read_csv(run.folder / "history.csv")["loss"].tolist() for run in (once, always)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-4) and len(losses[0]) == 6
+
+
+@pytest.mark.skipif(not has_vector_bf16(torch.device("cpu")), reason="needs AVX-512's bf16")
+@pytest.mark.parametrize("most_tokens", [bf16.MOST_TOKENS, 0])
+@pytest.mark.parametrize("settings", [{}, {"use_swiglu_ffn": True, "qkv_bias": False}], ids=str)
+def test_the_faster_bf16_layers_are_close_to_float32(settings, most_tokens, monkeypatch):
+    monkeypatch.setattr(bf16, "MOST_TOKENS", most_tokens)
+    exact, pixels = network(**settings), torch.randn(3, 3, 24, 24)
+    rounded = copy.deepcopy(exact).bfloat16()
+    bf16.speed_up(rounded)
+    with torch.no_grad():
+        expected, tokens = dinov2.embed(exact, pixels, 2), dinov2.embed(rounded, pixels.bfloat16(), 2)
+    assert (tokens - expected).norm() / expected.norm() < 0.02
+    assert exact.config._attn_implementation == "eager"
+
+
+def test_bf16_attention_is_accurate_when_the_keys_share_a_large_offset():
+    torch.manual_seed(0)
+    queries, keys, values = torch.randn(3, 2, 2, 50, 16).bfloat16()
+    keys += 50
+    expected = torch.nn.functional.scaled_dot_product_attention(queries.float(), keys.float(), values.float())
+    outputs, _ = bf16._attend(None, queries, keys, values, None, scaling=0.25)
+    assert (outputs.transpose(1, 2) - expected).norm() / expected.norm() < 0.02
 
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor")

@@ -68,6 +68,12 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
+def has_vector_bf16(device: torch.device) -> bool:
+    """Return whether the device is a processor whose bf16 comes from AVX-512, and not from AMX's matrix units."""
+    is_vector = torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
+    return device.type == "cpu" and is_vector and torch.backends.mkldnn.is_available()
+
+
 def has_int8(device: torch.device) -> bool:
     """Return whether the device is an x86 processor with oneDNN's fast products of bytes."""
     is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")

@@ -15,13 +15,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from unskew.engine.devices import has_vector_bf16
 from unskew.engine.hardware import Hardware
 from unskew.engine.sources import CachedImages, Source, evaluate, load_inputs, to_device
 from unskew.errors import UnskewError
 from unskew.feedback import Advance, track
 from unskew.files import atomic, cache_folder, digest, require_free_space
 from unskew.images.cache import Pixels, StreamedPixels, decode
-from unskew.models import dinov2, int8
+from unskew.models import bf16, dinov2, int8
 from unskew.models.deferred import remembered
 from unskew.models.early_layers import DEPTHS, WithEarlyLayers
 from unskew.models.encoder import Encoder
@@ -55,10 +56,13 @@ def for_encoding(encoder: Encoder, hardware: Hardware) -> nn.Module:
     """
     if hardware.int8 and dinov2.is_supported(encoder.architecture):
         encoder = copy.deepcopy(encoder)
-        int8.quantise(encoder.get_submodule("backbone.network"))
+        dinov2.replace_linear_layers(encoder.get_submodule("backbone.network"), int8.Int8Linear)
     if _has_bf16_weights(encoder, hardware):
         encoder = copy.deepcopy(encoder)
         encoder.backbone.to(torch.bfloat16)
+        if has_vector_bf16(hardware.device):
+            for part in encoder.architecture.parts or [""]:
+                bf16.speed_up(encoder.backbone.get_submodule(part).network)
     return to_device(encoder, hardware)
 
 

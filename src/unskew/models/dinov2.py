@@ -3,7 +3,7 @@
 In the last block, the other tokens are needed only as keys and values. Skipping the rest saves 7% of the arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -22,6 +22,14 @@ def is_supported(architecture: Architecture) -> bool:
 
 def blocks_of(network: nn.Module) -> Sequence[Any]:
     return list(network.get_submodule("encoder.layer").children())
+
+
+def replace_linear_layers(network: nn.Module, convert: Callable[[nn.Linear], nn.Module]) -> None:
+    """Convert the blocks' linear layers in place. The last block stays, since it computes only the class token."""
+    for block in blocks_of(network)[:-1]:
+        for name, layer in list(block.named_modules()):
+            if isinstance(layer, nn.Linear):
+                block.set_submodule(name, convert(layer))
 
 
 def embed(network: nn.Module, pixels: Tensor, blocks: int = 0) -> Tensor:

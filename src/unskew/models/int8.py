@@ -6,8 +6,6 @@ Each token has a scale of its own, so an image's features do not depend on the o
 import torch
 from torch import Tensor, nn
 
-from unskew.models import dinov2
-
 LARGEST_INPUT, INPUT_ZERO = 127, 128  # inputs are unsigned bytes
 LARGEST_WEIGHT = 63  # AVX2 adds two products in 16 bits, which full bytes would overflow
 
@@ -34,14 +32,6 @@ class Int8Linear(nn.Module):
             None, 1.0, 0, torch.float32, "none", [], "",
         )  # fmt: skip
         return torch.addcmul(self.bias, products, scales, out=products).unflatten(0, inputs.shape[:-1])
-
-
-def quantise(network: nn.Module) -> None:
-    """Replace a DINOv2's linear layers in place. The last block stays, since it computes only the class token."""
-    for block in dinov2.blocks_of(network)[:-1]:
-        for name, layer in list(block.named_modules()):
-            if isinstance(layer, nn.Linear):
-                block.set_submodule(name, Int8Linear(layer))
 
 
 def _scales(rows: Tensor, largest: int) -> Tensor:
