@@ -5,7 +5,6 @@ import unskew
 from tests.models.folders import transformers_folder
 from tests.scenes import scans
 from unskew.comparison import frozen_heads, selecting
-from unskew.selection.candidates import Candidate
 
 
 def timm_transformer(folder):
@@ -30,12 +29,15 @@ def test_a_transformer_is_fine_tuned_gently_and_keeps_its_embedding(make_model, 
     assert [trial.settings.learning_rate for trial in trials] == [1e-4, 2e-5]
 
 
-@pytest.mark.parametrize(("epochs", "lead", "is_tuned"), [(1, 1.5, False), (1, 2, True), (4, 2, False), (4, 2.5, True)])
+@pytest.mark.parametrize(
+    ("epochs", "lead", "spares_worst_group", "is_tuned"),
+    [(1, 1.5, True, False), (1, 2, True, True), (4, 2, True, False), (4, 2.5, True, True), (1, 9, False, False)],
+)
 def test_the_more_epochs_were_tried_the_clearer_their_lead_over_the_frozen_head_must_be(
-    epochs, lead, is_tuned, tmp_path, monkeypatch
+    epochs, lead, spares_worst_group, is_tuned, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(frozen_heads, "_standardised_lead", lambda *_: lead)
-    monkeypatch.setattr(Candidate, "is_probe", property(lambda self: self.is_frozen_head))
+    monkeypatch.setattr(frozen_heads, "may_replace", lambda *_: spares_worst_group)
     table = scans(tmp_path, sizes={"train": (12, 4), "validation": (4, 4), "test": (4, 4)}, size=16)
     options = {"model": transformers_folder(tmp_path / "model"), "image_size": 16, "attributes": "hospital"}
     options |= {"method": "balanced-adjustment", "fine_tune": True, "pair": "0.01,0.001", "epochs": epochs}

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.metrics.cases import two_by_two, with_hits
-from unskew.comparison.recommending import recommend
+from unskew.comparison.recommending import Choice, recommend
 from unskew.data.grouping import train_like_rows
 from unskew.data.splitting import assign_splits
 from unskew.metrics.groups import Groups
@@ -94,6 +94,38 @@ def test_a_lead_is_counted_in_standard_errors_of_whole_units():
     assert standardised_lead("first", "second", [(predictions, validation)]) == pytest.approx(3)
     one_patient = replace(validation, units=np.arange(40) // 10)
     assert standardised_lead("first", "second", [(predictions, one_patient)]) == pytest.approx(1)
+
+
+def fine_tuning_problem(**models):
+    """Each model is its number of correct rows in groups of 200, 200, 200 and 20, and whether it is a frozen head."""
+    validation, criterion = judge_of([200, 200, 200, 20], min_group=50), Criterion("as-given", "auto")
+    groups = validation.groups
+    data = SimpleNamespace(criterion=criterion, validation={"as-given": validation}, positive=1)
+    data.selected_on, data.train = "attributes", groups
+    candidates = {}
+    for name, (hits, is_head) in models.items():
+        is_right = np.concatenate([np.arange(size) < count for size, count in zip(groups.sizes, hits, strict=True)])
+        logits = torch.eye(2)[np.where(is_right, groups.labels, 1 - groups.labels)]
+        candidates[name] = Candidate(0, 0, 1, 1, logits, None, is_frozen_head=is_head)
+    return [(candidates, data)]
+
+
+@pytest.mark.parametrize(
+    ("rare_hits", "is_head", "expected"), [(11, False, "downsample"), (10, False, "upsample"), (11, True, "upsample")]
+)
+def test_a_frozen_head_yields_only_to_a_fine_tuned_model_that_spares_its_worst_group(rare_hits, is_head, expected):
+    rival = ([200, 200, 200, rare_hits], is_head)
+    against_network = fine_tuning_problem(upsample=([110, 110, 110, 11], False), downsample=rival)
+    against_head = fine_tuning_problem(upsample=([110, 110, 110, 11], True), downsample=rival)
+    assert recommend(against_network).recommended == "downsample"
+    assert recommend(against_head).recommended == expected
+
+
+def test_fine_tuning_keeps_the_head_that_a_frozen_run_chose_on_evidence():
+    problem = fine_tuning_problem(upsample=([150, 150, 150, 3], True), downsample=([140, 140, 140, 3], True))
+    choice = recommend(problem, Choice("downsample", [], "evidence"))
+    assert (choice.recommended, choice.basis) == ("downsample", "evidence")
+    assert recommend(problem, Choice("downsample", [], "score")).recommended == "upsample"
 
 
 def test_erm_wins_a_tie_on_the_worst_group_even_against_a_higher_mean():

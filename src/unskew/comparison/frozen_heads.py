@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from unskew.methods.base import Method
 from unskew.metrics.intervals import ALPHA
-from unskew.selection.candidates import Candidate
+from unskew.selection.candidates import Candidate, validation_predictions
 from unskew.selection.data import TrainingData
 from unskew.selection.fitted import FittedMethod
 
@@ -23,12 +23,11 @@ def has_frozen_head(method: Method, data: TrainingData) -> bool:
 
 
 def as_network_candidates(
-    fitted: Mapping[str, FittedMethod], frozen: TrainingData, tuned: TrainingData
+    heads: Mapping[str, Candidate], frozen: TrainingData, tuned: TrainingData
 ) -> dict[str, Candidate]:
     """Return each method's head as a model of the untrained network, with held-out logits for its validation rows."""
     order = frozen.validation_rows.argsort()
     positions = order[torch.searchsorted(frozen.validation_rows[order], tuned.validation_rows)]
-    heads = {name: method.best[frozen.criterion] for name, method in fitted.items() if method.best}
     return {
         name: replace(head, epoch=0, trial=0, key="", logits=head.logits[positions], is_frozen_head=True)
         for name, head in heads.items()
@@ -43,9 +42,22 @@ def keep_unless_beaten(head: Candidate, fitted: FittedMethod, data: TrainingData
     tuned = fitted.best.get(data.criterion)
     tries = int(fitted.sweep.table()[data.criterion.key].count()) if tuned and fitted.sweep else 1
     needed = ndtri(1 - ALPHA / max(1, tries))
-    if tuned is None or (not tuned.is_probe and _standardised_lead(tuned, head, data) > needed):
+    if tuned is None or (may_replace(tuned, head, data) and _standardised_lead(tuned, head, data) > needed):
         return fitted
     return replace(fitted, best=fitted.best | {data.criterion: head})
+
+
+def may_replace(rival: Candidate, model: Candidate, data: TrainingData) -> bool:
+    """A frozen head yields only to a fine-tuned model whose worst validation group, however small, is no lower.
+
+    Other heads lost to it on more rows. And a network that has memorised a rare group can gain on average at its cost.
+    """
+    if not model.is_frozen_head:
+        return True
+    validation = replace(data.validation[data.criterion.validation], min_group=1)
+    predictions = np.stack([validation_predictions(one, data, data.criterion) for one in (rival, model)])
+    rival_worst, model_worst = validation.score(validation.hits(predictions), "worst-group")
+    return not rival.is_probe and bool(rival_worst >= model_worst)
 
 
 def _standardised_lead(first: Candidate, second: Candidate, data: TrainingData) -> float:

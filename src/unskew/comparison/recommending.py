@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scipy.special import ndtri
 
+from unskew.comparison.frozen_heads import may_replace
 from unskew.metrics.intervals import ALPHA
 from unskew.metrics.rules import Basis
 from unskew.selection.candidates import Candidate, rescore, validation_predictions
@@ -28,8 +29,11 @@ class Choice:
     basis: Basis
 
 
-def recommend(labels: Sequence[tuple[Candidates, TrainingData]]) -> Choice:
-    """Choose a method, given each label's candidates and the data whose validation groups rank them."""
+def recommend(labels: Sequence[tuple[Candidates, TrainingData]], frozen: Choice | None = None) -> Choice:
+    """Choose a method, given each label's candidates and the data whose validation groups rank them.
+
+    When fine-tuning, `frozen` is the choice among the frozen heads, which was made on more rows.
+    """
     first_data, names = labels[0][1], list(labels[0][0])
     criterion = first_data.criterion
     problems: list[Problem] = []
@@ -53,7 +57,8 @@ def recommend(labels: Sequence[tuple[Candidates, TrainingData]]) -> Choice:
     preferred: tuple[str, ...] = WITH_INFERRED_GROUPS if is_inferred else WITH_CLASSES
     if trains_on_attributes or validates_on_attributes:
         preferred = WITH_ATTRIBUTES if trains_on_attributes else WITH_VALIDATION_ATTRIBUTES
-    safe = next((name for name in preferred if name in names), highest)
+    proven = [frozen.recommended] if frozen and frozen.basis == "evidence" else []
+    safe = next((name for name in (*proven, *preferred) if name in names), highest)
     others = [name for name in names if name != safe]
     if not validates_on_attributes and (is_inferred or trains_on_attributes):
         # Rows that follow a shortcut favour a model that follows it too, so without attributes they are no evidence.
@@ -61,9 +66,10 @@ def recommend(labels: Sequence[tuple[Candidates, TrainingData]]) -> Choice:
 
     # Bonferroni's correction keeps the chance of leaving the safe method by luck the same for any number of methods.
     needed = ndtri(1 - ALPHA / 2 / max(1, len(others)))
-    better = [name for name in others if standardised_lead(name, safe, problems) > needed]
+    rivals = [name for name in others if all(may_replace(models[name], models[safe], data) for models, data in labels)]
+    better = [name for name in rivals if standardised_lead(name, safe, problems) > needed]
     best = max(better, key=rank, default=safe)
-    basis: Basis = "evidence" if better else "prudence" if safe in preferred else "score"
+    basis: Basis = "evidence" if better or safe in proven else "prudence" if safe in preferred else "score"
     if basis == "prudence":  # the safe method was not picked for its score, so its own leads need no correction
         needed = ndtri(1 - ALPHA / 2)
     tied = [name for name in names if name != best and standardised_lead(best, name, problems) <= needed]

@@ -17,7 +17,7 @@ import torch
 
 from unskew.comparison.frozen_heads import as_network_candidates, has_frozen_head, keep_unless_beaten
 from unskew.comparison.outcome import LabelFits, MethodComparison, OutOfFold
-from unskew.comparison.recommending import has_skill, recommend
+from unskew.comparison.recommending import Choice, has_skill, recommend
 from unskew.comparison.setup import Inputs, Problems, Setup, infers_groups
 from unskew.data.dataset import ONLY_LABEL
 from unskew.engine.sources import Source
@@ -83,11 +83,12 @@ def _compare(
             if finding:
                 note(f"Finding {number} of {len(problems)}: {finding}")
             fitted[finding], ranked_on[finding] = _fit(methods, data, trainer)
-    if frozen := setup.without_fine_tuning:
-        remedies = [method for method in methods if has_frozen_head(method, first_data)]
-        heads = frozen.problems(frozen.plan[fold], replace(inputs, network=None), trainer.hardware, f"{prefix}frozen, ")
-        fit_heads = partial(_frozen_heads, remedies, heads[ONLY_LABEL], first_data)
-        for name, head in trainer.call("Frozen heads", fit_heads).items():
+    frozen, frozen_choice = setup.without_fine_tuning, None
+    if frozen and (remedies := [method for method in methods if has_frozen_head(method, first_data)]):
+        plain = frozen.problems(frozen.plan[fold], replace(inputs, network=None), trainer.hardware, f"{prefix}frozen, ")
+        fit_heads = partial(_frozen_heads, remedies, plain[ONLY_LABEL], first_data)
+        heads, frozen_choice = trainer.call("Frozen heads", fit_heads)
+        for name, head in heads.items():
             fitted[ONLY_LABEL][name] = keep_unless_beaten(head, fitted[ONLY_LABEL][name], ranked_on[ONLY_LABEL])
 
     failures = [f"{name}, {text}" for by_name in fitted.values() for name in by_name for text in by_name[name].failures]
@@ -100,7 +101,8 @@ def _compare(
     scores = [candidate.score for label in labels.values() for candidate in label.candidates.values()]
     if first_data.criterion.select == "worst-group" and len(names) > 1 and not any(scores):
         warn("Every method gets a validation group entirely wrong, so that cannot rank them. Try --select auto.")
-    return MethodComparison(labels, recommend([(label.candidates, label.data) for label in labels.values()]))
+    choice = recommend([(label.candidates, label.data) for label in labels.values()], frozen_choice)
+    return MethodComparison(labels, choice)
 
 
 def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tuple[Fitted, TrainingData]:
@@ -137,10 +139,12 @@ def _fit(methods: Sequence[Method], data: TrainingData, trainer: Trainer) -> tup
 
 def _frozen_heads(
     methods: Sequence[Method], frozen: TrainingData, tuned: TrainingData, trainer: Trainer
-) -> dict[str, Candidate]:
+) -> tuple[dict[str, Candidate], Choice | None]:
+    """Return each method's head as a model of the untrained network, and what a frozen run would recommend."""
     with silenced():
-        fitted, _ = _fit(methods, frozen, Trainer(trainer.hardware))
-    return as_network_candidates(fitted, frozen, tuned)
+        fitted, ranked_on = _fit(methods, frozen, Trainer(trainer.hardware))
+    heads = {name: method.best[frozen.criterion] for name, method in fitted.items() if method.best}
+    return as_network_candidates(heads, frozen, tuned), recommend([(heads, ranked_on)]) if heads else None
 
 
 def data_for_methods(
