@@ -1,5 +1,7 @@
 """One step of each objective on 8 rows, and an evaluation of 7. As a script, it does them in two processes."""
 
+import atexit
+import os
 import sys
 from pathlib import Path
 
@@ -52,8 +54,14 @@ def compare(table, out, devices):
     )
 
 
+def record_threads(folder):
+    names = [file.read_text() for file in Path("/proc/self/task").glob("*/comm")]
+    (folder / f"threads-{os.environ['LOCAL_RANK']}.txt").write_text("".join(names))
+
+
 if __name__ == "__main__":
     table, folder = map(Path, sys.argv[1:])
+    atexit.register(record_threads, folder)  # the first to register runs last
     found, hardware = measure(2)
     torch.save(found, folder / f"{hardware.rank}.pt")
     compare(table, folder / "two", 2)

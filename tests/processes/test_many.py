@@ -33,6 +33,14 @@ def test_two_processes_evaluate_each_row_once(two):
     assert [torch.load(two / f"{rank}.pt")["evaluated"].tolist() for rank in (0, 1)] == [[*range(7)]] * 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_no_gloo_thread_is_left_to_abort_an_exiting_process(two):
+    for rank in (0, 1):
+        names = (two / f"threads-{rank}.txt").read_text()
+        assert names
+        assert "gloo" not in names
+
+
 def test_two_processes_give_the_comparison_of_one(two, table, tmp_path):
     assert results(two / "two")["recommended"] == gradients.compare(table, tmp_path, 1).recommended
     for name in (layout.PREDICTIONS, layout.HISTORY):

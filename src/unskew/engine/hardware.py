@@ -1,5 +1,7 @@
 """Devices, precision and processes. Lightning Fabric takes seconds to import, so only several processes use it."""
 
+import atexit
+import gc
 import logging
 import math
 import os
@@ -231,4 +233,13 @@ def _launch(accelerator: str, devices: int, nodes: int) -> "Fabric":
     strategy = DDPStrategy(static_graph=True)
     fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, strategy=strategy, plugins=environment)
     fabric.launch()
+    if accelerator == "cpu":  # Fabric does this itself only for GPUs
+        atexit.register(_leave_process_group)
     return fabric
+
+
+def _leave_process_group() -> None:
+    """Stop gloo's threads, because one that frees a tensor while Python is exiting aborts the process."""
+    gc.collect()  # a finished DistributedDataParallel is in a reference cycle, and keeps the group alive
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
