@@ -240,6 +240,6 @@ def _launch(accelerator: str, devices: int, nodes: int) -> "Fabric":
 
 def _leave_process_group() -> None:
     """Stop gloo's threads, because one that frees a tensor while Python is exiting aborts the process."""
-    gc.collect()  # a finished DistributedDataParallel is in a reference cycle, and keeps the group alive
     if torch.distributed.is_initialized():
+        gc.collect()  # a finished DistributedDataParallel is in a reference cycle, and keeps the group alive
         torch.distributed.destroy_process_group()
